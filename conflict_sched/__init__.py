@@ -1,0 +1,30 @@
+"""Simulate parallel cluster schedulers that share one cell.
+
+The public interface is the names below, and those that `conflict_sched.game` and
+`conflict_sched.workload` export. Everything else may change between releases.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line starts without NumPy, pandas or Numba.
+_HOMES = {
+    "InputError": "errors",
+    "RunError": "errors",
+    "Workload": "workload.model",
+}
+__all__ = ["game", "workload", *_HOMES]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

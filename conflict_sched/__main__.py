@@ -1,0 +1,3 @@
+from conflict_sched.cli import main
+
+main()

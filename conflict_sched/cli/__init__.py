@@ -1,0 +1,22 @@
+"""The `conflict-sched` command. Commands import what they need late, to keep `--help` quick."""
+
+import sys
+
+import typer
+
+from conflict_sched.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Simulate parallel cluster schedulers that share one cell.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="conflict-sched")
+    except (InputError, RunError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,41 @@
+"""Arguments that several commands share, and how their text becomes scenario values."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from conflict_sched.errors import InputError
+
+ScenarioFile = Annotated[
+    Path | None,
+    typer.Argument(help="A scenario in TOML. Without one: the embedded synthetic workload."),
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a scenario key. May be repeated."),
+]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Save the results in this folder.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the results that --out already holds.")
+]
+
+
+def parse_value(text: str) -> Any:
+    """A value as TOML reads it. A bare word such as cap:128 needs no quotes."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip()
+
+
+def split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"{text!r} should be KEY=VALUE, as in schedulers.count=4.")
+    return key.strip(), value
+
+
+def overrides(assignments: list[str] | None) -> dict[str, Any]:
+    return {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}

@@ -1,0 +1,1 @@
+"""Machines, the state of the cell, the commit layer and the audit."""

@@ -1,0 +1,1 @@
+"""The rules of a run, and the engines that drive them."""

@@ -1,0 +1,19 @@
+"""The errors that users are meant to read. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file, key or value that cannot be used. The message names it and says what to change."""
+
+
+class RunError(RuntimeError):
+    """A run that could not go on, such as one that lost its Ray cluster or whose policy raised."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a mistyped word to the nearest known one, or to all of them."""
+    names = list(known)
+    nearest = get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."

@@ -1,0 +1,1 @@
+"""Sweeps, comparisons, plots and the report."""

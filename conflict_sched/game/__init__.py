@@ -1,0 +1,1 @@
+"""The conflict model, costs, solvers and empirical games."""

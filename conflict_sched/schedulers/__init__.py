@@ -1,0 +1,1 @@
+"""Sizing, placement and queue policies."""

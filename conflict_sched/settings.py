@@ -1,0 +1,27 @@
+"""What all tables of a scenario have in common. Each table is defined beside the code it sets."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, ValidationInfo
+
+# Ten thousand years. A double still resolves 0.1 ms there, so a delay always moves the clock.
+MAX_SECONDS = 3e11
+
+
+class Settings(BaseModel):
+    """A table of a scenario. Every key has a default, and an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
+    folder = (info.context or {}).get("folder", Path.cwd())
+    return (folder / path.expanduser()).resolve()
+
+
+#: A path that counts from the scenario file's folder, or in an override from the working one.
+Location = Annotated[Path, AfterValidator(_beside_scenario)]
+Seconds = Annotated[float, Strict(), Field(ge=0, le=MAX_SECONDS)]
+Share = Annotated[float, Strict(), Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]

@@ -1,0 +1,1 @@
+"""Jobs: one reader per trace format, and the synthetic generator."""

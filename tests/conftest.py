@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# No deadline: the first example of a test may have to compile a kernel.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Find a file among the public traces and reference scenarios kept beside the checkout."""
+
+    def find(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"{name} is not in a folder named shared beside the checkout")
+        return SHARED / name
+
+    return find
