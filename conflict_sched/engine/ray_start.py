@@ -1,0 +1,180 @@
+"""The one place where Ray is started or joined.
+
+Call `connect` before anything that imports Ray, because Ray reads some settings on import.
+"""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import site
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from urllib.parse import urlsplit
+
+from conflict_sched.errors import InputError, RunError
+from conflict_sched.progress import progress
+
+OWN = "local"
+ANSWER_SECONDS = 8.0
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_HTTP2_SETTINGS = b"\x04"
+
+# Where `connect` last took this process. None while Ray is down or is the user's own doing.
+_address: str | None = None
+
+
+def connect(address: str | None = None) -> ModuleType:
+    """Return the `ray` module, ready for use.
+
+    A Ray that is already initialised is left as it is. Otherwise this joins the cluster at
+    `address` ("host:port", "ray://host:port" or "auto"), or without one starts a Ray that listens
+    on loopback only and ends with this process.
+    """
+    global _address
+    if not is_connected():
+        _address = None
+        with progress("Starting Ray" if address in (None, OWN) else f"Joining Ray at {address}"):
+            if address is None or address == OWN:
+                _start()
+            else:
+                _join(address)
+        _address = address or OWN
+    elif address and _address and address != _address:
+        current = "its own Ray" if _address == OWN else f"the Ray at {_address}"
+        raise InputError(
+            f"This process already uses {current}, and cannot also use the one at {address}. "
+            "Start a new Python process, or restart the notebook's kernel."
+        )
+    return sys.modules["ray"]
+
+
+def is_connected() -> bool:
+    """Whether Ray is up in this process. Asking does not import it."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def disconnect() -> None:
+    """Leave the Ray that `connect` joined, or stop the one that it started."""
+    global _address
+    if _address and is_connected():
+        sys.modules["ray"].shutdown(wait_for_processes=True)
+    _address = None
+
+
+@contextmanager
+def loopback_environment() -> Iterator[None]:
+    """Ray processes started inside this block use loopback only, and report to nobody."""
+    home = _private_home()
+    settings = {
+        # Despite its name, this is what selects loopback on Linux too.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # Under `uv run`, Ray would rebuild the environment for every worker.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Some heads send one report even when reports are off.
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        "HOME": str(home),
+        # Both of these would otherwise move with HOME.
+        "RAY_AUTH_TOKEN_PATH": str(home / "token"),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+    with _environment(settings):
+        from ray._private import ray_constants
+
+        # The user's program may have imported Ray before the variables were set.
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+        yield
+
+
+def _start() -> None:
+    # Workers see the user's own home, and import from where this process does.
+    worker_variables = {
+        "HOME": str(Path.home()),
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+    }
+    # Workers started ahead of time would lack those variables, and never be used.
+    with loopback_environment(), _environment({"RAY_enable_worker_prestart": "0"}):
+        import ray
+
+        ray.init(
+            address=OWN,
+            include_dashboard=False,
+            runtime_env={"env_vars": worker_variables},
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+    # Unlike Ray's own exit handler, this one waits until the processes have gone.
+    atexit.register(disconnect)
+
+
+def _join(address: str) -> None:
+    if address != "auto":
+        _check_listening(address)
+    import ray
+
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
+        raise RunError(f"Cannot join the Ray at {address}: {error}") from error
+
+
+def _check_listening(address: str) -> None:
+    """Fail in seconds where Ray itself would go on trying for many minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"ray://{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host, port = None, None
+    if not host or not port or parts.scheme != "ray":
+        raise InputError(f"The Ray address {address!r} should be HOST:PORT or auto.")
+    try:
+        with socket.create_connection((host, port), timeout=ANSWER_SECONDS) as link:
+            if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+                return
+            # Ray speaks gRPC, whose first frame is always HTTP/2's settings.
+            link.sendall(_HTTP2_GREETING)
+            if link.recv(9)[3:4] == _HTTP2_SETTINGS:
+                return
+            cause = "another kind of server does"
+    except OSError as error:
+        cause = error.strerror or str(error)
+    raise RunError(
+        f"No Ray answers at {address} ({cause}). Give the address that `ray start --head` "
+        "printed, or none to run on this machine."
+    )
+
+
+@cache
+def _private_home() -> Path:
+    """A home for Ray's own processes.
+
+    Ray asks the cloud's metadata address where it runs, unless its home holds a launcher file.
+    """
+    home = Path(tempfile.mkdtemp(prefix="conflict-sched-ray-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (home / "token").write_text(secrets.token_hex(32))
+    return home
+
+
+@contextmanager
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,71 @@
+"""Fixtures for tests that start Ray or an AWS client.
+
+Both probe cloud addresses when misconfigured, so these tests run only where the network has
+nothing but loopback. On Linux: `unshare -rn sh -c 'ip link set lo up && pytest'`.
+"""
+
+import socket
+import time
+
+import pytest
+
+from conflict_sched.engine import ray_start
+
+
+@pytest.fixture(scope="session")
+def offline():
+    """Skip unless nothing but loopback can be reached."""
+    # A new network namespace may hold the kernel's idle tunnel devices, which have no route.
+    names = [name for _, name in socket.if_nameindex() if not name.startswith("lo")]
+    if names and _has_routes():
+        pytest.skip("needs a network with loopback only: see tests/ray_fixtures.py")
+
+
+def _has_routes():
+    try:
+        with open("/proc/net/route") as routes:
+            return len(routes.readlines()) > 1
+    except OSError:
+        return True
+
+
+@pytest.fixture
+def local_ray(offline):
+    """The `ray` module, on the toolkit's own Ray. It is started once and then reused."""
+    return ray_start.connect()
+
+
+@pytest.fixture
+def ray_cluster(offline):
+    """A `ray.cluster_utils.Cluster`: a head with no CPUs, and two worker nodes with one each.
+
+    Pass `cluster.address` to the code under test, in this process or a child of it. Starting it
+    takes 20 s and stops the Ray of `local_ray`, so make each test that uses it count.
+    """
+    ray_start.disconnect()
+    with ray_start.loopback_environment():
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster(
+            initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
+        )
+        try:
+            for _ in range(2):
+                cluster.add_node(num_cpus=1)
+            yield cluster
+        finally:
+            ray_start.disconnect()
+            cluster.shutdown()
+
+
+@pytest.fixture(scope="session")
+def wait_until():
+    """Wait for a condition that another process brings about."""
+
+    def wait(condition, seconds=180):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, "waited in vain"
+            time.sleep(0.1)
+
+    return wait

@@ -1,0 +1,88 @@
+import http.server
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from conflict_sched.engine import ray_start
+from conflict_sched.errors import InputError, RunError
+
+
+def test_own_ray_is_on_loopback_and_workers_keep_the_real_home(local_ray):
+    assert [node["NodeManagerAddress"] for node in local_ray.nodes()] == ["127.0.0.1"]
+    home = local_ray.get(local_ray.remote(lambda: os.environ["HOME"]).remote())
+    assert home == os.environ["HOME"] == str(Path.home())
+    assert not (Path(home) / "ray_bootstrap_config.yaml").exists()
+
+
+def test_own_ray_is_reused_and_never_stands_in_for_a_named_one(local_ray):
+    node = local_ray.get_runtime_context().get_node_id()
+    assert ray_start.connect().get_runtime_context().get_node_id() == node
+    with pytest.raises(InputError, match="already uses its own Ray"):
+        ray_start.connect("127.0.0.1:6379")
+
+
+@pytest.fixture
+def unconnected(offline, monkeypatch):
+    monkeypatch.setattr(ray_start, "is_connected", lambda: False)
+    monkeypatch.setattr(ray_start, "_address", None)
+
+
+@pytest.mark.parametrize("address", ["head", "127.0.0.1:port", "http://127.0.0.1:8265"])
+def test_malformed_address_is_named(unconnected, address):
+    with pytest.raises(InputError, match="should be HOST:PORT"):
+        ray_start.connect(address)
+
+
+def test_closed_port_is_named(unconnected):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(RunError, match=f"No Ray answers at {address}"):
+            ray_start.connect(address)
+
+
+def test_web_server_is_not_taken_for_ray(unconnected):
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(RunError, match="No Ray answers"):
+            ray_start.connect(f"127.0.0.1:{server.server_port}")
+
+
+DRIVER = """
+import time
+from conflict_sched.engine.ray_start import connect
+ray = connect()
+print(ray.get(ray.remote(lambda: "up").remote()), flush=True)
+time.sleep(300)
+"""
+
+
+def test_ray_dies_with_a_killed_driver(offline, wait_until):
+    psutil = pytest.importorskip("psutil")
+
+    def alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    with subprocess.Popen([sys.executable, "-c", DRIVER], stdout=subprocess.PIPE) as driver:
+        try:
+            assert driver.stdout.readline() == b"up\n"
+            family = psutil.Process(driver.pid).children(recursive=True)
+            # Ray's two agents spend a fixed minute trying to report the death before they exit.
+            agents = [process for process in family if "Agent" in "".join(process.cmdline()[:1])]
+        finally:
+            driver.send_signal(signal.SIGKILL)
+    assert len(family) >= 3
+    try:
+        wait_until(lambda: not any(map(alive, set(family) - set(agents))), seconds=30)
+    finally:
+        for process in filter(alive, family):
+            process.kill()
