@@ -1,6 +1,7 @@
 """A workload: the jobs to replay, and the machines they came with."""
 
-from dataclasses import dataclass, field
+import hashlib
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,55 @@ class Workload:
     name: str = "jobs"
     #: Where it came from, what was left out and what was changed, in values that JSON can hold.
     report: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        tasks = self.jobs["tasks"].sum()
+        machines = 0 if self.machines is None else len(self.machines)
+        size = f"{len(self.jobs):,} jobs, {tasks:,} tasks, {machines:,} machines"
+        return f"<Workload {self.name!r}: {size}>"
+
+    def digest(self) -> str:
+        """A SHA-256 of all that a run depends on. The name and the report do not count."""
+        digest = hashlib.sha256(repr(self.resources).encode())
+        for table in (self.jobs, self.machines, self.machine_events):
+            digest.update(b"table")
+            for name in [] if table is None else sorted(table.columns):
+                assert table is not None
+                values = table[name].to_numpy()
+                digest.update(repr((name, len(values), values.dtype.kind)).encode())
+                is_text = values.dtype.kind == "O"
+                digest.update(repr(values.tolist()).encode() if is_text else values.tobytes())
+        if self.task_durations is not None:
+            digest.update(np.ascontiguousarray(self.task_durations).data)
+        return digest.hexdigest()
+
+    def longest_tasks(self) -> NDArray[np.float64]:
+        """The duration of each job's longest task: its response time if it never waits."""
+        if self.task_durations is None or self.jobs.empty:
+            return self.jobs["duration"].to_numpy(np.float64)
+        tasks = self.jobs["tasks"].to_numpy()
+        return np.maximum.reduceat(self.task_durations, np.cumsum(tasks) - tasks)
+
+    def offered_load(self) -> dict[str, float]:
+        """The mean amount of each resource asked for, from the first submission to the last.
+
+        It is empty if all jobs arrive at one instant.
+        """
+        span = self.jobs["submit_time"].max() - self.jobs["submit_time"].min()
+        if not span > 0:
+            return {}
+        work = self.jobs["tasks"] * self.jobs["duration"]
+        return {name: float((work * self.jobs[name]).sum() / span) for name in self.resources}
+
+    def take(self, rows: NDArray[np.intp]) -> "Workload":
+        """These jobs, by position and in this order, each with its tasks."""
+        durations = self.task_durations
+        if durations is not None:
+            tasks = self.jobs["tasks"].to_numpy()
+            kept = tasks[rows]
+            shift = np.cumsum(tasks)[rows] - np.cumsum(kept)
+            positions = np.repeat(shift, kept)
+            positions += np.arange(len(positions))
+            durations = durations[positions]
+        jobs = self.jobs.iloc[rows].reset_index(drop=True)
+        return replace(self, jobs=jobs, task_durations=durations)

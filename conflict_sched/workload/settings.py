@@ -1,0 +1,113 @@
+"""The [workload] table of a scenario. A workload depends on this table alone."""
+
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, Strict, field_validator, model_validator
+
+from conflict_sched.errors import suggestion
+from conflict_sched.settings import MAX_SECONDS, Location, Seconds, Seed, Settings
+from conflict_sched.workload.formats import FORMATS
+from conflict_sched.workload.limits import MAX_JOBS, MAX_MACHINES, MAX_TASKS
+
+Number = Annotated[float, Strict()]
+Count = Annotated[int, Strict()]
+
+# Keys that mean something to some formats only. Elsewhere they would be ignored in silence.
+_ONLY_FOR = {
+    "path": tuple(FORMATS),
+    "parts": ("google-2011",),
+    "resources": ("jobs",),
+    **dict.fromkeys(("jobs", "tasks", "hours", "machines", "profile"), ("synthetic",)),
+}
+
+
+class WorkloadSettings(Settings):
+    """Where the jobs come from, and what is done to them before a run."""
+
+    format: str = Field("synthetic", description=f"One of: synthetic, {', '.join(FORMATS)}.")
+    path: Location | None = Field(
+        None, description="The file or folder. Without it, google-2011 is the fetched trace."
+    )
+    parts: Annotated[str, BeforeValidator(str)] | None = Field(
+        None, description='The parts of google-2011 to read, as "0-13". Default: all at hand.'
+    )
+    resources: tuple[str, ...] | None = Field(
+        None,
+        min_length=1,
+        description="The resource columns of a jobs table. Default: cpu, memory and every "
+        "further column of numbers.",
+    )
+    seed: Seed = Field(0, description="Seeds the synthetic jobs, the sample and the estimates.")
+
+    jobs: Count | None = Field(
+        None, ge=0, le=MAX_JOBS, description="Synthetic jobs. Default: 5,000, or what fills hours."
+    )
+    tasks: Count | None = Field(
+        None, ge=0, le=MAX_TASKS, description="Resize the synthetic jobs to this many tasks in all."
+    )
+    hours: Number | None = Field(
+        None,
+        gt=0,
+        le=MAX_SECONDS / 3600,
+        description="How long synthetic jobs keep arriving. Default: at the profile's rate.",
+    )
+    machines: Count | None = Field(
+        None, ge=1, le=MAX_MACHINES, description="Synthetic machines, in the profile's mix."
+    )
+    profile: Location | None = Field(
+        None, description="A profile from `trace fit`. Default: the one fitted to Google 2011."
+    )
+
+    start: Seconds = Field(
+        0.0, description="Keep the jobs from this many seconds after the first submission."
+    )
+    end: Seconds | None = Field(
+        None, description="Keep the jobs before this many seconds after the first submission."
+    )
+    sample: Number = Field(
+        1.0, gt=0, le=1, description="Keep this share of the jobs, drawn by workload.seed."
+    )
+    load_scale: Number = Field(
+        1.0,
+        ge=1e-6,
+        le=1e6,
+        description="Multiply the load, by making jobs arrive this much faster.",
+    )
+    warmup: Seconds = Field(
+        0.0,
+        description="Jobs submitted within this many seconds of the first one run, but are left "
+        "out of the metrics.",
+    )
+    deadline_factor: Number | None = Field(
+        None,
+        gt=0,
+        le=1e6,
+        description="Jobs without a deadline get their submission plus this many times their "
+        "longest task.",
+    )
+    estimate_error: Number = Field(
+        1.0,
+        ge=1,
+        le=1e6,
+        description="Policies are told each job's mean duration times or divided by this factor.",
+    )
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str) -> str:
+        known = ["synthetic", *FORMATS]
+        if name not in known:
+            raise ValueError(f"{name!r} is not a format. {suggestion(name, known)}")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, formats in _ONLY_FOR.items():
+            if getattr(self, key) is not None and self.format not in formats:
+                raise ValueError(
+                    f"workload.{key} has no meaning for the format {self.format!r}. "
+                    f"Remove it, or set workload.format to {' or '.join(formats)}."
+                )
+        if self.end is not None and self.end <= self.start:
+            raise ValueError("workload.end must be later than workload.start.")
+        return self
