@@ -1,0 +1,123 @@
+"""What is free on each machine, in integer units so that claims and releases never drift."""
+
+import numpy as np
+
+from conflict_sched.compiled.kernels import inline, kernel
+from conflict_sched.compiled.state import FlagGrid, Int32s, IntGrid, Ints, State
+
+#: What a machine that is down has free. Not even an empty container fits there.
+DOWN = -1
+#: The row of `Cell.allowed` for a job that may use every machine.
+ANYWHERE = 0
+#: A container that needs nothing would fit a machine endlessly.
+MAX_SLOTS = 1 << 30
+
+
+class Cell(State):
+    """The live cell, or a scheduler's copy of it."""
+
+    capacity: IntGrid  # (machines, resources), after the background
+    free: IntGrid
+    total: Ints  # capacity of the machines that are up
+    used: Ints
+    allowed: FlagGrid  # (constraints, machines)
+    #: A ring of the machines last changed. Copies and indexes catch up from it, each at its pace.
+    log: Int32s
+    changes: int
+
+
+def empty_cell(capacity: IntGrid, allowed: FlagGrid | None = None) -> Cell:
+    machines, resources = capacity.shape
+    return Cell(
+        capacity=capacity,
+        free=capacity.copy(),
+        total=capacity.sum(axis=0),
+        used=np.zeros(resources),
+        allowed=np.ones((1, machines)) if allowed is None else allowed,
+        log=np.zeros(1 << machines.bit_length()),
+    )
+
+
+@inline
+def fits(cell: Cell, machine: int, shape: Ints, count: int) -> bool:
+    """Whether `count` containers fit. Placement and the commit layer both judge by this alone."""
+    free = cell.free
+    room = (free[machine, 0] >= shape[0] * count) & (free[machine, 1] >= shape[1] * count)
+    # Every cell has CPU and memory. Taking them out of the loop makes the usual case much quicker.
+    for resource in range(2, shape.size):
+        if free[machine, resource] < shape[resource] * count:
+            return False
+    return room
+
+
+@inline
+def permits(cell: Cell, constraint: int, machine: int) -> bool:
+    return constraint == ANYWHERE or cell.allowed[constraint, machine]
+
+
+@inline
+def slots(cell: Cell, machine: int, shape: Ints) -> int:
+    """The largest count that `fits`, up to MAX_SLOTS."""
+    count = MAX_SLOTS if cell.free[machine, 0] != DOWN else 0
+    for resource in range(shape.size):
+        if shape[resource] > 0:
+            count = min(count, max(cell.free[machine, resource], 0) // shape[resource])
+    return count
+
+
+@inline
+def touch(cell: Cell, machine: int) -> None:
+    cell.log[cell.changes & (cell.log.size - 1)] = machine
+    cell.changes += 1
+
+
+@inline
+def adjust(cell: Cell, machine: int, shape: Ints, containers: int) -> None:
+    """Claim containers on a machine, or release them if the number is negative."""
+    for resource in range(shape.size):
+        cell.free[machine, resource] -= shape[resource] * containers
+        cell.used[resource] += shape[resource] * containers
+    touch(cell, machine)
+
+
+@inline
+def behind(cell: Cell, seen: int) -> bool:
+    """Whether a reader who has seen this many changes is better off reading every machine."""
+    return seen < 0 or cell.changes - seen > cell.free.shape[0]
+
+
+@inline
+def changed(cell: Cell, change: int) -> int:
+    """The machine of a change that the log still holds."""
+    return int(cell.log[change & (cell.log.size - 1)])
+
+
+@kernel
+def copy_machine(view: Cell, cell: Cell, machine: int) -> None:
+    for resource in range(cell.free.shape[1]):
+        view.free[machine, resource] = cell.free[machine, resource]
+    touch(view, machine)
+
+
+@kernel
+def catch_up(view: Cell, cell: Cell, seen: int) -> int:
+    """Bring a copy up to date, given how many changes it has seen. Returns the new number."""
+    if behind(cell, seen):
+        for machine in range(cell.free.shape[0]):
+            copy_machine(view, cell, machine)
+    else:
+        for change in range(seen, cell.changes):
+            copy_machine(view, cell, changed(cell, change))
+    for resource in range(cell.used.size):
+        view.used[resource], view.total[resource] = cell.used[resource], cell.total[resource]
+    return cell.changes
+
+
+@kernel
+def utilisation(cell: Cell) -> float:
+    """The share in use of the fullest resource."""
+    share = 0.0
+    for resource in range(cell.total.size):
+        if cell.total[resource] > 0:
+            share = max(share, cell.used[resource] / cell.total[resource])
+    return share

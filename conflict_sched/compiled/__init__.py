@@ -1,0 +1,1 @@
+"""How the simulator uses Numba: states, kernels, hooks between them, and their cache."""

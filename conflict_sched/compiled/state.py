@@ -1,0 +1,205 @@
+"""Named groups of arrays and numbers that Python and compiled kernels share.
+
+A kernel receives a state as one pointer. A named tuple would be passed as seven words an array,
+with an atomic reference count on each, which costs both run time and compile time. The Python
+object owns the arrays, so it must outlive the call, and kernels neither allocate nor count.
+"""
+
+import operator
+from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, imputils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+Ints = Annotated[NDArray[np.int64], types.int64[::1]]
+Int32s = Annotated[NDArray[np.int32], types.int32[::1]]
+Int8s = Annotated[NDArray[np.int8], types.int8[::1]]
+Words = Annotated[NDArray[np.uint64], types.uint64[::1]]
+Floats = Annotated[NDArray[np.float64], types.float64[::1]]
+Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
+IntGrid = Annotated[NDArray[np.int64], types.int64[:, ::1]]
+FloatGrid = Annotated[NDArray[np.float64], types.float64[:, ::1]]
+FlagGrid = Annotated[NDArray[np.bool_], types.boolean[:, ::1]]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_FORMATS = {types.int64: ("q", 1), types.float64: ("d", 1), types.boolean: ("?", 8)}
+_WORD = ir.IntType(64)
+
+
+class _StateType(types.Type):
+    def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
+        self.fields = fields
+        super().__init__(name)
+
+
+class _ListType(types.Type):
+    def __init__(self, item: _StateType) -> None:
+        self.item = item
+        super().__init__(f"list[{item}]")
+
+
+def numba_type(annotation: Any) -> Any:
+    """The Numba type of a field or an argument."""
+    if get_origin(annotation) is Annotated:
+        return get_args(annotation)[1]
+    if get_origin(annotation) is list:
+        return _ListType(numba_type(get_args(annotation)[0]))
+    return _SCALARS.get(annotation) or annotation._numba_type_
+
+
+class State:
+    """Subclass this, and annotate fields as int, float, bool, an array, a state or a list of states.
+
+    The constructor takes fields by name. Numbers left out are zero, and arrays empty. An array of
+    the right type and layout is shared, not copied. Kernels can assign numbers, and write into
+    arrays; only Python can replace an array, a state or a list.
+    """
+
+    _numba_type_: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        fields, offset = {}, 0
+        for name, annotation in get_type_hints(cls, include_extras=True).items():
+            if not name.startswith("_"):
+                kind = numba_type(annotation)
+                fields[name] = (offset, kind)
+                if kind in _FORMATS:
+                    setattr(cls, name, _number(offset, kind))
+                offset += 1 + getattr(kind, "ndim", 0)
+        cls._numba_type_ = _StateType(f"{cls.__module__}.{cls.__qualname__}", fields)
+
+    def __init__(self, **values: Any) -> None:
+        fields = self._numba_type_.fields
+        words = np.zeros(3 * len(fields), np.int64)
+        views = {code: words.data.cast("B").cast(code) for code, _ in _FORMATS.values()}  # type: ignore[call-overload]
+        vars(self).update(_words=words, _views=views, _address=words.ctypes.data)
+        for name, (_, kind) in fields.items():
+            if isinstance(kind, types.Array) and name not in values:
+                setattr(self, name, np.empty((0,) * kind.ndim))
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        offset, kind = self._numba_type_.fields[name]
+        own = vars(self)
+        if isinstance(kind, types.Array):
+            value = np.ascontiguousarray(value, str(kind.dtype))
+            own["_words"][offset : offset + 1 + kind.ndim] = (value.ctypes.data, *value.shape)
+        elif isinstance(kind, _ListType):
+            value = tuple(value)
+            own[f"_{name}"] = np.array([item._address for item in value], np.int64)
+            own["_words"][offset] = own[f"_{name}"].ctypes.data
+        elif isinstance(kind, _StateType):
+            own["_words"][offset] = value._address
+        object.__setattr__(self, name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self), fields_of(self))
+
+
+def fields_of(state: State) -> dict[str, Any]:
+    """The fields that are set, by name."""
+    return {n: getattr(state, n) for n in state._numba_type_.fields if hasattr(state, n)}
+
+
+def _rebuild(cls: type[State], values: dict[str, Any]) -> State:
+    state = cls.__new__(cls)
+    # Ray hands out read-only arrays in shared memory, which a kernel would write to regardless.
+    own = {n: np.require(v, requirements="W") for n, v in values.items() if type(v) is np.ndarray}
+    State.__init__(state, **(values | own))
+    return state
+
+
+def _number(offset: int, kind: Any) -> property:
+    code, per_word = _FORMATS[kind]
+    index = offset * per_word
+    return property(
+        lambda state: state._views[code][index],
+        lambda state, value: state._views[code].__setitem__(index, value),
+    )
+
+
+@register_model(_StateType)
+@register_model(_ListType)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+@unbox(_StateType)
+def _unbox(kind: Any, state: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(state, "_address")
+    pointer = c.builder.inttoptr(c.pyapi.long_as_longlong(address), _WORD.as_pointer())
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _StateType
+
+    def generic_resolve(self, kind: _StateType, name: str) -> Any:
+        return kind.fields[name][1] if name in kind.fields else None
+
+
+def _slot(context: Any, builder: Any, words: Any, offset: Any, kind: Any) -> Any:
+    index = _WORD(offset) if isinstance(offset, int) else offset
+    return builder.bitcast(builder.gep(words, [index]), context.get_data_type(kind).as_pointer())
+
+
+@lower_getattr_generic(_StateType)
+def _get(context: Any, builder: Any, owner: _StateType, words: Any, name: str) -> Any:
+    offset, kind = owner.fields[name]
+    if not isinstance(kind, types.Array):
+        return context.unpack_value(builder, kind, _slot(context, builder, words, offset, kind))
+    data, *shape = (
+        builder.load(_slot(context, builder, words, offset + i, types.int64))
+        for i in range(1 + kind.ndim)
+    )
+    size = _WORD(kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1)
+    strides = [size] if kind.ndim == 1 else [builder.mul(shape[1], size), size]
+    array = context.make_array(kind)(context, builder)
+    populate_array(
+        array,
+        data=builder.inttoptr(data, array.data.type),
+        shape=cgutils.pack_array(builder, shape),
+        strides=cgutils.pack_array(builder, strides),
+        itemsize=size,
+        meminfo=None,
+    )
+    return imputils.impl_ret_untracked(context, builder, kind, array._getvalue())
+
+
+@lower_setattr_generic(_StateType)
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    offset, kind = signature.args[0].fields[name]
+    if kind not in _FORMATS:
+        raise TypeError(f"A kernel cannot replace {name}, only write into it.")
+    value = context.cast(builder, args[1], signature.args[1], kind)
+    context.pack_value(builder, kind, value, _slot(context, builder, args[0], offset, kind))
+
+
+@type_callable(operator.getitem)
+def _item_type(context: Any) -> Any:
+    return lambda items, index: items.item if isinstance(items, _ListType) else None
+
+
+@lower_builtin(operator.getitem, _ListType, types.Integer)
+def _item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_slot(context, builder, args[0], args[1], signature.return_type))

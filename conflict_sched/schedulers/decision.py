@@ -1,0 +1,99 @@
+"""A decision: how many containers to request for one job, and on which machines."""
+
+import numpy as np
+
+from conflict_sched.cluster.cell import Cell, fits, permits
+from conflict_sched.cluster.commit import Transaction
+from conflict_sched.compiled.kernels import Hook, call, inline, kernel
+from conflict_sched.compiled.state import Floats, Int32s, State
+from conflict_sched.schedulers.board import Board
+from conflict_sched.schedulers.jobs import Jobs
+
+
+class Decision(State):
+    """One scheduler's question and answer. Its policies read nothing else of the run."""
+
+    scheduler: int
+    jobs: Jobs
+    cell: Cell  # the snapshot, which policies never write to
+    board: Board
+
+    now: float
+    job: int
+    attempts: int  # earlier ones, for this job
+    containers: int  # k, or 0 if sizing is to choose it
+    wanted: int  # containers to place now
+
+    plan: Transaction
+    notes: Floats  # see `notes.NOTES`
+    taken: Int32s  # how often each machine is in the plan; all zero between decisions
+
+
+class Scheduler(State):
+    """A decision with the policies that make it. Both hooks are called with the job."""
+
+    decision: Decision
+    sizing: Hook  # returns k, which is then held to 1..tasks
+    placement: Hook  # calls `take` up to `wanted` times
+    #: Optional. Runs once the plan is made, at every attempt, to fill in `notes`.
+    review: Hook
+
+
+@inline
+def has_room(decision: Decision, machine: int) -> bool:
+    """Whether one more container fits a machine, beside those already planned there."""
+    cell, count = decision.cell, decision.taken[machine] + 1
+    return fits(cell, machine, decision.plan.shape, count) and permits(
+        cell, decision.jobs.constraint[decision.job], machine
+    )
+
+
+@inline
+def take(decision: Decision, machine: int) -> None:
+    plan = decision.plan
+    plan.machines[plan.count] = machine
+    plan.count += 1
+    decision.taken[machine] += 1
+
+
+@inline
+def complete(decision: Decision) -> bool:
+    return decision.plan.count == decision.wanted
+
+
+@kernel
+def choose_size(scheduler: Scheduler) -> None:
+    decision = scheduler.decision
+    jobs, job = decision.jobs, decision.job
+    for resource in range(jobs.shape.shape[1]):
+        decision.plan.shape[resource] = jobs.shape[job, resource]
+    for note in range(decision.notes.size):
+        decision.notes[note] = np.nan
+    if decision.containers == 0:
+        size = jobs.tasks[job] if jobs.gang[job] else call(scheduler.sizing, job)
+        decision.containers = decision.wanted = min(max(size, 1), jobs.tasks[job])
+
+
+@kernel
+def choose_machines(scheduler: Scheduler) -> None:
+    decision = scheduler.decision
+    plan, job = decision.plan, decision.job
+    plan.count, plan.whole = 0, decision.jobs.gang[job]
+    call(scheduler.placement, job)
+    for claim in range(plan.count):
+        decision.taken[plan.machines[claim]] = 0
+    if plan.whole and not complete(decision):
+        plan.count = 0
+    call(scheduler.review, job)
+
+
+@kernel
+def decide(scheduler: Scheduler) -> None:
+    """Fill in `containers`, `wanted`, the plan's machines and `notes`."""
+    choose_size(scheduler)
+    choose_machines(scheduler)
+
+
+@inline
+def decision_time(jobs: Jobs, job: int, containers: int) -> float:
+    return jobs.job_time[job] + jobs.container_time[job] * containers

@@ -1,0 +1,38 @@
+"""Jobs as kernels see them: what is known of each, and how far each has come."""
+
+from conflict_sched.compiled.state import Flags, Floats, Int8s, IntGrid, Ints, State
+
+STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
+FINISHED, ABANDONED, REJECTED, UNSCHEDULABLE, OPEN = range(5)
+
+
+class Jobs(State):
+    """What a policy may know of a job that has arrived. True durations are not here."""
+
+    submit: Floats
+    scheduler: Ints
+    tasks: Ints
+    estimate: Floats  # of the mean task duration
+    shape: IntGrid
+    constraint: Ints  # a row of `Cell.allowed`
+    deadline: Floats  # NaN where there is none
+    base: Ints  # the request that `global-cap` and `relative` grow
+    gang: Flags
+    job_time: Floats
+    container_time: Floats
+
+
+class Progress(State):
+    """What has happened to each job so far. It lives with the cell. Times are NaN until known."""
+
+    status: Int8s
+    containers: Ints  # k, or 0 while it can still be chosen again
+    unplaced: Ints  # containers that the job still wants
+    held: Ints
+    attempts: Ints
+    started: Floats  # its first container
+    placed: Floats  # its latest container
+    finish: Floats
+    #: The jobs that hold containers are the first `holding` of `holders`, in no useful order.
+    holders: Ints
+    holding: int
