@@ -1,37 +1,15 @@
 """The built-in policies by name. Importing this loads none of them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
 from conflict_sched.errors import InputError, suggestion
+from conflict_sched.schedulers.matching import catalogue as matching
+from conflict_sched.schedulers.pods import catalogue as pods
+from conflict_sched.schedulers.policy import Parameter, Policy
+from conflict_sched.schedulers.ranking import catalogue as ranking
 
 _OMEGA = "Schwarzkopf and others, Omega (2013)"
 _WANG = "after Wang, Chen, He and others (2018)"
-
-
-@dataclass(frozen=True)
-class Parameter:
-    letter: str
-    rule: str
-    valid: Callable[[float], bool]
-
-
-@dataclass(frozen=True)
-class Policy:
-    name: str
-    #: "module:function" under `conflict_sched.schedulers`. It takes a `Site`, and the parameter if
-    #: there is one, and returns the policy's hook.
-    builder: str
-    description: str
-    source: str = "classic"
-    parameter: Parameter | None = None
-    plays_game: bool = False
-
-    @property
-    def usage(self) -> str:
-        return f"{self.name}:{self.parameter.letter}" if self.parameter else self.name
-
 
 SIZING = (
     Policy("nash", "nash:nash", "Play the stage game's equilibrium", _WANG, plays_game=True),
@@ -78,6 +56,9 @@ PLACEMENT = (
     Policy("best-fit", "packing:best_fit", "The machine left with the least free"),
     Policy("worst-fit", "packing:worst_fit", "The machine with the most free"),
     Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),
+    *ranking.PLACEMENT,
+    *matching.PLACEMENT,
+    *pods.PLACEMENT,
 )
 
 POLICIES = {"sizing": SIZING, "placement": PLACEMENT}

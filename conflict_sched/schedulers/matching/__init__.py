@@ -1,0 +1,1 @@
+"""Whole-machine matching, quotas and moldable jobs."""

@@ -1,0 +1,1 @@
+"""Pods and virtual links on a network, with admission by deadline."""

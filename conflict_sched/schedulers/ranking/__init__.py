@@ -1,0 +1,1 @@
+"""Placements that score or locate machines."""
