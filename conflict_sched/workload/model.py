@@ -31,6 +31,9 @@ class Workload:
     `gpu_model` and `labels`, written as for jobs, and further numbers for policies to rank by.
 
     `machine_events` has `time`, `machine` and `up` (bool), in order of time.
+
+    `extras` holds further tables, by name, for the policies that read them. In one that has a
+    `job_id` column, a row goes wherever its job goes.
     """
 
     jobs: pd.DataFrame
@@ -38,6 +41,7 @@ class Workload:
     task_durations: NDArray[np.float64] | None = None
     machines: pd.DataFrame | None = None
     machine_events: pd.DataFrame | None = None
+    extras: dict[str, pd.DataFrame] = field(default_factory=dict)
     #: What tables and figures call it. A generated workload's name starts with "synthetic".
     name: str = "jobs"
     #: Where it came from, what was left out and what was changed, in values that JSON can hold.
@@ -51,8 +55,9 @@ class Workload:
 
     def digest(self) -> str:
         """A SHA-256 of all that a run depends on. The name and the report do not count."""
-        digest = hashlib.sha256(repr(self.resources).encode())
-        for table in (self.jobs, self.machines, self.machine_events):
+        digest = hashlib.sha256(repr((self.resources, sorted(self.extras))).encode())
+        extras = (self.extras[name] for name in sorted(self.extras))
+        for table in (self.jobs, self.machines, self.machine_events, *extras):
             digest.update(b"table")
             for name in [] if table is None else sorted(table.columns):
                 assert table is not None
@@ -93,4 +98,11 @@ class Workload:
             positions += np.arange(len(positions))
             durations = durations[positions]
         jobs = self.jobs.iloc[rows].reset_index(drop=True)
-        return replace(self, jobs=jobs, task_durations=durations)
+        extras = {name: _rows_of(jobs, table) for name, table in self.extras.items()}
+        return replace(self, jobs=jobs, task_durations=durations, extras=extras)
+
+
+def _rows_of(jobs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    if "job_id" not in table:
+        return table
+    return table[table["job_id"].isin(jobs["job_id"])].reset_index(drop=True)

@@ -1,0 +1,50 @@
+"""The folder that keeps fetched traces, and parsed ones so that each is parsed only once."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from conflict_sched.errors import InputError
+from conflict_sched.workload import store
+from conflict_sched.workload.model import Workload
+from conflict_sched.workload.settings import WorkloadSettings
+
+log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CONFLICT_SCHED_CACHE") or user_cache_path("conflict_sched"))
+
+
+def parsed_once(path: Path, settings: WorkloadSettings, parse: Callable[[], Workload]) -> Workload:
+    """The result of `parse`, from the cache unless the trace or the readers have changed."""
+    entry = cache_folder() / "parsed" / f"{settings.format}-{_fingerprint(path, settings)}.parquet"
+    if os.path.exists(entry):
+        try:
+            return store.load(entry)
+        except InputError:
+            log.warning("The cached copy of %s is damaged. Reading the trace again.", path)
+            with suppress(OSError):  # the attempt to save, below, says so
+                entry.unlink()
+    workload = parse()
+    try:
+        store.save(workload, entry)
+    except OSError as error:
+        log.warning("Cannot cache the parsed trace (%s). Set CONFLICT_SCHED_CACHE.", error)
+    return workload
+
+
+def _fingerprint(path: Path, settings: WorkloadSettings) -> str:
+    digest = hashlib.sha256(repr((str(path), settings.parts)).encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    files = [*path.glob("*"), *path.glob("*/*")] if path.is_dir() else [path]
+    for file in sorted(filter(Path.is_file, files)):
+        stat = file.stat()
+        digest.update(repr((str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+    return digest.hexdigest()[:24]

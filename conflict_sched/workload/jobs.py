@@ -1,0 +1,175 @@
+"""The checks that every table of jobs passes, whichever format or script it came from."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from conflict_sched.errors import InputError
+from conflict_sched.settings import MAX_SECONDS
+from conflict_sched.workload import values
+from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
+from conflict_sched.workload.model import Workload
+from conflict_sched.workload.tables import Table
+from conflict_sched.workload.values import Floats
+
+REQUIRED = ("job_id", "submit_time", "tasks", "duration")
+TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
+_TIMES = ("submit_time", "duration", "deadline", "estimate", "transfer_time")
+_OPTIONAL = (*TEXT, "deadline", "estimate", "transfer_time", "base_containers", "gang")
+_KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
+
+
+def checked_jobs(
+    table: Table, resources: Sequence[str] | None = None, task_durations: ArrayLike | None = None
+) -> Workload:
+    """A workload of the table's jobs, in order of submission, or a message on the first fault."""
+    if len(table.frame) > MAX_JOBS:
+        raise InputError(f"{table.source} has more than the limit of {MAX_JOBS:,} jobs.")
+    further = [name for name in table.frame if name not in _KNOWN]
+    resources = _find_resources(table, further) if resources is None else tuple(resources)
+    if clash := set(resources) & set(_KNOWN) or len(set(resources)) < len(resources):
+        raise InputError(f"Resources need names of their own, unlike {clash}: {resources}.")
+    notes: dict[str, Any] = {}
+    if ignored := [name for name in further if name not in resources]:
+        notes["columns ignored"] = ", ".join(ignored)
+
+    columns: dict[str, Any] = _read_numbers(table, resources, notes)
+    _check_numbers(table, columns, resources)
+    _fill_blanks(columns)
+    columns |= {"job_id": values.identifiers(table, "job_id").array, **_read_words(table)}
+    durations = None if task_durations is None else _checked_tasks(table, columns, task_durations)
+    order = [name for name in (*REQUIRED, *resources, *_OPTIONAL) if name in columns]
+    jobs = pd.DataFrame({name: columns[name] for name in order})
+    workload = Workload(
+        jobs=jobs, resources=resources, task_durations=durations, report={"notes": notes}
+    )
+    rows = _submission_order(jobs)
+    return workload if rows is None else workload.take(rows)
+
+
+def _find_resources(table: Table, further: list[str]) -> tuple[str, ...]:
+    absent = [name for name in _OPTIONAL if name not in table.frame]
+    for name in further:
+        for meant in get_close_matches(name, absent, n=1, cutoff=0.8):
+            raise InputError(
+                f"{table.source} has a column {name!r}. Did you mean {meant!r}? "
+                "If not, list the resource columns in workload.resources."
+            )
+    extra = (n for n in further if n not in ("cpu", "memory"))
+    return ("cpu", "memory", *sorted(n for n in extra if values.holds_numbers(table.frame[n])))
+
+
+def _read_numbers(table: Table, resources: Sequence[str], notes: dict) -> dict[str, Floats]:
+    columns = {}
+    if (submitted := values.timestamps(table, "submit_time")) is not None:
+        origin = submitted.min()
+        notes["time 0"] = str(origin)
+        columns["submit_time"] = (submitted - origin).dt.total_seconds().to_numpy()
+        if "deadline" in table.frame:
+            if (due := values.timestamps(table, "deadline")) is not None:
+                columns["deadline"] = (due - origin).dt.total_seconds().to_numpy()
+            else:
+                given = table.frame["deadline"].notna()
+                table.refuse(given, "deadline", "It must be a date, as submit_time is.")
+    for name in _TIMES:
+        unread = name in table.frame and name not in columns
+        if unread and (seconds := values.lengths_of_time(table, name)) is not None:
+            columns[name] = seconds
+    names = (*_TIMES, "tasks", "base_containers", *resources)
+    return columns | values.numbers(
+        table, (name for name in names if name in table.frame and name not in columns)
+    )
+
+
+def _check_numbers(table: Table, columns: dict[str, Floats], resources: Sequence[str]) -> None:
+    for name, column in columns.items():
+        if name in (*REQUIRED, "cpu", "memory"):
+            table.refuse(np.isnan(column), name, "It must be a number.")
+        table.refuse(np.isinf(column) | (column < 0), name, "It must be finite and not negative.")
+        if name in _TIMES:
+            problem = f"Times are seconds, up to {MAX_SECONDS:.0e}. Is this in a smaller unit?"
+            table.refuse(column > MAX_SECONDS, name, problem)
+        elif name not in resources:
+            partial = (column < 1) | (column > np.floor(column))
+            table.refuse(partial, name, "It must be a whole number, and at least 1.")
+    tasks = columns["tasks"]
+    table.refuse(tasks > MAX_TASKS_PER_JOB, "tasks", f"The limit is {MAX_TASKS_PER_JOB:,} a job.")
+    if tasks.sum() > MAX_TASKS:
+        raise InputError(
+            f"{table.source} has {tasks.sum():,.0f} tasks. The limit is {MAX_TASKS:,}."
+        )
+    if "base_containers" in columns:
+        problem = "A job has at most one container a task."
+        table.refuse(columns["base_containers"] > tasks, "base_containers", problem)
+    if "deadline" in columns:
+        problem = "It is before submit_time. A deadline is an instant, not a length of time."
+        table.refuse(columns["deadline"] < columns["submit_time"], "deadline", problem)
+
+
+def _fill_blanks(columns: dict[str, Any]) -> None:
+    """An empty cell means what an absent column means."""
+    for name, column in columns.items():
+        if name != "deadline" and (blank := np.isnan(column)).any():
+            usual = {
+                "estimate": columns["duration"],
+                "base_containers": np.ceil(np.sqrt(columns["tasks"])),
+            }
+            columns[name] = np.where(blank, usual.get(name, 0.0), column)
+    for name in {"tasks", "base_containers"} & set(columns):
+        columns[name] = columns[name].astype(np.int64)
+
+
+def _read_words(table: Table) -> dict[str, Any]:
+    words = {name: values.text(table.frame[name]) for name in TEXT if name in table.frame}
+    if "labels" in words:
+        words["labels"] = values.labels(table, "labels")
+    if "scheduler" in words:
+        if (unnamed := words["scheduler"] == "").all():
+            del words["scheduler"]
+        else:
+            table.refuse(unnamed, "scheduler", "Name a scheduler for every job, or for none.")
+    if "job_class" in words:
+        classes = words["job_class"] = words["job_class"].str.lower().replace("", "batch")
+        table.refuse(~classes.isin(["batch", "service"]), "job_class", "Write batch or service.")
+    columns: dict[str, Any] = {name: column.array for name, column in words.items()}
+    if "gang" in table.frame:
+        columns["gang"] = values.flags(table, "gang")
+    return columns
+
+
+def _checked_tasks(table: Table, columns: dict[str, Any], given: ArrayLike) -> Floats:
+    tasks = columns["tasks"]
+    try:
+        durations = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{table.source}: task_durations must be one list of numbers.") from None
+    if durations.shape != (tasks.sum(),):
+        raise InputError(
+            f"{table.source} has {tasks.sum():,} tasks, but {durations.size:,} task durations. "
+            "Give one flat list, job after job."
+        )
+    if len(tasks):
+        starts = np.cumsum(tasks) - tasks
+        sound = np.logical_and.reduceat((durations >= 0) & (durations <= MAX_SECONDS), starts)
+        table.refuse(~sound, "job_id", "A task of this job has a negative or endless duration.")
+        means = np.add.reduceat(durations, starts) / tasks
+        agree = np.isclose(means, columns["duration"], rtol=1e-3)
+        table.refuse(~agree, "duration", "It must be the mean of the job's task durations.")
+        columns["duration"] = means
+    return durations
+
+
+def _submission_order(jobs: pd.DataFrame) -> NDArray[np.intp] | None:
+    """None if the jobs are in order. Ties go by id, so that the order of rows never matters."""
+    times = jobs["submit_time"].to_numpy()
+    if (np.diff(times) > 0).all():
+        return None
+    ids = jobs["job_id"]
+    # Shorter names first, so that job9 comes before job10.
+    keys = (ids,) if ids.dtype == np.int64 else (ids.factorize(sort=True)[0], ids.str.len())
+    rows = np.lexsort((*keys, times))
+    return None if (np.diff(rows) > 0).all() else rows

@@ -1,0 +1,106 @@
+"""What the [workload] table does to jobs once they are read: windows, samples, load, deadlines."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conflict_sched.errors import InputError
+from conflict_sched.settings import MAX_SECONDS
+from conflict_sched.workload.model import Workload
+from conflict_sched.workload.settings import WorkloadSettings
+
+# Each use of the seed has its own stream, so that turning one on leaves the others as they were.
+_SAMPLE_STREAM, _ESTIMATE_STREAM = 1, 2
+
+
+def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
+    """Apply the settings in a fixed order, and report the load before and after each change."""
+    if workload.jobs.empty:
+        return workload
+    if settings.start or settings.end is not None:
+        end = "the end" if settings.end is None else f"{settings.end:,.10g} s"
+        change = f"window from {settings.start:,.10g} s to {end}"
+        workload = _noted(change, workload, _window(workload, settings.start, settings.end))
+    if settings.sample < 1:
+        change = f"sample of {settings.sample:g}"
+        workload = _noted(change, workload, _sample(workload, settings.sample, settings.seed))
+    if settings.load_scale != 1:
+        change = f"load scaled by {settings.load_scale:g}"
+        workload = _noted(change, workload, _scale_load(workload, settings.load_scale))
+    if settings.deadline_factor is not None:
+        workload = _give_deadlines(workload, settings.deadline_factor)
+    if settings.estimate_error > 1:
+        workload = _blur_estimates(workload, settings.estimate_error, settings.seed)
+    if settings.warmup > (span := _span(workload)):
+        raise InputError(
+            f"workload.warmup leaves no job to measure: the last arrives after {span:,.0f} s."
+        )
+    return workload
+
+
+def _span(workload: Workload) -> float:
+    return float(np.ptp(workload.jobs["submit_time"].to_numpy()))
+
+
+def _noted(change: str, before: Workload, after: Workload) -> Workload:
+    def state(workload: Workload) -> dict[str, Any]:
+        tasks = int(workload.jobs["tasks"].sum())
+        return {"jobs": len(workload.jobs), "tasks": tasks, "load": workload.offered_load()}
+
+    entry = {"change": change, "before": state(before), "after": state(after)}
+    changes = [*before.report.get("changes", []), entry]
+    return replace(after, report={**before.report, "changes": changes})
+
+
+def _window(workload: Workload, start: float, end: float | None) -> Workload:
+    times = workload.jobs["submit_time"].to_numpy()
+    since = times - times[0]
+    rows = np.flatnonzero((since >= start) & (since < (np.inf if end is None else end)))
+    if not len(rows):
+        raise InputError(
+            "No job arrives between workload.start and workload.end. They count seconds from the "
+            f"first submission, and the last one comes after {since[-1]:,.0f} s."
+        )
+    events = workload.machine_events
+    if events is not None:
+        # Of the earlier events only their outcome matters: which machines are down.
+        opening = times[rows[0]]
+        earlier = events["time"] < opening
+        still_down = ~events["machine"].where(earlier).duplicated(keep="last") & ~events["up"]
+        events = events[~earlier | still_down].reset_index(drop=True)
+        events = events.assign(time=events["time"].clip(lower=opening))
+    return replace(workload.take(rows), machine_events=events)
+
+
+def _sample(workload: Workload, share: float, seed: int) -> Workload:
+    """A smaller share with the same seed keeps a subset of the same jobs."""
+    order = np.random.default_rng([seed, _SAMPLE_STREAM]).permutation(len(workload.jobs))
+    return workload.take(np.sort(order[: max(1, round(share * len(order)))]))
+
+
+def _scale_load(workload: Workload, factor: float) -> Workload:
+    jobs, events = workload.jobs, workload.machine_events
+    origin = jobs["submit_time"].iloc[0]
+    submitted = origin + (jobs["submit_time"] - origin) / factor
+    if submitted.iloc[-1] > MAX_SECONDS:
+        raise InputError(f"workload.load_scale spreads the jobs over more than {MAX_SECONDS:g} s.")
+    if "deadline" in jobs:  # a job keeps the time that it was allowed
+        jobs = jobs.assign(deadline=submitted + (jobs["deadline"] - jobs["submit_time"]))
+    if events is not None:
+        events = events.assign(time=origin + (events["time"] - origin).clip(lower=0) / factor)
+    return replace(workload, jobs=jobs.assign(submit_time=submitted), machine_events=events)
+
+
+def _give_deadlines(workload: Workload, factor: float) -> Workload:
+    jobs = workload.jobs
+    deadlines = jobs["submit_time"] + factor * workload.longest_tasks()
+    if "deadline" in jobs:
+        deadlines = jobs["deadline"].fillna(deadlines)
+    return replace(workload, jobs=jobs.assign(deadline=deadlines))
+
+
+def _blur_estimates(workload: Workload, factor: float, seed: int) -> Workload:
+    jobs = workload.jobs
+    errors = np.random.default_rng([seed, _ESTIMATE_STREAM]).choice([factor, 1 / factor], len(jobs))
+    return replace(workload, jobs=jobs.assign(estimate=jobs["duration"] * errors))

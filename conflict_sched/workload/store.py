@@ -1,0 +1,128 @@
+"""A whole workload in one Parquet file.
+
+The rows are the jobs, with their tasks' durations in a column of lists. The file's metadata holds
+the rest under the key "conflict_sched", as JSON, with the other tables as Parquet in base 64.
+"""
+
+import base64
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from conflict_sched.errors import InputError
+from conflict_sched.workload.model import Workload
+from conflict_sched.workload.tables import reading
+
+FORMAT_VERSION = 1
+_KEY = b"conflict_sched"
+_JOBS_PER_GROUP = 50_000
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write. It takes the place of `path` once the block has ended."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+        yield Path(scratch, path.name)
+        Path(scratch, path.name).replace(path)
+
+
+def check_version(version: Any, path: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}. Upgrade conflict_sched."
+        )
+
+
+def save(workload: Workload, path: Path) -> None:
+    table = pa.Table.from_pandas(workload.jobs, preserve_index=False)
+    if workload.task_durations is not None:
+        offsets = np.concatenate([[0], np.cumsum(workload.jobs["tasks"])])
+        lists = pa.LargeListArray.from_arrays(offsets, workload.task_durations)
+        table = table.append_column("task_durations", lists)
+    about = {
+        "format_version": FORMAT_VERSION,
+        "name": workload.name,
+        "resources": workload.resources,
+        "report": workload.report,
+        "machines": _pack(workload.machines),
+        "machine_events": _pack(workload.machine_events),
+        "extras": {name: _pack(table) for name, table in workload.extras.items()},
+        "checksum": _checksum(workload),
+    }
+    with (
+        whole_file(path) as fresh,
+        pq.ParquetWriter(
+            fresh, table.schema, compression="zstd", write_page_checksum=True
+        ) as writer,
+    ):
+        writer.write_table(table, row_group_size=_JOBS_PER_GROUP)
+        writer.add_key_value_metadata({_KEY: json.dumps(about)})
+
+
+def is_stored(path: Path) -> bool:
+    with reading(path):
+        return _KEY in (pq.read_metadata(path).metadata or {})
+
+
+def load(path: Path) -> Workload:
+    with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        try:
+            about = json.loads((file.metadata.metadata or {})[_KEY])
+            check_version(about["format_version"], path)
+            workload = _unpack_workload(file, about)
+            intact = _checksum(workload) == about["checksum"]
+        except (KeyError, TypeError):
+            intact = False
+    if not intact:
+        raise InputError(f"{path} is damaged: it does not match its checksum. Import it again.")
+    return workload
+
+
+def _unpack_workload(file: pq.ParquetFile, about: dict[str, Any]) -> Workload:
+    names = file.schema_arrow.names
+    jobs = file.read([name for name in names if name != "task_durations"]).to_pandas()
+    durations = None
+    if "task_durations" in names:
+        durations, done = np.empty(jobs["tasks"].sum()), 0
+        for batch in file.iter_batches(_JOBS_PER_GROUP, columns=["task_durations"]):
+            some = batch.column(0).flatten()
+            durations[done : done + len(some)] = some
+            done += len(some)
+    return Workload(
+        jobs=jobs,
+        resources=tuple(about["resources"]),
+        task_durations=durations,
+        machines=_unpack(about["machines"]),
+        machine_events=_unpack(about["machine_events"]),
+        extras={name: _unpack(packed) for name, packed in about["extras"].items()},
+        name=about["name"],
+        report=about["report"],
+    )
+
+
+def _checksum(workload: Workload) -> str:
+    content = json.dumps([workload.digest(), workload.name, workload.report])
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def _pack(table: pd.DataFrame | None) -> str | None:
+    if table is None:
+        return None
+    return base64.b64encode(table.to_parquet(index=False, compression="zstd")).decode()
+
+
+def _unpack(packed: str | None) -> pd.DataFrame | None:
+    if packed is None:
+        return None
+    return pq.ParquetFile(pa.BufferReader(base64.b64decode(packed))).read().to_pandas()

@@ -1,0 +1,182 @@
+"""Tables with a header, in CSV or Parquet, as spreadsheets and scripts save them."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from numpy.typing import ArrayLike
+
+from conflict_sched.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows as they were read. The index holds the row numbers that the user sees."""
+
+    frame: pd.DataFrame
+    source: str
+    separator: str = ","
+    blank_rows: int = 0
+
+    def refuse(self, bad: ArrayLike, column: str, problem: str) -> None:
+        """Stop at the first of the bad rows, if there is one."""
+        rows = np.flatnonzero(bad)
+        if len(rows):
+            value = self.frame[column].iloc[rows[0]]
+            shown = "empty" if np.all(pd.isna(value)) else repr(str(value)[:60])
+            others = f" The same goes for {len(rows) - 1:,} more." if len(rows) > 1 else ""
+            row = self.frame.index[rows[0]]
+            raise InputError(f"{self.source}, row {row}: {column} is {shown}. {problem}{others}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (OSError, EOFError, ValueError, csv.Error, pa.ArrowException) as error:
+        cause = str(error).strip().rstrip(".")[:300]
+        raise InputError(f"{path} is cut off, damaged or in another format: {cause}.") from None
+
+
+def open_text(path: Path) -> io.TextIOWrapper:
+    """The text of a file, decompressed if its name ends in .gz, .bz2 or .zst."""
+    return io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig")
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
+def read_table(
+    path: Path, required: Collection[str], text: Collection[str] = (), usual: Collection[str] = ()
+) -> Table:
+    """Read a file that has the `required` columns. Those in `text` are never taken for numbers.
+
+    `usual` names further columns by which the header can be told from a title.
+    """
+    with reading(path):
+        if is_parquet(path):
+            frame = pd.read_parquet(path)
+            if any(frame.index.names):
+                frame = frame.reset_index(allow_duplicates=True)
+            return from_frame(frame.set_axis(range(1, len(frame) + 1)), str(path), required)
+        above, separator, header = _find_header(path, [*required, *usual])
+        frame = _read_clean(path, above, separator, header, text)
+        if frame is None:
+            frame = _read_as_text(path, above, separator, len(header))
+    frame = frame.set_axis(header, axis=1).set_axis(pd.RangeIndex(len(frame)) + above + 2)
+    return from_frame(frame, str(path), required, separator)
+
+
+def from_frame(
+    frame: pd.DataFrame,
+    source: str,
+    required: Collection[str],
+    separator: str = ",",
+    index: str = "job_id",
+) -> Table:
+    """Give a table its plain column names, and drop its empty rows and unnamed columns.
+
+    If the frame's index has the name `index`, it counts as a column.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"{source} must be a pandas DataFrame, not {type(frame).__name__}.")
+    names = [_plain_name(name) for name in frame.columns]
+    if _plain_name(frame.index.name) == index and index not in names:
+        frame, names = frame.reset_index(), [index, *names]
+    frame = frame.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
+    for name in frame.columns[frame.columns.duplicated()]:
+        raise InputError(f"{source} has two columns named {name}.")
+    if missing := [name for name in required if name not in names]:
+        raise InputError(
+            f"{source} has no column {', '.join(missing)}. "
+            f"Its columns are: {', '.join(frame.columns)[:300] or 'none'}."
+        )
+    blank = frame.isna().to_numpy().all(axis=1)
+    return Table(frame[~blank] if blank.any() else frame, source, separator, int(blank.sum()))
+
+
+def _plain_name(header: object) -> str:
+    name = re.sub(r"[\s_-]+", "_", str(header).strip().lower())
+    return "" if name.startswith("unnamed:") else name
+
+
+def _find_header(path: Path, required: Collection[str]) -> tuple[int, str, list[str]]:
+    """The rows above the header, the separator and the names: where most names are known."""
+    with open_text(path) as lines:
+        head = list(islice(lines, _MAX_TITLE_ROWS))
+    candidates = [
+        (above, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        for above, line in enumerate(head)
+        for separator in _SEPARATORS
+    ]
+
+    def known(candidate: tuple[int, str, list[str]]) -> int:
+        return len(set(required) & set(map(_plain_name, candidate[2])))
+
+    if not any(map(known, candidates)):
+        raise InputError(f"{path} has no header row with the columns {', '.join(required)}.")
+    return max(candidates, key=known)
+
+
+def _read_clean(
+    path: Path, above: int, separator: str, header: list[str], text: Collection[str]
+) -> pd.DataFrame | None:
+    """The quick way, for a file whose numbers can mean one thing only. Otherwise None."""
+    if separator == ";":  # where 1.234 may be a thousand and more
+        return None
+    types: Mapping[str, pa.DataType] = {
+        str(i): pa.string() if _plain_name(name) in text else pa.float64()
+        for i, name in enumerate(header)
+    }
+    try:
+        table = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                use_threads=False, skip_rows=above + 1, column_names=list(types)
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=types, null_values=[""], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return table.to_pandas(use_threads=False)
+
+
+def _read_as_text(path: Path, above: int, separator: str, width: int) -> pd.DataFrame:
+    with open_text(path) as lines:
+        body = io.StringIO("".join(islice(lines, above + 1, None)))
+    rows = list(csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True))
+    for number, row in enumerate(rows, above + 2):
+        if len(row) > width and "".join(row[width:]).strip():
+            raise InputError(
+                f"{path}, row {number} has {len(row)} values, but the header has {width}. "
+                f"Put quotes around any value that holds {separator!r}."
+            )
+    cells = [
+        [cell.strip() or None for cell in row[:width]] + [None] * (width - len(row)) for row in rows
+    ]
+    return pd.DataFrame(cells, columns=range(width), dtype="str")

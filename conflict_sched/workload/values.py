@@ -1,0 +1,184 @@
+"""What the cells of a table mean: numbers, times, flags and names, however they were typed."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from pandas.api import types
+
+from conflict_sched.workload.tables import Table
+
+Floats = NDArray[np.float64]
+
+_NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_FLAGS = {"true": True, "yes": True, "1": True, "1.0": True}
+_FLAGS |= {"false": False, "no": False, "0": False, "0.0": False, "": False}
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
+_LOOSE_NUMBER = r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?"
+_CLOCK = r"(\d+ days?,? )?\d+:\d\d:\d\d(\.\d+)?"
+# A whole number with this mark between its thousands, and perhaps decimals after the other mark.
+_GROUPED = {",": r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", ".": r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"}
+
+
+def text(column: pd.Series) -> pd.Series:
+    """A column as text, with "" where it is empty."""
+    if types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
+        column = column.map("{:.0f}".format, na_action="ignore")  # pandas made 7 into 7.0
+    return column.astype("str").str.strip().fillna("")
+
+
+def identifiers(table: Table, name: str) -> pd.Series:
+    """A column of unique names: integers if all are written as such, else text."""
+    column = table.frame[name]
+    if not types.is_signed_integer_dtype(column) or column.hasnans:
+        column = text(column)
+        table.refuse(column == "", name, "Every row needs one.")
+        column = _as_integers(column)
+    else:
+        column = column.astype(np.int64)
+    increasing = types.is_integer_dtype(column) and (np.diff(column.to_numpy()) > 0).all()
+    if not increasing and not column.is_unique:
+        repeats = column.duplicated()
+        rows = column.index[column == column[repeats].iloc[0]]
+        listed = ", ".join(map(str, rows[:10]))
+        table.refuse(repeats, name, f"It must be unique, but is in rows {listed}.")
+    return column
+
+
+def _as_integers(column: pd.Series) -> pd.Series:
+    written = pa.array(column)
+    try:
+        integers = written.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return column
+    same = integers.cast(written.type).equals(written)  # 007 is a name, not 7
+    return pd.Series(integers.to_numpy(), column.index) if same else column
+
+
+def flags(table: Table, name: str) -> NDArray[np.bool_]:
+    meaning = text(table.frame[name]).str.lower().map(_FLAGS)
+    table.refuse(meaning.isna(), name, "It must be true or false.")
+    return meaning.to_numpy(bool)
+
+
+def labels(table: Table, name: str) -> pd.Series:
+    """Text of the form "key=value;key=value", without spaces around its marks."""
+    cells = text(table.frame[name]).str.replace(r"\s*([;=])\s*", r"\1", regex=True).str.strip(";")
+    sound = cells.str.fullmatch(r"([^;=]+=[^;=]*(;[^;=]+=[^;=]*)*)?")
+    table.refuse(~sound, name, "Write labels as key=value;key=value.")
+    return cells
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether a column is meant as numbers: a slip or two must not turn it into a remark."""
+    if types.is_numeric_dtype(column):
+        return not types.is_bool_dtype(column) and (column.empty or bool(column.notna().any()))
+    cells = _cells(column).dropna()
+    return not cells.empty and bool(cells.str.fullmatch(_LOOSE_NUMBER).mean() >= 0.5)
+
+
+def numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
+    """Columns as numbers, with NaN where a cell is empty. One decimal mark holds for them all."""
+    columns = {name: table.frame[name] for name in names}
+    typed = {name: _cells(c) for name, c in columns.items() if not types.is_numeric_dtype(c)}
+    comma = _has_decimal_comma(table, typed)
+    return {
+        name: _parse_numbers(table, name, typed[name], comma)
+        if name in typed
+        else column.to_numpy(np.float64, na_value=np.nan)
+        for name, column in columns.items()
+    }
+
+
+def _cells(column: pd.Series) -> pd.Series:
+    cells = text(column).str.lower().str.replace("\u2212", "-")
+    spaced = cells.str.fullmatch("\\d{1,3}([ '\u2019\u00a0\u202f]\\d{3})+([.,]\\d+)?")
+    cells = cells.mask(spaced, cells.str.replace(r"[^\d.,]", "", regex=True))
+    return cells.mask(cells.isin(_NOTHING))
+
+
+def _has_decimal_comma(table: Table, columns: dict[str, pd.Series]) -> bool:
+    """Settle it by the cells that can be read one way only, such as 0,5 or 12.75."""
+    sure = set()
+    for cells in columns.values():
+        for mark, other in (",.", ".,"):
+            last = cells.str.fullmatch(rf"[+-]?[\d{other}]*[{mark}]\d+(e[+-]?\d+)?")
+            if (last & ~cells.str.fullmatch(_GROUPED[mark])).any():
+                sure.add(mark)
+    for name, cells in columns.items():
+        if len(sure) == 2:
+            problem = "Other numbers have a decimal point. Use one decimal mark throughout."
+            table.refuse(cells.str.contains(",", regex=False), name, problem)
+        for mark in "" if sure else ",." if table.separator == ";" else ",":
+            problem = (
+                f"The {mark!r} may mark decimals or thousands. Write numbers without thousands "
+                "marks, and decimals with other than three digits (1.2340)."
+            )
+            table.refuse(cells.str.fullmatch(_GROUPED[mark]), name, problem)
+    return sure == {","}
+
+
+def _parse_numbers(table: Table, name: str, cells: pd.Series, comma: bool) -> Floats:
+    thousands = "." if comma else ","
+    cells = cells.mask(cells.str.fullmatch(_GROUPED[thousands]), cells.str.replace(thousands, ""))
+    if comma:
+        cells = cells.str.replace(",", ".")
+    table.refuse(cells.notna() & ~cells.str.fullmatch(_NUMBER), name, "It must be a number.")
+    return cells.astype(np.float64).to_numpy()
+
+
+def lengths_of_time(table: Table, name: str) -> Floats | None:
+    """Seconds, if the column holds time spans such as 1:30:00. Otherwise None."""
+    column = table.frame[name]
+    if not types.is_timedelta64_dtype(column):
+        if types.is_numeric_dtype(column):
+            return None
+        cells = _cells(column)
+        spans = cells.str.fullmatch(_CLOCK)
+        if not spans.any():
+            return None
+        table.refuse(cells.notna() & ~spans, name, "Other rows have hours:minutes:seconds.")
+        column = pd.to_timedelta(cells, errors="coerce")
+        table.refuse(cells.notna() & column.isna(), name, "It is not a length of time.")
+    return column.dt.total_seconds().to_numpy()
+
+
+def timestamps(table: Table, name: str) -> pd.Series | None:
+    """Instants in UTC, if the column holds dates. Otherwise None. No zone means UTC."""
+    column = table.frame[name]
+    if types.is_datetime64_any_dtype(column):
+        return pd.to_datetime(column, utc=True)
+    if types.is_numeric_dtype(column):
+        return None
+    cells = _cells(column).str.upper()
+    dated = cells.str.contains(r"\d[-/]\d+[-/]\d|\d\.\d\d?\.\d{4}|[A-Z]{3}.*\d{4}|\d{4}.*[A-Z]{3}")
+    if not dated.any():
+        return None
+    advice = "Write dates as 2024-03-31 14:05:00, or use seconds throughout."
+    table.refuse(cells.notna() & ~dated, name, f"Other rows have dates. {advice}")
+    zoned = cells.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$")
+    if zoned.any():
+        table.refuse(cells.notna() & ~zoned, name, "Other rows name their time zone.")
+    stamps = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+    if (stamps.isna() & cells.notna()).any():
+        stamps = _local_dates(table, name, cells, advice)
+    table.refuse(stamps.isna() & cells.notna(), name, advice)
+    return stamps
+
+
+def _local_dates(table: Table, name: str, cells: pd.Series, advice: str) -> pd.Series:
+    """Dates in a country's own order, which is accepted only where it cannot be mistaken."""
+    parts = cells.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})\b,?(.*)")
+    if parts[0].notna().any():
+        first, second = parts[0].astype(float), parts[2].astype(float)
+        day_first = (first > 12).any() or (parts[1] == ".").any()
+        if not day_first and not (second > 12).any():
+            unclear = first.notna() & (first != second)
+            table.refuse(unclear, name, f"Either the day or the month may come first. {advice}")
+        month, day = (parts[2], parts[0]) if day_first else (parts[0], parts[2])
+        table.refuse(month.astype(float) > 12, name, f"Other rows have the month there. {advice}")
+        cells = (parts[3] + "-" + month + "-" + day + parts[4]).fillna(cells)
+    whole_year = cells.str.contains(r"^\d{4}\b|[A-Z]{3}.*\b\d{4}\b")
+    return pd.to_datetime(cells.where(whole_year), format="mixed", utc=True, errors="coerce")
