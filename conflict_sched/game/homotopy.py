@@ -32,7 +32,7 @@ def mixed_equilibrium(game: SymmetricGame, deadline: float) -> list[np.ndarray]:
     while True:
         weights = np.concatenate(game.mixes(rng.uniform(0.2, 1.0, game.size)))
         for point in _candidates(game, weights, steps):
-            regret, exact = _regret(game, point)
+            regret, exact = scaled_regret(game, point)
             if exact:
                 return game.mixes(point)
             if regret < least:
@@ -44,7 +44,7 @@ def mixed_equilibrium(game: SymmetricGame, deadline: float) -> list[np.ndarray]:
         steps += steps // 2  # the path was lost, or is longer than we allowed: take another
 
 
-def _regret(game: SymmetricGame, point: np.ndarray) -> tuple[float, bool]:
+def scaled_regret(game: SymmetricGame, point: np.ndarray) -> tuple[float, bool]:
     """The largest regret, and whether rounding in the payoffs that are in play explains it."""
     point = np.concatenate(game.mixes(point))
     values, _ = game.values(point)
