@@ -23,14 +23,17 @@ def cache_folder() -> Path:
 
 def parsed_once(path: Path, settings: WorkloadSettings, parse: Callable[[], Workload]) -> Workload:
     """The result of `parse`, from the cache unless the trace or the readers have changed."""
-    entry = cache_folder() / "parsed" / f"{settings.format}-{_fingerprint(path, settings)}.parquet"
+    slot = hashlib.sha256(repr((str(path), settings.parts, __file__)).encode()).hexdigest()[:12]
+    prefix = f"{settings.format}-{slot}"
+    entry = cache_folder() / "parsed" / f"{prefix}-{_fingerprint(path)}.parquet"
     if os.path.exists(entry):
         try:
             return store.load(entry)
         except InputError:
             log.warning("The cached copy of %s is damaged. Reading the trace again.", path)
-            with suppress(OSError):  # the attempt to save, below, says so
-                entry.unlink()
+    with suppress(OSError):  # the attempt to save, below, says so
+        for stale in entry.parent.glob(f"{prefix}-*"):
+            stale.unlink()
     workload = parse()
     try:
         store.save(workload, entry)
@@ -39,11 +42,14 @@ def parsed_once(path: Path, settings: WorkloadSettings, parse: Callable[[], Work
     return workload
 
 
-def _fingerprint(path: Path, settings: WorkloadSettings) -> str:
-    digest = hashlib.sha256(repr((str(path), settings.parts)).encode())
+def _fingerprint(path: Path) -> str:
+    digest = hashlib.sha256()
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
-    files = [*path.glob("*"), *path.glob("*/*")] if path.is_dir() else [path]
+    if path.is_dir():
+        files = [*path.glob("*"), *path.glob("*/*")]
+    else:  # Alibaba's pods are read with the nodes beside them
+        files = [path, *path.parent.glob("*node_list*")]
     for file in sorted(filter(Path.is_file, files)):
         stat = file.stat()
         digest.update(repr((str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())

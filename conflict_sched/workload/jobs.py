@@ -7,20 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import is_list_like
 
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload import values
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import Table, plain_name
 from conflict_sched.workload.values import Floats
 
 REQUIRED = ("job_id", "submit_time", "tasks", "duration")
 TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
 _TIMES = ("submit_time", "duration", "deadline", "estimate", "transfer_time")
-_OPTIONAL = (*TEXT, "deadline", "estimate", "transfer_time", "base_containers", "gang")
+_OPTIONAL = (*TEXT, "deadline", "estimate", "transfer_time", "base_containers", "param", "gang")
+_NUMBERS = (*_TIMES, "tasks", "base_containers", "param")
 _KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
+
+
+def required_columns(resources: Sequence[str] | None) -> tuple[str, ...]:
+    return (*REQUIRED, *map(plain_name, resources or ("cpu", "memory")))
 
 
 def checked_jobs(
@@ -30,9 +36,11 @@ def checked_jobs(
     if len(table.frame) > MAX_JOBS:
         raise InputError(f"{table.source} has more than the limit of {MAX_JOBS:,} jobs.")
     further = [name for name in table.frame if name not in _KNOWN]
-    resources = _find_resources(table, further) if resources is None else tuple(resources)
-    if clash := set(resources) & set(_KNOWN) or len(set(resources)) < len(resources):
-        raise InputError(f"Resources need names of their own, unlike {clash}: {resources}.")
+    resources = (
+        _find_resources(table, further) if resources is None else tuple(map(plain_name, resources))
+    )
+    if set(resources) & set(_KNOWN) or len(set(resources)) < len(resources):
+        raise InputError(f"Each resource needs a name of its own: {', '.join(resources)}.")
     notes: dict[str, Any] = {}
     if ignored := [name for name in further if name not in resources]:
         notes["columns ignored"] = ", ".join(ignored)
@@ -41,6 +49,8 @@ def checked_jobs(
     _check_numbers(table, columns, resources)
     _fill_blanks(columns)
     columns |= {"job_id": values.identifiers(table, "job_id").array, **_read_words(table)}
+    if task_durations is None and "task_durations" in table.frame:
+        task_durations = _listed_tasks(table, columns["tasks"])
     durations = None if task_durations is None else _checked_tasks(table, columns, task_durations)
     order = [name for name in (*REQUIRED, *resources, *_OPTIONAL) if name in columns]
     jobs = pd.DataFrame({name: columns[name] for name in order})
@@ -49,6 +59,26 @@ def checked_jobs(
     )
     rows = _submission_order(jobs)
     return workload if rows is None else workload.take(rows)
+
+
+def check_workload(workload: Workload) -> None:
+    """Catch a workload that was built or changed by hand, and so has skipped its checks."""
+    advice = "Build it with conflict_sched.workload.from_pandas."
+    if not isinstance(workload, Workload):
+        raise InputError(f"A workload cannot be a {type(workload).__name__}. {advice}")
+    jobs, resources = workload.jobs, workload.resources
+    if missing := [name for name in (*REQUIRED, *resources) if name not in jobs]:
+        raise InputError(f"The workload has no column {', '.join(missing)}. {advice}")
+    table = Table(jobs, "The workload")
+    names = [name for name in (*_NUMBERS, *resources) if name in jobs]
+    _check_numbers(table, values.numbers(table, names), resources)
+    table.refuse(jobs[list(resources)].isna().any(axis=1), "job_id", "Its request has a gap.")
+    values.identifiers(table, "job_id")
+    if not jobs["submit_time"].is_monotonic_increasing:
+        raise InputError(f"The workload's jobs are not in order of submit_time. {advice}")
+    if workload.task_durations is not None:
+        columns = {"tasks": jobs["tasks"].to_numpy(np.int64), "duration": jobs["duration"]}
+        _checked_tasks(table, columns, workload.task_durations)
 
 
 def _find_resources(table: Table, further: list[str]) -> tuple[str, ...]:
@@ -79,7 +109,7 @@ def _read_numbers(table: Table, resources: Sequence[str], notes: dict) -> dict[s
         unread = name in table.frame and name not in columns
         if unread and (seconds := values.lengths_of_time(table, name)) is not None:
             columns[name] = seconds
-    names = (*_TIMES, "tasks", "base_containers", *resources)
+    names = (*_NUMBERS, *resources)
     return columns | values.numbers(
         table, (name for name in names if name in table.frame and name not in columns)
     )
@@ -89,11 +119,11 @@ def _check_numbers(table: Table, columns: dict[str, Floats], resources: Sequence
     for name, column in columns.items():
         if name in (*REQUIRED, "cpu", "memory"):
             table.refuse(np.isnan(column), name, "It must be a number.")
-        table.refuse(np.isinf(column) | (column < 0), name, "It must be finite and not negative.")
+        values.check_amounts(table, name, column)
         if name in _TIMES:
             problem = f"Times are seconds, up to {MAX_SECONDS:.0e}. Is this in a smaller unit?"
             table.refuse(column > MAX_SECONDS, name, problem)
-        elif name not in resources:
+        elif name in ("tasks", "base_containers"):
             partial = (column < 1) | (column > np.floor(column))
             table.refuse(partial, name, "It must be a whole number, and at least 1.")
     tasks = columns["tasks"]
@@ -125,6 +155,8 @@ def _fill_blanks(columns: dict[str, Any]) -> None:
 
 def _read_words(table: Table) -> dict[str, Any]:
     words = {name: values.text(table.frame[name]) for name in TEXT if name in table.frame}
+    if "gpu_models" in words:
+        words["gpu_models"] = values.models(words["gpu_models"])
     if "labels" in words:
         words["labels"] = values.labels(table, "labels")
     if "scheduler" in words:
@@ -139,6 +171,13 @@ def _read_words(table: Table) -> dict[str, Any]:
     if "gang" in table.frame:
         columns["gang"] = values.flags(table, "gang")
     return columns
+
+
+def _listed_tasks(table: Table, tasks: NDArray[np.int64]) -> ArrayLike:
+    lists = table.frame["task_durations"]
+    lengths = [len(cell) if is_list_like(cell) else 0 for cell in lists]
+    table.refuse(lengths != tasks, "task_durations", "It must be a list, with a number a task.")
+    return np.concatenate([[], *lists])
 
 
 def _checked_tasks(table: Table, columns: dict[str, Any], given: ArrayLike) -> Floats:

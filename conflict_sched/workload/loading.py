@@ -2,27 +2,61 @@
 
 from functools import partial
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
-from conflict_sched.errors import InputError
+from pydantic import ValidationError
+
+from conflict_sched.errors import InputError, suggestion
+from conflict_sched.workload import store
 from conflict_sched.workload.cache import cache_folder, parsed_once
-from conflict_sched.workload.formats import FORMATS
+from conflict_sched.workload.formats import FORMATS, format_of
+from conflict_sched.workload.jobs import check_workload
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.reshape import reshape
 from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.synthetic import generate
+from conflict_sched.workload.tables import is_parquet
 
 
-def load_workload(settings: WorkloadSettings) -> Workload:
+def load(path: str | Path | None = None, **keys: Any) -> Workload:
+    """The workload that a scenario with these keys in its [workload] table would run.
+
+    Without `format`, the path's name decides it. With neither, the workload is synthetic.
+    """
+    return load_workload(settings_for(path, keys))
+
+
+def settings_for(path: str | Path | None, keys: dict[str, Any]) -> WorkloadSettings:
+    for key in keys:
+        if key not in WorkloadSettings.model_fields:
+            hint = suggestion(key, WorkloadSettings.model_fields)
+            raise InputError(f"workload.{key} is not a key. {hint}")
+    if (path := path or keys.get("path")) is not None:
+        keys = {**keys, "path": path}
+        if "format" not in keys:
+            keys["format"] = format_of(Path(str(path)).expanduser())
+    try:
+        return WorkloadSettings.model_validate(keys)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = f"workload.{fault['loc'][0]}: " if fault["loc"] else ""
+        problem = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        raise InputError(where + problem + ("" if problem.endswith("?") else ".")) from None
+
+
+def load_workload(settings: WorkloadSettings, cache: bool = True) -> Workload:
     """Read or generate the jobs, and apply the table's window, sample and other changes."""
-    return reshape(_original(settings), settings)
+    return reshape(_original(settings, cache), settings)
 
 
 def apply_settings(workload: Workload, settings: WorkloadSettings) -> Workload:
     """Apply the table's changes to a workload that was passed as an object."""
+    check_workload(workload)
     return reshape(workload, settings)
 
 
-def _original(settings: WorkloadSettings) -> Workload:
+def _original(settings: WorkloadSettings, cache: bool) -> Workload:
     if settings.format == "synthetic":
         return generate(settings)
     path = settings.path
@@ -32,6 +66,10 @@ def _original(settings: WorkloadSettings) -> Workload:
         path = cache_folder() / settings.format
     elif not path.exists():
         raise InputError(f"{path} does not exist.")
+    if path.is_file() and is_parquet(path) and store.is_stored(path):
+        if settings.parts or settings.resources:
+            raise InputError(f"{path} is imported already: its parts and resources are settled.")
+        return store.load(path)
     reader, cached = FORMATS[settings.format]
     parse = partial(import_module(reader).read, path, settings)
-    return parsed_once(path, settings, parse) if cached else parse()
+    return parsed_once(path, settings, parse) if cached and cache else parse()

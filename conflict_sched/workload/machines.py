@@ -38,14 +38,14 @@ def checked_machines(table: Table) -> pd.DataFrame:
     for name, column in numbers.items():
         if name != "gpu":  # a blank there plainly means none
             table.refuse(np.isnan(column), name, "It must be a number. Write 0 for none.")
-        table.refuse(np.isinf(column) | (column < 0), name, "It must be finite and not negative.")
+        values.check_amounts(table, name, column)
     counts = _counts(table, numbers.pop("count", np.ones(len(frame))))
     if not numbers:
         raise InputError(f"{table.source} has no column of capacities, such as cpu or memory.")
 
     machines = pd.DataFrame({name: np.nan_to_num(numbers[name]) for name in _in_order(numbers)})
     if "gpu_model" in frame:
-        machines["gpu_model"] = values.text(frame["gpu_model"]).array
+        machines["gpu_model"] = values.models(frame["gpu_model"]).array
     labels = _labels(table, sorted(set(further) - set(numeric)))
     if labels.ne("").any():
         machines["labels"] = labels.array

@@ -21,6 +21,7 @@ class Workload:
     - `deadline`: on the clock of `submit_time`, and NaN where there is none.
     - `estimate`: the mean task duration that policies are told. Without it they are told the truth.
     - `base_containers`: the request that `global-cap` and `relative` grow.
+    - `param`: the size of the job's input, which predictors of run time learn from.
     - `gang` (bool): the job keeps one container a task, and they all start together.
     - `owner` (text), `gpu_models` (text, with "|" between models), `labels` (text, as
       "key=value;key=value") and `transfer_time`, for the policies that use them.

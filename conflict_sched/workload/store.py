@@ -20,11 +20,12 @@ import pyarrow.parquet as pq
 
 from conflict_sched.errors import InputError
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.tables import reading
+from conflict_sched.workload.tables import is_parquet, reading
 
 FORMAT_VERSION = 1
 _KEY = b"conflict_sched"
 _JOBS_PER_GROUP = 50_000
+_TABLES = ("machines", "machine_events")
 
 
 @contextmanager
@@ -44,7 +45,11 @@ def check_version(version: Any, path: Path) -> None:
         )
 
 
-def save(workload: Workload, path: Path) -> None:
+def save(workload: Workload, path: str | Path) -> None:
+    """Write a workload, with its machines and report, to one Parquet file that `load` reads."""
+    path = Path(path)
+    if not is_parquet(path):
+        raise InputError(f"A workload is saved as Parquet, so {path} must end in .parquet.")
     table = pa.Table.from_pandas(workload.jobs, preserve_index=False)
     if workload.task_durations is not None:
         offsets = np.concatenate([[0], np.cumsum(workload.jobs["tasks"])])
@@ -55,8 +60,7 @@ def save(workload: Workload, path: Path) -> None:
         "name": workload.name,
         "resources": workload.resources,
         "report": workload.report,
-        "machines": _pack(workload.machines),
-        "machine_events": _pack(workload.machine_events),
+        **{name: _pack(t) for name in _TABLES if (t := getattr(workload, name)) is not None},
         "extras": {name: _pack(table) for name, table in workload.extras.items()},
         "checksum": _checksum(workload),
     }
@@ -99,12 +103,13 @@ def _unpack_workload(file: pq.ParquetFile, about: dict[str, Any]) -> Workload:
             some = batch.column(0).flatten()
             durations[done : done + len(some)] = some
             done += len(some)
+    tables = {name: _unpack(about[name]) for name in _TABLES if name in about}
     return Workload(
         jobs=jobs,
         resources=tuple(about["resources"]),
         task_durations=durations,
-        machines=_unpack(about["machines"]),
-        machine_events=_unpack(about["machine_events"]),
+        machines=tables.get("machines"),
+        machine_events=tables.get("machine_events"),
         extras={name: _unpack(packed) for name, packed in about["extras"].items()},
         name=about["name"],
         report=about["report"],
@@ -116,13 +121,9 @@ def _checksum(workload: Workload) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-def _pack(table: pd.DataFrame | None) -> str | None:
-    if table is None:
-        return None
+def _pack(table: pd.DataFrame) -> str:
     return base64.b64encode(table.to_parquet(index=False, compression="zstd")).decode()
 
 
-def _unpack(packed: str | None) -> pd.DataFrame | None:
-    if packed is None:
-        return None
+def _unpack(packed: str) -> pd.DataFrame:
     return pq.ParquetFile(pa.BufferReader(base64.b64decode(packed))).read().to_pandas()

@@ -81,7 +81,7 @@ def read_table(
             if any(frame.index.names):
                 frame = frame.reset_index(allow_duplicates=True)
             return from_frame(frame.set_axis(range(1, len(frame) + 1)), str(path), required)
-        above, separator, header = _find_header(path, [*required, *usual])
+        above, separator, header = find_header(path, [*required, *usual])
         frame = _read_clean(path, above, separator, header, text)
         if frame is None:
             frame = _read_as_text(path, above, separator, len(header))
@@ -102,8 +102,8 @@ def from_frame(
     """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"{source} must be a pandas DataFrame, not {type(frame).__name__}.")
-    names = [_plain_name(name) for name in frame.columns]
-    if _plain_name(frame.index.name) == index and index not in names:
+    names = [plain_name(name) for name in frame.columns]
+    if plain_name(frame.index.name) == index and index not in names:
         frame, names = frame.reset_index(), [index, *names]
     frame = frame.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
     for name in frame.columns[frame.columns.duplicated()]:
@@ -117,12 +117,12 @@ def from_frame(
     return Table(frame[~blank] if blank.any() else frame, source, separator, int(blank.sum()))
 
 
-def _plain_name(header: object) -> str:
-    name = re.sub(r"[\s_-]+", "_", str(header).strip().lower())
+def plain_name(header: object) -> str:
+    name = re.sub(r"[\s._-]+", "_", str(header).strip().lower())
     return "" if name.startswith("unnamed:") else name
 
 
-def _find_header(path: Path, required: Collection[str]) -> tuple[int, str, list[str]]:
+def find_header(path: Path, required: Collection[str]) -> tuple[int, str, list[str]]:
     """The rows above the header, the separator and the names: where most names are known."""
     with open_text(path) as lines:
         head = list(islice(lines, _MAX_TITLE_ROWS))
@@ -133,7 +133,7 @@ def _find_header(path: Path, required: Collection[str]) -> tuple[int, str, list[
     ]
 
     def known(candidate: tuple[int, str, list[str]]) -> int:
-        return len(set(required) & set(map(_plain_name, candidate[2])))
+        return len(set(required) & set(map(plain_name, candidate[2])))
 
     if not any(map(known, candidates)):
         raise InputError(f"{path} has no header row with the columns {', '.join(required)}.")
@@ -147,7 +147,7 @@ def _read_clean(
     if separator == ";":  # where 1.234 may be a thousand and more
         return None
     types: Mapping[str, pa.DataType] = {
-        str(i): pa.string() if _plain_name(name) in text else pa.float64()
+        str(i): pa.string() if plain_name(name) in text else pa.float64()
         for i, name in enumerate(header)
     }
     try:

@@ -1,6 +1,7 @@
 """What the cells of a table mean: numbers, times, flags and names, however they were typed."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,12 @@ def flags(table: Table, name: str) -> NDArray[np.bool_]:
     return meaning.to_numpy(bool)
 
 
+def models(column: pd.Series) -> pd.Series:
+    """Names of GPU models with "|" between them, and "" for any or none."""
+    cells = text(column).str.replace(r"\s*\|\s*", "|", regex=True)
+    return cells.mask(cells.str.lower().isin(_NOTHING), "")
+
+
 def labels(table: Table, name: str) -> pd.Series:
     """Text of the form "key=value;key=value", without spaces around its marks."""
     cells = text(table.frame[name]).str.replace(r"\s*([;=])\s*", r"\1", regex=True).str.strip(";")
@@ -82,6 +89,9 @@ def holds_numbers(column: pd.Series) -> bool:
 def numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
     """Columns as numbers, with NaN where a cell is empty. One decimal mark holds for them all."""
     columns = {name: table.frame[name] for name in names}
+    if table.separator != ";":
+        with suppress(pa.ArrowException):  # the quick way, for text that holds plain numbers only
+            return {name: _plain_numbers(column) for name, column in columns.items()}
     typed = {name: _cells(c) for name, c in columns.items() if not types.is_numeric_dtype(c)}
     comma = _has_decimal_comma(table, typed)
     return {
@@ -90,6 +100,33 @@ def numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
         else column.to_numpy(np.float64, na_value=np.nan)
         for name, column in columns.items()
     }
+
+
+def _plain_numbers(column: pd.Series) -> Floats:
+    if types.is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    return pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def check_amounts(table: Table, name: str, column: Floats) -> None:
+    table.refuse(np.isinf(column) | (column < 0), name, "It must be finite and not negative.")
+
+
+def whole(table: Table, name: str, blank: int | None = None) -> NDArray[np.int64]:
+    """Exact integers, not negative. With `blank`, the column may be absent or have empty cells."""
+    if blank is not None and name not in table.frame:
+        return np.full(len(table.frame), blank)
+    column, problem = table.frame[name], "It must be a whole number from 0 to 2^63 - 1."
+    try:
+        integers = pa.array(column).cast(pa.int64())
+    except pa.ArrowInvalid:
+        cells = _cells(column).str.replace(r"\.0*$", "", regex=True)
+        small = (cells.str.len() < 19) | (cells <= str(2**63 - 1))
+        table.refuse(cells.notna() & ~(cells.str.fullmatch(r"\d{1,19}") & small), name, problem)
+        integers = pa.array(cells).cast(pa.int64())
+    filled = integers.fill_null(-1 if blank is None else blank).to_numpy()
+    table.refuse(filled < 0, name, problem)
+    return filled
 
 
 def _cells(column: pd.Series) -> pd.Series:

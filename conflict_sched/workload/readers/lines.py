@@ -1,0 +1,32 @@
+"""Formats with no header row, whose lines are numbers with spaces between."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from conflict_sched.errors import InputError
+from conflict_sched.workload.limits import MAX_JOBS
+from conflict_sched.workload.tables import open_text, reading
+from conflict_sched.workload.values import Floats
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, with its number."""
+    with reading(path), open_text(path) as lines:
+        for row, line in enumerate(lines, 1):
+            if row > MAX_JOBS:
+                raise InputError(f"{path} has more than the limit of {MAX_JOBS:,} rows.")
+            if line := line.strip():
+                yield row, line
+
+
+def numbers_in(line: str, path: Path, row: int) -> Floats:
+    try:
+        numbers = np.array(line.split(), np.float64)
+    except ValueError as error:
+        cause = str(error)[:100]
+        raise InputError(f"{path}, row {row} must be numbers and spaces only: {cause}.") from None
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{path}, row {row} has a number that is not finite.")
+    return numbers
