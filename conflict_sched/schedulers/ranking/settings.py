@@ -7,7 +7,7 @@ from pydantic import Field, Strict, field_validator, model_validator
 from conflict_sched.errors import suggestion
 from conflict_sched.schedulers.ranking.arrays import Device
 from conflict_sched.schedulers.ranking.weights import PRESETS, by_name, from_pairwise, positions
-from conflict_sched.settings import Location, Settings
+from conflict_sched.settings import Location, Seconds, Settings
 
 Number = Annotated[float, Strict()]
 _SOURCES = ("preset", "weights", "pairwise", "weights_file")
@@ -15,6 +15,13 @@ _SOURCES = ("preset", "weights", "pairwise", "weights_file")
 
 class RankingSettings(Settings):
     """The [ranking] table."""
+
+    top: Annotated[int, Strict()] = Field(
+        1,
+        ge=1,
+        le=2**31,
+        description="Scoring placements draw each container's machine among this many of the best.",
+    )
 
     preset: str | None = Field(
         None,
@@ -34,6 +41,24 @@ class RankingSettings(Settings):
     )
     device: Device = Field(
         "auto", description="Where ahpg, topsis and clustering run. auto: on a GPU if there is one."
+    )
+
+    subtract_request: bool = Field(
+        False, description="lrp scores what is free after placement, as Kubernetes does."
+    )
+    mismatch_slowdown: Number = Field(
+        3.6,
+        ge=1,
+        le=1e6,
+        description="How many times longer a task runs on a machine without its GPU model.",
+    )
+    links: tuple[tuple[str | int, str | int, Seconds], ...] = Field(
+        (),
+        description="The network over which datasets travel, as [end, end, seconds]. An end that "
+        "is not a machine is a switch.",
+    )
+    require_node_label: bool = Field(
+        False, description="Location labels count only on machines labelled node.geolocate.io."
     )
 
     @field_validator("preset")

@@ -1,0 +1,32 @@
+"""Helpers for grids with a column for each machine, and a row for each kind of job."""
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.compiled.state import Floats, Ints
+from conflict_sched.errors import InputError
+
+#: The label that names a job's data. Unlike its other labels, a machine need not carry it.
+DATASET = "dataset"
+MAX_GRID_BYTES = 1 << 30
+
+
+def distinct(table: pd.DataFrame, column: str) -> tuple[list[str], Ints]:
+    """A column's distinct texts, and each row's place among them. A missing column is blank."""
+    if column not in table:
+        return [""], np.zeros(len(table), np.int64)
+    places, texts = pd.factorize(table[column].fillna(""))
+    return list(texts), places.astype(np.int64)
+
+
+def numbers(table: pd.DataFrame, column: str) -> Floats:
+    """A column of numbers. A missing one is zero."""
+    return table[column].to_numpy(float, copy=True) if column in table else np.zeros(len(table))
+
+
+def check_size(what: str, rows: int, machines: int, width: int = 1) -> None:
+    if rows * machines * width > MAX_GRID_BYTES:
+        raise InputError(
+            f"The jobs have {rows:,} different {what}. On {machines:,} machines the limit is "
+            f"{MAX_GRID_BYTES // (machines * width):,}."
+        )
