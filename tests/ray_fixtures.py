@@ -4,6 +4,7 @@ Both probe cloud addresses when misconfigured, so these tests run only where the
 nothing but loopback. On Linux: `unshare -rn sh -c 'ip link set lo up && pytest'`.
 """
 
+import os
 import socket
 import time
 
@@ -69,3 +70,29 @@ def wait_until():
             time.sleep(0.1)
 
     return wait
+
+
+@pytest.fixture(scope="session")
+def moto_server(offline):
+    servers = pytest.importorskip("moto.server")
+    server = servers.ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def aws(moto_server, monkeypatch):
+    """The `boto3` module. Every client, in this process or a child of it, talks to the emulator."""
+    for name, value in {
+        "AWS_ENDPOINT_URL": moto_server,
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+    return pytest.importorskip("boto3")
