@@ -20,6 +20,7 @@ FORMATS = {
     "alibaba-gpu-2023": Format("conflict_sched.workload.readers.alibaba", cached=True),
     "swf": Format("conflict_sched.workload.readers.swf", cached=True),
     "tr": Format("conflict_sched.workload.readers.tr", cached=True),
+    "gpuacs": Format("conflict_sched.workload.readers.gpuacs"),
 }
 
 
