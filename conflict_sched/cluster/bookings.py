@@ -1,0 +1,91 @@
+"""Bookings: claims on machines or on a network's edges that last from one time to another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conflict_sched.compiled.state import Flags, FloatGrid, IntGrid, Ints
+from conflict_sched.errors import RunError
+
+# A ledger has a row for each booking: these columns, then its amounts. Doubles hold them exactly.
+_PLACE, _START, _END, _AMOUNTS = range(4)
+# Row 0 holds only the number of rows in use, so that nobody has to scan the spare ones.
+_COUNT = (0, 0)
+
+
+def empty_ledger(rows: int, amounts: int) -> FloatGrid:
+    return np.zeros((rows + 1, _AMOUNTS + amounts))
+
+
+def has_room(free: IntGrid, amounts: Ints) -> Flags:
+    """Whether each place has room. Placement and the check at commit both judge by this alone."""
+    return (free >= amounts).all(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """What is booked on a set of places. A booking holds at its start, but not at its end."""
+
+    capacity: IntGrid  # (places, amounts)
+    ledger: FloatGrid
+
+    @property
+    def _rows(self) -> FloatGrid:
+        return self.ledger[1 : 1 + int(self.ledger[_COUNT])]
+
+    def spans(self) -> FloatGrid:
+        """The start and end of each booking."""
+        spans = self._rows[:, _START : _END + 1]
+        return spans[spans[:, 1] > spans[:, 0]]
+
+    def free(self, start: float, end: float, counted: bool = False) -> IntGrid:
+        """What each place has free throughout a window: its capacity less its peak.
+
+        With `counted` a last column has minus the most bookings that it holds at once.
+        """
+        rows = self._rows
+        rows = rows[(rows[:, _START] < end) & (rows[:, _END] > start)]
+        places, amounts = rows[:, _PLACE].astype(np.int64), rows[:, _AMOUNTS:].astype(np.int64)
+        capacity = self.capacity
+        if counted:
+            capacity = np.column_stack((capacity, np.zeros(len(capacity), np.int64)))
+            amounts = np.column_stack((amounts, np.ones(len(amounts), np.int64)))
+        peak = np.zeros_like(capacity)
+        if (rows[:, _START] <= start).all():
+            np.add.at(peak, places, amounts)
+        else:
+            # Ends come first, and the sort is stable, so back-to-back bookings do not add up.
+            # Each place's steps sum to zero, so one running total serves them all.
+            places = np.tile(places, 2)
+            order = np.lexsort((np.concatenate((rows[:, _END], rows[:, _START])), places))
+            levels = np.concatenate((-amounts, amounts))[order].cumsum(axis=0)
+            np.maximum.at(peak, places[order], levels)
+        return capacity - peak
+
+    def fitting(self, places: Ints, amounts: IntGrid, start: float, end: float) -> Flags:
+        """Which claims fit throughout a window, each on top of the good ones before it."""
+        free, good = self.free(start, end), np.zeros(len(places), bool)
+        for claim, (place, amount) in enumerate(zip(places, amounts, strict=True)):
+            if has_room(free[place], amount):
+                free[place] -= amount
+                good[claim] = True
+        return good
+
+    def book(self, places: Ints, amounts: IntGrid, start: float, end: float) -> Ints:
+        """Write bookings, and return the rows by which to release them."""
+        used = self._rows
+        spare = 1 + np.flatnonzero(used[:, _END] <= used[:, _START])[: len(places)]
+        total = len(used) + len(places) - len(spare)
+        if total >= len(self.ledger):
+            raise RunError(
+                f"More than {len(self.ledger) - 1:,} bookings are open at once, which is the "
+                "limit. Use fewer jobs or nearer deadlines."
+            )
+        rows = np.concatenate((spare, np.arange(len(used), total) + 1))
+        self.ledger[_COUNT] = total
+        self.ledger[rows, _PLACE], self.ledger[rows, _AMOUNTS:] = places, amounts
+        self.ledger[rows, _START], self.ledger[rows, _END] = start, end
+        return rows
+
+    def release(self, rows: Ints) -> None:
+        self.ledger[rows, _START : _END + 1] = -np.inf

@@ -1,0 +1,80 @@
+"""When a job starts: online admission books ahead, and offline admission tries now."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from conflict_sched.cluster.bookings import Calendar, has_room
+from conflict_sched.cluster.routing import Router
+from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Ints
+from conflict_sched.schedulers.pods.demands import Request
+from conflict_sched.schedulers.pods.hosts import HostChooser
+from conflict_sched.schedulers.pods.links import route_links
+from conflict_sched.schedulers.pods.plans import Embedding, NoRoom
+
+TICK = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """Plans on a snapshot of the bookings, and never writes to it."""
+
+    hosts: Calendar
+    edges: Calendar
+    chooser: HostChooser
+    router: Router
+    online: bool
+
+    def plan(self, request: Request, allowed: Flags, now: float) -> Embedding | NoRoom:
+        """`now` is when the plan will reach the cell."""
+        capacity = self.hosts.capacity[allowed]
+        if not all(has_room(capacity, low).any() for low in np.unique(request.low, axis=0)):
+            return NoRoom(math.nan, hopeless=True)
+        spans = self.hosts.spans()
+        spans = spans[spans[:, 1] > now]
+        starts = online_starts(request, spans, now) if self.online else np.array([now])
+        if not len(starts):
+            return NoRoom(math.nan)
+        horizon = request.deadline if request.deadline > now else now + TICK
+        order = self.chooser.order(self.hosts.free(now, horizon, counted=True))
+        for start in starts.tolist():
+            if embedding := self._embed(request, allowed, order, start):
+                return embedding
+        if self.online or not len(spans):
+            return NoRoom(math.nan, hopeless=not len(spans))
+        return NoRoom(max(spans[:, 1].min(), now + TICK))
+
+    def _embed(
+        self, request: Request, allowed: Flags, order: Ints, start: float
+    ) -> Embedding | None:
+        end = booked_until(request, start)
+        free = self.hosts.free(start, end, counted=True)
+        if (pods := self.chooser.place(request, order, free, allowed)) is None:
+            return None
+        if not len(request.links):
+            return Embedding(start, *pods, request.links[:, 0], [])
+        links = route_links(self.router, request.links, pods[0], self.edges.free(start, end)[:, 0])
+        return None if links is None else Embedding(start, *pods, *links)
+
+
+def booked_until(request: Request, start: float) -> float:
+    """A job that takes no time still needs room at the instant it starts."""
+    return max(start + request.duration, math.nextafter(start, math.inf))
+
+
+def in_time(request: Request, start: float | Floats) -> Flags:
+    return np.logical_not(start + request.duration > request.deadline)
+
+
+def online_starts(request: Request, spans: FloatGrid, now: float) -> Floats:
+    """The starts worth trying, in order: those at which the job would overlap other bookings.
+
+    That is when one ends, and the first tick at which the job would run into one. The second can
+    help too, by making a pod settle for its minimum, which leaves room for the next.
+    """
+    if math.isnan(request.deadline):
+        return np.array([now])
+    meetings = np.floor(spans[:, 0] - request.duration) + TICK
+    starts = np.unique(np.concatenate(([now], spans[:, 1], meetings)))
+    return starts[(starts >= now) & in_time(request, starts)]
