@@ -35,6 +35,8 @@ class SizeClass(Settings):
     quantiles: dict[str, Quantiles]
     #: Of the traits' ranks, in the order of `quantiles`.
     correlation: list[list[Annotated[float, Field(ge=-1, le=1)]]]
+    #: Of the mean job.
+    task_seconds: Amount
     #: Each resource times seconds, for the mean job.
     work: dict[str, Amount]
 
@@ -133,6 +135,7 @@ def _fit_class(traits: pd.DataFrame, resources: tuple[str, ...]) -> SizeClass:
             for name in traits.columns
         },
         correlation=traits.corr("spearman").fillna(0.0).round(3).to_numpy().tolist(),
+        task_seconds=_rounded([seconds.mean()])[0],
         work={name: _rounded([(seconds * traits[name]).mean()])[0] for name in resources},
     )
 

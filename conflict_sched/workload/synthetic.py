@@ -1,6 +1,7 @@
 """Synthetic workloads, drawn by seed from a profile."""
 
 from dataclasses import replace
+from itertools import cycle, islice
 from statistics import NormalDist
 
 import numpy as np
@@ -19,7 +20,8 @@ from conflict_sched.workload.values import Floats
 
 DEFAULT_JOBS = 5_000
 _JOBS_PER_CHUNK = 20_000
-_MAX_SWAP_ROUNDS = 200
+_MAX_SWAP_ROUNDS = 300
+_PAIRS_PER_ROUND = 10_000
 _WORK_TOLERANCE = 0.02
 
 
@@ -85,37 +87,43 @@ def _draw_class(group: SizeClass, count: int, random: Generator) -> pd.DataFrame
                 quantiles, np.searchsorted((LEVELS[1:] + LEVELS[:-1]) / 2, level)
             )
     traits["tasks"] = np.rint(traits["tasks"]).clip(1).astype(np.int64)
-    if count > 1:
-        _match_work(traits, group.work, random)
+    if count > 1 and group.task_seconds:
+        _match_work(traits, group, random)
     return pd.DataFrame(traits)
 
 
-def _match_work(traits: dict[str, np.ndarray], work: dict[str, float], random: Generator) -> None:
-    """Swap durations between jobs until the class asks for the work that the profile records.
+def _match_work(traits: dict[str, np.ndarray], group: SizeClass, random: Generator) -> None:
+    """Swap traits between jobs until the class asks for the work that the profile records.
 
     A few long, wide jobs make most of the load, which would otherwise swing from seed to seed.
     Swaps leave the distribution of each trait as it was drawn.
     """
-    duration, count = traits["duration"], len(traits["duration"])
-    shares = [
-        traits["tasks"] * traits[name] / (count * mean) for name, mean in work.items() if mean
-    ]
-    if not shares:
-        return
-    weight = np.column_stack(shares)
-    for _ in range(_MAX_SWAP_ROUNDS):
-        error = duration @ weight - 1
+    count = len(traits["tasks"])
+    resources = [name for name, mean in group.work.items() if mean]
+    targets = count * np.array([group.task_seconds, *(group.work[name] for name in resources)])
+
+    def work(rows: slice | np.ndarray, **changed: np.ndarray) -> Floats:
+        """Each job's share of each target."""
+        duration, *amounts = (changed.get(n, traits[n][rows]) for n in ("duration", *resources))
+        seconds = traits["tasks"][rows] * duration
+        return np.column_stack([seconds, *(seconds * amount for amount in amounts)]) / targets
+
+    error = work(slice(None)).sum(0) - 1
+    for name in islice(cycle(["duration", *resources]), _MAX_SWAP_ROUNDS):
         if np.abs(error).max() < _WORK_TOLERANCE:
             return
-        one, other = random.permutation(count)[: min(count // 2 * 2, 20_000)].reshape(2, -1)
-        change = (duration[other] - duration[one])[:, None] * (weight[one] - weight[other])
-        helps = ((error + change) ** 2).sum(1) < (error**2).sum()
-        one, other, change = one[helps], other[helps], change[helps]
-        if len(one):
-            enough = ((error + change.cumsum(0)) ** 2).sum(1).argmin() + 1
-            one, other = one[:enough], other[:enough]
-            for column in (duration, traits["stretch"]):
-                column[one], column[other] = column[other], column[one]
+        pairs = random.choice(count, (2, min(count // 2, _PAIRS_PER_ROUND)), replace=False)
+        change = sum(
+            work(one, **{name: traits[name][other]}) - work(one)
+            for one, other in (pairs, pairs[::-1])
+        )
+        helps = np.flatnonzero(((error + change) ** 2).sum(1) < (error**2).sum())
+        if len(helps):
+            errors = error + np.cumsum(np.take(change, helps, axis=0), axis=0)
+            best = (errors**2).sum(1).argmin()
+            error, pairs = errors[best], pairs[:, helps[: best + 1]]
+            for moved in (name, "stretch") if name == "duration" else (name,):
+                traits[moved][pairs] = traits[moved][pairs[::-1]]
 
 
 def _resize(tasks: NDArray[np.int64], total: int) -> NDArray[np.int64]:

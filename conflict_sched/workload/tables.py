@@ -113,8 +113,10 @@ def from_frame(
             f"{source} has no column {', '.join(missing)}. "
             f"Its columns are: {', '.join(frame.columns)[:300] or 'none'}."
         )
-    blank = frame.isna().to_numpy().all(axis=1)
-    return Table(frame[~blank] if blank.any() else frame, source, separator, int(blank.sum()))
+    if not all(column.hasnans for _, column in frame.items()):
+        return Table(frame, source, separator)
+    blank = frame.isna().all(axis=1)
+    return Table(frame[~blank], source, separator, int(blank.sum()))
 
 
 def plain_name(header: object) -> str:
@@ -124,20 +126,18 @@ def plain_name(header: object) -> str:
 
 def find_header(path: Path, required: Collection[str]) -> tuple[int, str, list[str]]:
     """The rows above the header, the separator and the names: where most names are known."""
+    best, most = None, 0
     with open_text(path) as lines:
-        head = list(islice(lines, _MAX_TITLE_ROWS))
-    candidates = [
-        (above, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-        for above, line in enumerate(head)
-        for separator in _SEPARATORS
-    ]
-
-    def known(candidate: tuple[int, str, list[str]]) -> int:
-        return len(set(required) & set(map(plain_name, candidate[2])))
-
-    if not any(map(known, candidates)):
+        for above, line in enumerate(islice(lines, _MAX_TITLE_ROWS)):
+            for separator in _SEPARATORS:
+                names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                if (known := len(set(required) & set(map(plain_name, names)))) > most:
+                    best, most = (above, separator, names), known
+            if most == len(set(required)):
+                break
+    if best is None:
         raise InputError(f"{path} has no header row with the columns {', '.join(required)}.")
-    return max(candidates, key=known)
+    return best
 
 
 def _read_clean(

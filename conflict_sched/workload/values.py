@@ -27,12 +27,15 @@ def text(column: pd.Series) -> pd.Series:
     """A column as text, with "" where it is empty."""
     if types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
         column = column.map("{:.0f}".format, na_action="ignore")  # pandas made 7 into 7.0
-    return column.astype("str").str.strip().fillna("")
+    column = column.astype("str").str.strip()
+    return column.fillna("") if column.hasnans else column
 
 
 def identifiers(table: Table, name: str) -> pd.Series:
     """A column of unique names: integers if all are written as such, else text."""
     column = table.frame[name]
+    if column.dtype == "str" and not column.hasnans:
+        column = _as_integers(column)  # the usual case, which then needs no tidying
     if not types.is_signed_integer_dtype(column) or column.hasnans:
         column = text(column)
         table.refuse(column == "", name, "Every row needs one.")
