@@ -21,6 +21,7 @@ FORMATS = {
     "swf": Format("conflict_sched.workload.readers.swf", cached=True),
     "tr": Format("conflict_sched.workload.readers.tr", cached=True),
     "gpuacs": Format("conflict_sched.workload.readers.gpuacs"),
+    "protobuf": Format("conflict_sched.workload.readers.protobuf"),
 }
 
 

@@ -26,7 +26,9 @@ def write_protobuf(workload: Workload, folder: str | Path, *, overwrite: bool = 
         job = jobs["job_id"][jobs["tasks"] > 1].iloc[0]
         raise InputError(f"Job {job} has several tasks, but a message describes one. Split it.")
     if further := set(workload.resources) - set(_RESOURCES.values()):
-        raise InputError(f"Messages hold cpu, memory and gpu, but not {', '.join(sorted(further))}.")
+        raise InputError(
+            f"Messages hold cpu, memory and gpu, but not {', '.join(sorted(further))}."
+        )
     volumes = list(_volumes(jobs, "job_id", "duration"))
     if "owner" in jobs:
         quotas = _quotas(workload.extras.get("quotas", pd.DataFrame()))

@@ -31,7 +31,7 @@ _REACH = np.log(100)  # how far beyond the durations it has seen it may predict
 class Network:
     """Learns the logarithm of the duration from the logarithms of the numbers, and the names.
 
-    On that scale a law such as param / cpu is a plane, and a few very long jobs do not rule the fit.
+    On that scale a law such as param / cpu is a plane, and a few long jobs do not rule the fit.
     """
 
     def __init__(self, seed: int) -> None:

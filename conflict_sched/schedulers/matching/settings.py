@@ -32,6 +32,7 @@ class Limits(Settings):
 class QuotaSettings(Settings):
     """The [quota] table."""
 
+    enforce: bool = Field(True, description="Set it to false to run with no quota at all.")
     owners: dict[str, Limits] = Field({}, description="The limits of each owner, by name.")
     default: Limits = Field(Limits(), description="The limits of each owner that has none above.")
     period: Seconds = Field(

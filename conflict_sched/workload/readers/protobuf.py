@@ -52,7 +52,8 @@ def _volumes(path: Path) -> tuple[pd.DataFrame, dict[str, Any]]:
     for one in read_messages(path, "ResourceVolume"):
         owner = one.Owner.Name.strip()
         rows.append((str(one.Id), one.CPU, one.RAMmb, one.GPU, one.TimePeriod, one.Param, owner))
-        if one.Owner.HasField("Quota") and quotas.setdefault(owner, one.Owner.Quota) != one.Owner.Quota:
+        quota = one.Owner.Quota
+        if one.Owner.HasField("Quota") and quotas.setdefault(owner, quota) != quota:
             raise InputError(
                 f"{path}, message {len(rows)} gives {owner!r} another Quota than an earlier one "
                 "does. An owner has one."
@@ -77,7 +78,8 @@ def _workload(volumes: pd.DataFrame, resources: list[str], path: Path) -> Worklo
     columns = ["job_id", "submit_time", "tasks", "duration", *resources, *further]
     workload = checked_jobs(Table(jobs[columns], str(path)), resources)
     # Other formats order simultaneous jobs by id. Here the file's order is the queue's.
-    return workload.take(pd.Index(workload.jobs["job_id"].astype("str")).get_indexer(jobs["job_id"]))
+    ids = pd.Index(workload.jobs["job_id"].astype("str"))
+    return workload.take(ids.get_indexer(jobs["job_id"]))
 
 
 def _quota_table(quotas: dict[str, Any], path: Path) -> pd.DataFrame:
