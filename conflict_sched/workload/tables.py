@@ -13,9 +13,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 
 from conflict_sched.errors import InputError
+from conflict_sched.workload.limits import MAX_JOBS
 
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 50
@@ -42,7 +44,7 @@ class Table:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, advice: str = "") -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read."""
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
@@ -56,7 +58,8 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (OSError, EOFError, ValueError, csv.Error, pa.ArrowException) as error:
         cause = str(error).strip().rstrip(".")[:300]
-        raise InputError(f"{path} is cut off, damaged or in another format: {cause}.") from None
+        message = f"{path} is cut off, damaged or in another format: {cause}. {advice}"
+        raise InputError(message.rstrip()) from None
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
@@ -77,6 +80,8 @@ def read_table(
     """
     with reading(path):
         if is_parquet(path):
+            if pq.read_metadata(path).num_rows > MAX_JOBS:
+                raise InputError(f"{path} has more than the limit of {MAX_JOBS:,} rows.")
             frame = pd.read_parquet(path)
             if any(frame.index.names):
                 frame = frame.reset_index(allow_duplicates=True)

@@ -28,7 +28,9 @@ def text(column: pd.Series) -> pd.Series:
     if types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
         column = column.map("{:.0f}".format, na_action="ignore")  # pandas made 7 into 7.0
     column = column.astype("str").str.strip()
-    return column.fillna("") if column.hasnans else column
+    column = column.fillna("") if column.hasnans else column
+    # An accent is one character or two, depending on the system that saved it.
+    return column if column.str.isascii().all() else column.str.normalize("NFC")
 
 
 def identifiers(table: Table, name: str) -> pd.Series:
@@ -39,6 +41,10 @@ def identifiers(table: Table, name: str) -> pd.Series:
     if not types.is_signed_integer_dtype(column) or column.hasnans:
         column = text(column)
         table.refuse(column == "", name, "Every row needs one.")
+        total = column.iloc[-1:].str.lower().str.fullmatch(r"(grand )?(totals?|sum):?")
+        table.refuse(column.index.isin(total.index[total]), name, "Remove the row of totals.")
+        if column.str.fullmatch(r"\d+\.0").all():
+            column = column.str.removesuffix(".0")
         column = _as_integers(column)
     else:
         column = column.astype(np.int64)

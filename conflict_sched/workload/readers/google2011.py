@@ -135,7 +135,7 @@ def _read_part(file: Path) -> pd.DataFrame:
 
 def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int) -> Table:
     types = {name: kind for name, kind in columns.items() if kind is not None}
-    with reading(file):
+    with reading(file, "If it came from `trace fetch`, run that again to repair it."):
         frame = pyarrow.csv.read_csv(
             file,
             pyarrow.csv.ReadOptions(use_threads=False, column_names=list(columns)),

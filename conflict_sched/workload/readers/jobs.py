@@ -1,5 +1,6 @@
 """The `jobs` format: a user's own table in CSV or Parquet."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,22 @@ from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.tables import read_table
 
+log = logging.getLogger(__name__)
+#: The years 2000 and 2040, as spreadsheets count days.
+_SERIAL_DATES = (36_526, 51_136)
+
 
 def read(path: Path, settings: WorkloadSettings) -> Workload:
     table = read_table(path, required_columns(settings.resources), text=("job_id", "gang", *TEXT))
     workload = checked_jobs(table, settings.resources)
+    times = workload.jobs["submit_time"]
+    if _SERIAL_DATES[0] < times.min() and times.max() < _SERIAL_DATES[1] and (times % 1).any():
+        log.warning(
+            "%s: submit_time is read as seconds. If %s is a spreadsheet's number for a date, "
+            "format the column as dates and save it again.",
+            path,
+            times.iloc[0],
+        )
     blank = table.blank_rows
     rows = {"jobs": account(len(table.frame) + blank, len(workload.jobs), {"empty row": blank})}
     return replace(workload, name=path.name, report={"rows": rows, **workload.report})

@@ -13,12 +13,15 @@ from conflict_sched.workload.values import Floats
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Each line that is not blank, with its number."""
+    row = 0
     with reading(path), open_text(path) as lines:
         for row, line in enumerate(lines, 1):
             if row > MAX_JOBS:
                 raise InputError(f"{path} has more than the limit of {MAX_JOBS:,} rows.")
             if line := line.strip():
                 yield row, line
+    if not row:
+        raise InputError(f"{path} is empty.")
 
 
 def numbers_in(line: str, path: Path, row: int) -> Floats:
