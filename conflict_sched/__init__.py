@@ -13,9 +13,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
+    "Result": "result",
     "Workload": "workload.model",
+    "run": "engine.running",
 }
-__all__ = ["game", "workload", *_HOMES]  # noqa: PLE0604
+__all__ = ["game", "workload", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Strict, ValidationInfo
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict
 
 # Ten thousand years. A double still resolves 0.1 ms there, so a delay always moves the clock.
 MAX_SECONDS = 3e11
@@ -15,13 +15,24 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
-    folder = (info.context or {}).get("folder", Path.cwd())
-    return (folder / path.expanduser()).resolve()
+class FileText(str):
+    """Text from a scenario file, which remembers the file's folder."""
+
+    folder: Path
+
+
+def folder_of(text: object) -> Path:
+    return text.folder if isinstance(text, FileText) else Path.cwd()
+
+
+def _beside_scenario(path: object) -> object:
+    if not isinstance(path, str | Path):
+        return path
+    return (folder_of(path) / Path(path).expanduser()).resolve()
 
 
 #: A path that counts from the scenario file's folder, or in an override from the working one.
-Location = Annotated[Path, AfterValidator(_beside_scenario)]
+Location = Annotated[Path, BeforeValidator(_beside_scenario)]
 Seconds = Annotated[float, Strict(), Field(ge=0, le=MAX_SECONDS)]
 Share = Annotated[float, Strict(), Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]

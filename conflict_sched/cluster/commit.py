@@ -4,12 +4,12 @@ import numpy as np
 
 from conflict_sched.cluster.cell import DOWN, Cell, adjust, fits
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Flags, Int8s, Int32s, IntGrid, Ints, State
+from conflict_sched.compiled.state import Flags, Floats, Int8s, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
 
 #: Why a claim is rejected. "rolled_back" claims were good, but shared a transaction with a bad one.
-CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back")
-NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK = range(4)
+CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "quota", "bandwidth")
+NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, QUOTA, BANDWIDTH = range(6)
 NOBODY = -1
 _SERIAL, _LAST, _BEFORE = range(3)
 
@@ -24,6 +24,9 @@ class Transaction(State):
     whole: bool  # a gang, which takes all or nothing whatever the layer's rule
     serial: int  # `CommitLayer.serial` when the snapshot was taken
     attempt: int  # goes into the record of conflicts
+    #: Whatever else a policy tells its extension in the cell, in the first `extra_count` entries.
+    extra: Floats
+    extra_count: int
 
 
 class Conflicts(Table):
@@ -66,24 +69,24 @@ def commit(layer: CommitLayer, transaction: Transaction) -> int:
         machine = int(machines[claim])
         # Each claim is applied before the next is checked, or two that fit singly could both pass.
         fitted = fits(cell, machine, shape, 1)
-        overtaken = layer.by_sequence and _overtaken(layer, transaction, machine)
+        overtaken = layer.by_sequence and overtaken_since(layer, transaction, machine)
         if fitted and not overtaken:
             adjust(cell, machine, shape, 1)
             machines[accepted] = machine
             accepted += 1
         else:
-            _reject(layer, transaction, machine, overtaken, fitted)
+            reject(layer, transaction, machine, overtaken, fitted)
     if accepted < transaction.count and (layer.all_or_nothing or transaction.whole):
         for claim in range(accepted):
             adjust(cell, machines[claim], shape, -1)
         return 0
     for claim in range(accepted):
-        _sign(layer, machines[claim], transaction.scheduler)
+        sign(layer, machines[claim], transaction.scheduler)
     return accepted
 
 
 @inline
-def _overtaken(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
+def overtaken_since(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
     # A scheduler's view includes its own commits, however old the rest of it is.
     return (
         layer.claims[machine, _SERIAL] > transaction.serial
@@ -92,7 +95,7 @@ def _overtaken(layer: CommitLayer, transaction: Transaction, machine: int) -> bo
 
 
 @inline
-def _sign(layer: CommitLayer, machine: int, scheduler: int) -> None:
+def sign(layer: CommitLayer, machine: int, scheduler: int) -> None:
     claims = layer.claims
     last = claims[machine, _LAST]
     claims[machine, _BEFORE] = last if last != scheduler else claims[machine, _BEFORE]
@@ -100,15 +103,21 @@ def _sign(layer: CommitLayer, machine: int, scheduler: int) -> None:
 
 
 @kernel
-def _reject(
+def reject(
     layer: CommitLayer, transaction: Transaction, machine: int, overtaken: bool, fitted: bool
 ) -> None:
-    conflicts = layer.conflicts
-    row = append(conflicts, 1)
     winner, cause = layer.claims[machine, _LAST], SEQUENCE if overtaken else NO_FIT
     if winner == transaction.scheduler:
         winner = layer.claims[machine, _BEFORE]
     if layer.cell.free[machine, 0] == DOWN:
         winner, cause = NOBODY, MACHINE_DOWN
-    conflicts.attempt[row], conflicts.machine[row] = transaction.attempt, machine
+    record_conflict(layer.conflicts, transaction.attempt, machine, winner, cause, fitted)
+
+
+@kernel
+def record_conflict(
+    conflicts: Conflicts, attempt: int, machine: int, winner: int, cause: int, fitted: bool
+) -> None:
+    row = append(conflicts, 1)
+    conflicts.attempt[row], conflicts.machine[row] = attempt, machine
     conflicts.winner[row], conflicts.cause[row], conflicts.fitted[row] = winner, cause, fitted

@@ -86,3 +86,9 @@ def look_up(kind: str, text: str) -> tuple[Policy, tuple[float, ...]] | None:
         letter, rule = policy.parameter.letter, policy.parameter.rule
         raise InputError(f"{text!r} should be {policy.usage}, where {letter} is {rule}.")
     return policy, (value,)
+
+
+def built_in(kind: str, choice: object) -> Policy | None:
+    """The entry for a scenario's choice of policy, or None if it is the user's own."""
+    found = look_up(kind, choice) if isinstance(choice, str) else None
+    return found[0] if found else None

@@ -5,7 +5,7 @@ import numpy as np
 from conflict_sched.cluster.cell import Cell, fits, permits
 from conflict_sched.cluster.commit import Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
-from conflict_sched.compiled.state import Floats, Int32s, State
+from conflict_sched.compiled.state import Floats, Int32s, Ints, State
 from conflict_sched.schedulers.board import Board
 from conflict_sched.schedulers.jobs import Jobs
 
@@ -23,6 +23,10 @@ class Decision(State):
     attempts: int  # earlier ones, for this job
     containers: int  # k, or 0 if sizing is to choose it
     wanted: int  # containers to place now
+    fresh: bool  # the job has never started, so a placement may still change `plan.shape`
+    #: For policies that take a batch: the next jobs of the queue, in order.
+    waiting: Ints
+    waiting_count: int
 
     plan: Transaction
     notes: Floats  # see `notes.NOTES`
@@ -65,8 +69,6 @@ def complete(decision: Decision) -> bool:
 def choose_size(scheduler: Scheduler) -> None:
     decision = scheduler.decision
     jobs, job = decision.jobs, decision.job
-    for resource in range(jobs.shape.shape[1]):
-        decision.plan.shape[resource] = jobs.shape[job, resource]
     for note in range(decision.notes.size):
         decision.notes[note] = np.nan
     if decision.containers == 0:
@@ -78,7 +80,7 @@ def choose_size(scheduler: Scheduler) -> None:
 def choose_machines(scheduler: Scheduler) -> None:
     decision = scheduler.decision
     plan, job = decision.plan, decision.job
-    plan.count, plan.whole = 0, decision.jobs.gang[job]
+    plan.count, plan.extra_count, plan.whole = 0, 0, decision.jobs.gang[job]
     call(scheduler.placement, job)
     for claim in range(plan.count):
         decision.taken[plan.machines[claim]] = 0

@@ -27,7 +27,9 @@ class Progress(State):
 
     status: Int8s
     containers: Ints  # k, or 0 while it can still be chosen again
-    unplaced: Ints  # containers that the job still wants
+    shape: IntGrid  # as granted, which a few placements make differ from the request
+    unplaced: Ints  # containers that the job still needs
+    promised: Ints  # of those, the ones on their way: in an offer's answer, or a machine's queue
     held: Ints
     attempts: Ints
     started: Floats  # its first container

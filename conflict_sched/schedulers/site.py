@@ -8,6 +8,7 @@ import pandas as pd
 
 from conflict_sched.compiled.state import Floats
 from conflict_sched.schedulers.decision import Decision, Scheduler
+from conflict_sched.workload.model import Workload
 
 if TYPE_CHECKING:
     from conflict_sched.scenario import Scenario
@@ -25,10 +26,17 @@ class Site:
     names: tuple[str, ...]  # of all schedulers
     resources: tuple[str, ...]
     scale: Floats  # integer units in one of the workload's own, for each resource
-    #: In the order of the cell's and the jobs' arrays, and in the workload's own units.
+    #: In the order of the cell's and the jobs' arrays, and in the workload's own units. Capacities
+    #: are whole here; the cell has what the background leaves of them.
     machines: pd.DataFrame
-    jobs: pd.DataFrame
+    workload: Workload
+    #: What schedulers share besides machines, by name. Only the cell's extensions write to them.
+    ledgers: dict[str, Any]
     common: dict[Any, Any]
+
+    @property
+    def jobs(self) -> pd.DataFrame:
+        return self.workload.jobs
 
     @property
     def decision(self) -> Decision:

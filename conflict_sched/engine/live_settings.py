@@ -1,0 +1,7 @@
+"""The [live] table of a scenario."""
+
+from conflict_sched.settings import Settings
+
+
+class LiveSettings(Settings):
+    """The wall-clock engine."""

@@ -1,0 +1,66 @@
+"""What becomes of a job that an attempt has left short of containers."""
+
+from conflict_sched.compiled.kernels import kernel
+from conflict_sched.engine.containers import has_started
+from conflict_sched.engine.queues import could_start, enqueue_at, wanted
+from conflict_sched.engine.state import Run
+from conflict_sched.engine.work import give_up, take_over
+from conflict_sched.schedulers.jobs import ABANDONED, UNSCHEDULABLE
+
+FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0
+# Google's simulator abandons a job after so many attempts: with nothing placed, and in all.
+_OMEGA_FRUITLESS, _OMEGA_ATTEMPTS = 100, 1000
+# A random policy may pass over room that it would take next time, so one refusal proves nothing.
+_HOPELESS_ATTEMPTS = 50
+
+
+@kernel
+def retry(run: Run, job: int, found_room: bool, had_started: bool) -> None:
+    """Send the job back to its queue, unless it has all it needs or must do without."""
+    retries = run.retries
+    retries.pending[job] = False
+    if wanted(run, job) == 0:
+        return
+    if retries.omega:
+        limit = _OMEGA_ATTEMPTS if has_started(run, job) else _OMEGA_FRUITLESS
+        if run.progress.attempts[job] > limit:
+            give_up(run, job, ABANDONED)
+        else:
+            enqueue_at(run, job, run.now + FIRST_DELAY)
+    elif had_started and out_of_patience(run, job):
+        take_over(run, job)
+    elif not found_room and _hopeless(run, job):
+        give_up(run, job, UNSCHEDULABLE)
+    else:
+        enqueue_at(run, job, run.now + back_off(run, job, found_room))
+
+
+@kernel
+def back_off(run: Run, job: int, found_room: bool) -> float:
+    delay = run.retries.delay
+    delay[job] = 0.0 if found_room else min(max(2 * delay[job], FIRST_DELAY), LONGEST_DELAY)
+    return max(delay[job], FIRST_DELAY)
+
+
+@kernel
+def out_of_patience(run: Run, job: int) -> bool:
+    """Count an attempt after the job's first container."""
+    retries = run.retries
+    retries.since_start[job] += 1
+    return retries.since_start[job] >= retries.patience and run.progress.held[job] > 0
+
+
+@kernel
+def _hopeless(run: Run, job: int) -> bool:
+    """Count an attempt that found no room, if nothing is running and nothing can change."""
+    desk = run.desks[run.jobs.scheduler[job]]
+    if (
+        run.progress.holding > 0
+        or run.arrived < run.jobs.submit.size
+        or run.timers > 0
+        or (desk.refresh > 0 and desk.seen != run.public.changes)
+        or (run.returns > 0 and not could_start(run, run.cell, job))
+    ):
+        return False
+    run.retries.hopeless[job] += 1
+    return run.retries.hopeless[job] >= _HOPELESS_ATTEMPTS

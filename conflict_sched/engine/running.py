@@ -1,0 +1,60 @@
+"""From a scenario to its result, on the engine that it names."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from conflict_sched.engine.support import check_support
+from conflict_sched.folders import check_output
+from conflict_sched.result import MARKER, Result
+from conflict_sched.scenario import Scenario, Source, load_scenario
+from conflict_sched.schedulers.custom import METHODS, Custom
+from conflict_sched.workload.loading import apply_settings, load_workload
+from conflict_sched.workload.machines import read_machines
+from conflict_sched.workload.model import Workload
+
+
+def run(
+    scenario: Source = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    workload: Workload | None = None,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Run one scenario.
+
+    `scenario` is a TOML file, a dictionary of the same form, or nothing for the defaults.
+    `overrides` sets keys by dotted name; a policy may be an object. `workload` takes the place of
+    the one that the scenario names. With `out` the result is saved in that folder.
+    """
+    checked = prepare(load_scenario(scenario, overrides))
+    if out is not None:
+        check_output(Path(out), MARKER, overwrite)
+    if workload is None:
+        workload = load_workload(checked.workload)
+    else:
+        workload = apply_settings(workload, checked.workload)
+    result = simulate(checked, workload)
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
+
+
+def prepare(scenario: Scenario) -> Scenario:
+    """Refuse what cannot run, and load what the scenario names so that it can travel."""
+    check_support(scenario)
+    for kind, choice in scenario.schedulers.policies():
+        if isinstance(choice, Custom):
+            choice.method(METHODS[kind])
+    if scenario.cluster.machines_file:
+        scenario.read(scenario.cluster.machines_file, read_machines)
+    return scenario
+
+
+def simulate(scenario: Scenario, workload: Workload) -> Result:
+    """`workload` already has the window and other changes of the scenario's [workload] table."""
+    check_support(scenario)
+    return import_module(f"conflict_sched.engine.{scenario.run.engine}").simulate(scenario, workload)

@@ -1,0 +1,127 @@
+"""The outcome of one run, in memory and in its folder."""
+
+import json
+import tomllib
+from collections.abc import Callable, Iterator, MutableMapping
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from conflict_sched.errors import InputError
+from conflict_sched.folders import whole_folder
+
+FORMAT_VERSION = 1
+MARKER = "summary.json"
+_REQUIRED = ("jobs", "containers", "machines", "attempts", "conflicts")
+
+
+class Tables(MutableMapping[str, pd.DataFrame]):
+    """Tables by name. Each is built when first asked for, as a sweep wants only the summary."""
+
+    def __init__(self, **tables: pd.DataFrame | Callable[[], pd.DataFrame]) -> None:
+        self._tables = tables
+
+    def is_built(self, name: str) -> bool:
+        return isinstance(self._tables[name], pd.DataFrame)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        table = self._tables[name]
+        if not isinstance(table, pd.DataFrame):
+            table = self._tables[name] = table()
+        return table
+
+    def __setitem__(self, name: str, table: pd.DataFrame) -> None:
+        self._tables[name] = table
+
+    def __delitem__(self, name: str) -> None:
+        del self._tables[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __repr__(self) -> str:
+        return f"<Tables: {', '.join(self)}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Times are seconds, and resources in the workload's own units."""
+
+    summary: dict[str, Any]
+    #: Every key of the scenario, by table.
+    scenario: dict[str, Any]
+    #: The tables below, and any that a policy, an architecture or an engine adds.
+    tables: Tables
+
+    @property
+    def jobs(self) -> pd.DataFrame:
+        return self.tables["jobs"]
+
+    @property
+    def containers(self) -> pd.DataFrame:
+        return self.tables["containers"]
+
+    @property
+    def machines(self) -> pd.DataFrame:
+        return self.tables["machines"]
+
+    @property
+    def attempts(self) -> pd.DataFrame:
+        return self.tables["attempts"]
+
+    @property
+    def conflicts(self) -> pd.DataFrame:
+        """A row for each claim at fault: who lost it, who won, and how old the loser's view was."""
+        return self.tables["conflicts"]
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        mean = summary["mean_response_time"]
+        return (
+            f"<Result: {summary['finished_jobs']:,} of {summary['jobs']:,} jobs finished"
+            + ("" if mean is None else f", mean response time {mean:,.1f} s")
+            + f", {summary['conflicts']:,} conflicts>"
+        )
+
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a folder, whole or not at all."""
+        with whole_folder(Path(folder), MARKER, overwrite) as fresh:
+            (fresh / "scenario.toml").write_text(tomli_w.dumps(self.scenario), encoding="utf-8")
+            (fresh / MARKER).write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
+            for name, table in self.tables.items():
+                table.to_parquet(fresh / f"{name}.parquet", index=False)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Result":
+        folder = Path(folder)
+        if not (folder / MARKER).is_file():
+            raise InputError(f"{folder} is not a run's folder: it has no {MARKER}.")
+        summary = _read(folder / MARKER, lambda file: json.loads(file.read_bytes()))
+        version = summary.get("format_version") if isinstance(summary, dict) else None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{folder / MARKER} has format version {version}, and this release reads "
+                f"{FORMAT_VERSION}. If it is newer, upgrade conflict_sched."
+            )
+        scenario = _read(folder / "scenario.toml", lambda f: tomllib.loads(f.read_text("utf-8")))
+        names = dict.fromkeys([*_REQUIRED, *sorted(file.stem for file in folder.glob("*.parquet"))])
+        tables = {n: partial(_read, folder.resolve() / f"{n}.parquet", pd.read_parquet) for n in names}
+        return cls(summary, scenario, Tables(**tables))
+
+
+def _read(file: Path, reader: Callable[[Path], Any]) -> Any:
+    try:
+        return reader(file)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {file}: {error}") from None
