@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
+from conflict_sched.cluster.audit import find_faults
 from conflict_sched.errors import InputError
 from conflict_sched.folders import whole_folder
 
@@ -94,6 +95,10 @@ class Result:
             + f", {summary['conflicts']:,} conflicts>"
         )
 
+    def audit(self) -> list[str]:
+        """What is wrong with the tables, by checks that share no code with the engine."""
+        return find_faults(self)
+
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a folder, whole or not at all."""
         with whole_folder(Path(folder), MARKER, overwrite) as fresh:
@@ -116,7 +121,9 @@ class Result:
             )
         scenario = _read(folder / "scenario.toml", lambda f: tomllib.loads(f.read_text("utf-8")))
         names = dict.fromkeys([*_REQUIRED, *sorted(file.stem for file in folder.glob("*.parquet"))])
-        tables = {n: partial(_read, folder.resolve() / f"{n}.parquet", pd.read_parquet) for n in names}
+        tables = {
+            n: partial(_read, folder.resolve() / f"{n}.parquet", pd.read_parquet) for n in names
+        }
         return cls(summary, scenario, Tables(**tables))
 
 

@@ -15,7 +15,11 @@ from conflict_sched.engine.live_settings import LiveSettings
 from conflict_sched.engine.settings import CommitSettings, JobSettings, RunSettings
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.schedulers.custom import Custom
-from conflict_sched.schedulers.matching.settings import MoldableSettings, PredictorSettings, QuotaSettings
+from conflict_sched.schedulers.matching.settings import (
+    MoldableSettings,
+    PredictorSettings,
+    QuotaSettings,
+)
 from conflict_sched.schedulers.pods.settings import PodSettings
 from conflict_sched.schedulers.ranking.settings import RankingSettings
 from conflict_sched.schedulers.settings import SchedulersSettings
@@ -199,7 +203,8 @@ def _nearest_key(place: list[str]) -> str:
     beside = [
         key[-1]
         for key in known
-        if len(key) == len(place) and all(a in (b, "NAME") for a, b in zip(key, table, strict=False))
+        if len(key) == len(place)
+        and all(a in (b, "NAME") for a, b in zip(key, table, strict=False))
     ]
     elsewhere = [key for key in known if key[-1] == place[-1] and "NAME" not in key]
     if elsewhere and "each" not in table:

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.ray_fixtures"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # No deadline: the first example of a test may have to compile a kernel.
@@ -22,3 +24,10 @@ def shared():
         return SHARED / name
 
     return find
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_trace_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CONFLICT_SCHED_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

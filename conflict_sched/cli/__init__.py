@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from conflict_sched.cli import aws, run, trace
 from conflict_sched.errors import InputError, RunError
 
 app = typer.Typer(
@@ -12,6 +13,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (run.run, run.policies, run.audit):
+    app.command()(command)
+app.add_typer(trace.app, name="trace")
+app.add_typer(aws.app, name="aws")
 
 
 def main() -> None:

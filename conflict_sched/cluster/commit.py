@@ -49,7 +49,9 @@ class CommitLayer(State):
     conflicts: Conflicts
 
 
-def commit_layer(cell: Cell, by_sequence: bool = False, all_or_nothing: bool = False) -> CommitLayer:
+def commit_layer(
+    cell: Cell, by_sequence: bool = False, all_or_nothing: bool = False
+) -> CommitLayer:
     return CommitLayer(
         cell=cell,
         by_sequence=by_sequence,

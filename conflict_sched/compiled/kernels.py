@@ -148,7 +148,9 @@ def _call_hook(target: Hook, argument: int) -> int:
     return call(target, argument)
 
 
-@overload(call, jit_options={"no_cfunc_wrapper": True, "forceinline": True, **_OPTIONS}, strict=False)
+@overload(
+    call, jit_options={"no_cfunc_wrapper": True, "forceinline": True, **_OPTIONS}, strict=False
+)
 def _compiled_call(target: Any, argument: Any) -> Any:
     def implementation(target: Any, argument: Any) -> Any:
         if not target.function:

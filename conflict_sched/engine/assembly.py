@@ -111,7 +111,11 @@ def _progress(setup: Setup) -> Progress:
 
 
 def _work(setup: Setup) -> Work:
-    tasks, settings, durations = setup.jobs.tasks, setup.scenario.jobs, setup.workload.task_durations
+    tasks, settings, durations = (
+        setup.jobs.tasks,
+        setup.scenario.jobs,
+        setup.workload.task_durations,
+    )
     count = len(tasks)
     return Work(
         pull=settings.tasks == "pull",

@@ -75,7 +75,9 @@ class Failures(Extension):
         state, changes = self._state, self._state.changes.columns()
         machines = setup.machines["machine"].array.take(changes["machine"])
         tables["machine_events"] = pd.DataFrame(changes | {"machine": machines})
-        tables["jobs"] = tables["jobs"].assign(lost_containers=state.lost, lost_work=state.lost_work)
+        tables["jobs"] = tables["jobs"].assign(
+            lost_containers=state.lost, lost_work=state.lost_work
+        )
         measured = tables["jobs"][tables["jobs"]["measured"]]
         summary["machine_failures"] = int((~changes["up"]).sum())
         summary["lost_containers"] = int(measured["lost_containers"].sum())
@@ -89,7 +91,9 @@ def _from_trace(setup: Setup) -> dict[str, Any]:
     own = setup.workload.machines
     if cluster.alike or cluster.machines_file or own is None or (cluster.machines or 0) > len(own):
         raise InputError("failures.trace needs the workload's own machines, or a share of them.")
-    events = events.assign(machine=pd.Index(setup.machines["machine"]).get_indexer(events["machine"]))
+    events = events.assign(
+        machine=pd.Index(setup.machines["machine"]).get_indexer(events["machine"])
+    )
     events = events[events["machine"] >= 0]
     due_back = events["up"].iloc[::-1].groupby(events["machine"]).cummax().iloc[::-1]
     return {name: events[name] for name in ("time", "machine", "up")} | {"due_back": due_back}
@@ -170,7 +174,12 @@ def _evict(failures: _Failures, machine: int) -> None:
 def _lose(failures: _Failures, job: int, machine: int, held: int) -> None:
     """Take away the job's containers on a machine. A gang loses them all, and starts again."""
     run = failures.run
-    work, progress, containers, gang = run.work, run.progress, run.work.containers, run.jobs.gang[job]
+    work, progress, containers, gang = (
+        run.work,
+        run.progress,
+        run.work.containers,
+        run.jobs.gang[job],
+    )
     lost, working = 0, 0
     work.end[job] = run.now
     for index in range(held):

@@ -28,7 +28,9 @@ def route(scenario: Scenario, jobs: pd.DataFrame) -> tuple[tuple[str, ...], Ints
 def _named(column: pd.Series) -> tuple[tuple[str, ...], Ints]:
     codes, found = pd.factorize(column)
     if len(found) > MAX_SCHEDULERS:
-        raise InputError(f"The jobs name {len(found):,} schedulers; the most is {MAX_SCHEDULERS:,}.")
+        raise InputError(
+            f"The jobs name {len(found):,} schedulers; the most is {MAX_SCHEDULERS:,}."
+        )
     found_names = [str(name) for name in found]
     names = sorted(found_names, key=lambda name: (len(name), name))  # s2 before s10
     place = {name: index for index, name in enumerate(names)}

@@ -57,4 +57,6 @@ def prepare(scenario: Scenario) -> Scenario:
 def simulate(scenario: Scenario, workload: Workload) -> Result:
     """`workload` already has the window and other changes of the scenario's [workload] table."""
     check_support(scenario)
-    return import_module(f"conflict_sched.engine.{scenario.run.engine}").simulate(scenario, workload)
+    return import_module(f"conflict_sched.engine.{scenario.run.engine}").simulate(
+        scenario, workload
+    )

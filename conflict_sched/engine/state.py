@@ -107,7 +107,9 @@ class Desk(State):
 class Rules(State):
     """Where a policy family or an architecture adds to the cell's rules. All are optional."""
 
-    verdict: Hook  # (scheduler) before a commit, even of nothing. Returns one of `attempts`' verdicts
+    verdict: (
+        Hook  # (scheduler) before a commit, even of nothing. Returns one of `attempts`' verdicts
+    )
     committed: Hook  # (scheduler) the plan's first `count` claims have been accepted
     pace: Hook  # (machine) may multiply `run.stretch` and add to `run.delay`, for `run.job`
     released: Hook  # (machine) one container of `run.job` has been given back

@@ -38,7 +38,9 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     idle = (run.work.idle * granted_shapes(run, setup)[:, 0])[measured].sum()
 
     totals = _totals(run, jobs, measured, attempts)
-    overall = _figures({name: column.sum() for name, column in totals.items()}, span * run.schedulers)
+    overall = _figures(
+        {name: column.sum() for name, column in totals.items()}, span * run.schedulers
+    )
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     return {
@@ -133,7 +135,10 @@ def _held(run: Run, setup: Setup, tables: Tables, begin: float) -> tuple[Floats,
         seconds = np.maximum(end - np.maximum(table["start_time"].to_numpy(), begin), 0)
     else:
         blocks, end = run.work.blocks.columns(), run.work.containers.columns()["end"]
-        start, shapes = np.maximum(blocks["start"], begin), granted_shapes(run, setup)[blocks["job"]]
+        start, shapes = (
+            np.maximum(blocks["start"], begin),
+            granted_shapes(run, setup)[blocks["job"]],
+        )
         ends = np.maximum(end, begin) if setup.scenario.workload.warmup else end
         seconds = np.add.reduceat(ends, blocks["first"]) - start * blocks["size"]
     return (seconds[:, None] * shapes).sum(axis=0), float(end.max(initial=begin))

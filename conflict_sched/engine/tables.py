@@ -77,7 +77,9 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
         "longest_task": workload.longest_tasks().copy(),
     }
     # The workload's other columns let a folder be audited and studied without the workload.
-    return _frame(columns | {name: given[name].array.copy() for name in given if name not in columns})
+    return _frame(
+        columns | {name: given[name].array.copy() for name in given if name not in columns}
+    )
 
 
 def _containers(setup: Setup, shapes: FloatGrid, blocks: Columns, rows: Columns) -> pd.DataFrame:

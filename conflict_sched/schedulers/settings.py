@@ -36,7 +36,8 @@ class SchedulerSettings(Settings):
     job_time: Seconds = Field(0.1, description="Seconds that every decision takes.")
     container_time: Seconds = Field(0.005, description="Further seconds for each container.")
     refresh: Seconds = Field(
-        0.0, description="Seconds between refreshes of its view. At 0, every decision has a new one."
+        0.0,
+        description="Seconds between refreshes of its view. At 0, every decision has a new one.",
     )
     job_class: Literal["any", "batch", "service"] = Field(
         "any", description="A class goes to the schedulers that name it, or else to those on any."

@@ -1,0 +1,95 @@
+"""A run's summary as people read it, in a terminal or a notebook."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from rich import box
+from rich.table import Table
+
+from conflict_sched.schedulers.jobs import STATUSES
+
+if TYPE_CHECKING:
+    from conflict_sched.result import Result
+
+_MOST_SCHEDULERS = 16
+
+
+def headline(result: "Result") -> Iterator[tuple[str, str]]:
+    """Labels and figures. Whatever a policy or an architecture adds comes last, by its own name."""
+    left, scenario = dict(result.summary), result.scenario
+    take, schedulers = left.pop, scenario["schedulers"]
+    yield "Workload", f"{take('workload')}: {take('jobs'):,} jobs, {take('tasks'):,} tasks"
+    yield (
+        "Cell",
+        f"{take('machines'):,} machines, {len(take('schedulers')):,} schedulers, "
+        f"{scenario['commit']['architecture']}, {scenario['run']['engine']} engine",
+    )
+    own = any({"sizing", "placement"} & set(table) for table in schedulers["each"].values())
+    policies = f"{schedulers['sizing']} sizing, {schedulers['placement']} placement"
+    yield "Policies", policies + (" (some schedulers differ)" if own else "")
+    ended = {status: take(f"{status}_jobs") for status in STATUSES[1:]}
+    finished, unfinished = take("finished_jobs"), take("unfinished_jobs")
+    yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
+    times = (f"{n} {_seconds(take(f'{n}_response_time'))}" for n in ("mean", "p50", "p90", "p99"))
+    yield "Response time", ", ".join(times)
+    yield "Wait for a decision", f"mean {_seconds(take('mean_wait'))}"
+    yield "Containers a job", f"mean {_number(take('mean_containers'))}"
+    yield "Attempts", f"{take('attempts'):,}, busyness {take('busyness'):.1%}"
+    yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
+    yield "Conflict fraction", _number(take("conflict_fraction"))
+    used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
+    yield "Utilisation", f"{used}; held but idle {take('held_idle'):.1%}"
+    for name in ("format_version", "span", "utilisation", "workload_report"):
+        del left[name]
+    for name, value in left.items():
+        yield name.replace("_", " ").capitalize(), _number(value)
+
+
+def by_scheduler(result: "Result") -> pd.DataFrame:
+    rows = [
+        {
+            "Scheduler": name,
+            "Jobs": f"{own['jobs']:,}",
+            "Unfinished": f"{own['unfinished_jobs']:,}",
+            "Response": _seconds(own["mean_response_time"]),
+            "Wait": _seconds(own["mean_wait"]),
+            "Conflicts": f"{own['conflicts']:,}",
+            "Busyness": f"{own['busyness']:.1%}",
+        }
+        for name, own in result.summary["schedulers"].items()
+    ]
+    return pd.DataFrame(rows)
+
+
+def summary_tables(result: "Result") -> Iterator[Table]:
+    table = Table(show_header=False, box=None)
+    table.add_column(style="bold", no_wrap=True)
+    for row in headline(result):
+        table.add_row(*row)
+    yield table
+    schedulers = by_scheduler(result)
+    if 1 < len(schedulers) <= _MOST_SCHEDULERS:
+        table = Table(*schedulers.columns, box=box.SIMPLE_HEAD)
+        for column in table.columns[1:]:
+            column.justify = "right"
+        for cells in schedulers.itertuples(index=False):
+            table.add_row(*cells)
+        yield table
+
+
+def _parts(counts: dict[str, int]) -> str:
+    parts = [f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _seconds(value: float | None) -> str:
+    return "none" if value is None else f"{_number(value)} s"
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_number(inner)}" for name, inner in value.items())
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+    return "none" if value is None else f"{value:,}" if type(value) is int else str(value)
