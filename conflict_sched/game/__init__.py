@@ -6,6 +6,10 @@ from typing import Any
 # Names load on first use: the finite-game solver needs no Numba, and the engine needs no Nashpy.
 _HOMES = {
     "Equilibrium": "equilibrium",
+    "Player": "stage_player",
+    "StageGame": "stage",
+    "StageSolution": "stage",
+    "expected_conflicts": "conflicts",
     "solve": "solver",
     "write_nfg": "nfg",
 }

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 #: Columns of the attempts table. `regret` is the largest of any player, as a share of its cost.
 NOTES = ("regret", "cycle", "predicted_conflicts")
 REGRET, CYCLE, PREDICTED_CONFLICTS = range(3)
+#: A game counts as settled if no player could save more than this share of its cost.
+SETTLED = 1e-3
 
 
 def summarise_notes(attempts: dict[str, Any]) -> dict[str, Any]:
@@ -12,4 +16,14 @@ def summarise_notes(attempts: dict[str, Any]) -> dict[str, Any]:
 
     The columns are the notes, and `tasks`, `containers`, `requested`, `claims` and `accepted`.
     """
-    return {}
+    summary: dict[str, Any] = {}
+    predicted = attempts["predicted_conflicts"]
+    if not np.isnan(predicted).all():
+        summary["predicted_conflicts"] = float(np.nansum(predicted))
+    regret = attempts["regret"][~np.isnan(attempts["regret"])]
+    if regret.size:
+        summary["games"] = regret.size
+        summary["game_cycles"] = int(np.nansum(attempts["cycle"]))
+        summary["settled_games"] = int((regret <= SETTLED).sum())
+        summary["max_regret"] = float(regret.max())
+    return summary

@@ -1,0 +1,176 @@
+"""What a size costs a player of the stage game, given the sizes of the others."""
+
+import math
+
+from conflict_sched.compiled.kernels import inline, kernel
+from conflict_sched.game.conflicts_compiled import expected_losses
+from conflict_sched.game.stage_curves import value_at
+from conflict_sched.game.stage_run_time import run_length
+from conflict_sched.game.stage_state import FIRST_BACKOFF, Seat, Stage
+
+#: Containers. With fewer than this expected to be left, a job counts as placed.
+_PLACED = 0.01
+
+
+@inline
+def decision_time(seat: Seat, containers: float) -> float:
+    return seat.job_time + seat.container_time * containers
+
+
+@kernel
+def run_time(stage: Stage, seat: Seat, containers: float) -> float:
+    """From the start of containers that start together to the end of the job's last task."""
+    return seat.duration * run_length(seat.tasks, containers, stage.dispersion, stage.rules.pull)
+
+
+@kernel
+def commits_within(seat: Seat, seconds: float) -> float:
+    """The containers that a player is expected to commit while a rival decides for this long."""
+    claims = min(float(seat.size), seat.contest.own.slots)
+    if seat.idle:
+        return claims * value_at(seat.commits, seconds)
+    # Its decision is under way, and as likely to end at any moment of its length as at another.
+    own = decision_time(seat, seat.size)
+    return claims if seconds >= own else claims * seconds / own
+
+
+@kernel
+def conflicts(stage: Stage, player: int, claims: float, seconds: float) -> float:
+    """How many of a player's claims are at fault, if it decides for this long."""
+    seat, bulk = stage.seats[player], 0.0
+    for other in range(stage.players):
+        if other != player:
+            bulk += commits_within(stage.seats[other], seconds) * stage.seats[other].bulk
+    if bulk <= 0 or seat.rival_bulk <= 0:
+        return 0.0
+    if stage.rules.packed:
+        return min(claims, bulk / seat.bulk)
+    return min(claims, expected_losses(stage.sample, seat.contest, claims, bulk / seat.rival_bulk))
+
+
+@kernel
+def least_cost(stage: Stage, seat: Seat, size: int) -> float:
+    """A bound that `cost` never falls below, whatever the others do."""
+    seconds = decision_time(seat, size)
+    # A job that finds too little room runs on fewer containers, with fewer stragglers.
+    finish = seconds + seat.duration * -(-seat.tasks // size)
+    return _objective(stage, seat, size, finish, _queueing(seat, seconds))
+
+
+@inline
+def _objective(stage: Stage, seat: Seat, size: int, finish: float, to_others: float) -> float:
+    own = finish + to_others if math.isnan(seat.slack) else max(finish - seat.slack, 0.0)
+    return own + stage.rules.toll * size
+
+
+@inline
+def _queueing(seat: Seat, seconds: float) -> float:
+    """What one decision costs the jobs in the queue, and those that join it meanwhile."""
+    return seconds * (seat.queue + seat.arrival_rate * min(seconds, seat.history) / 2)
+
+
+@kernel
+def cost(stage: Stage, player: int, size: int) -> float:
+    seat, rules = stage.seats[player], stage.rules
+    slots, first = seat.contest.own.slots, decision_time(seat, size)
+    queueing = _queueing(seat, first)
+    if slots <= 0:
+        # Nothing can be placed, and the size is chosen again. Only this decision's time is at stake.
+        return _objective(stage, seat, size, first + seat.tasks * seat.duration, queueing)
+    claims = min(float(size), slots)
+    lost = conflicts(stage, player, claims, first)
+    start = first
+    if rules.all_or_nothing:
+        tries = math.exp(min(lost, 30.0))
+        start, queueing, lost = first * tries + FIRST_BACKOFF * (tries - 1), queueing * tries, 0.0
+    held, finish, retrying = _place_rest(stage, player, size, start, claims - lost, lost / claims)
+    holding = seat.tasks * seat.duration / held if rules.release_early else finish - start
+    crowding = holding * _crowding(stage, player, held, holding)
+    return _objective(stage, seat, size, finish, queueing + retrying + crowding)
+
+
+@kernel
+def _place_rest(
+    stage: Stage, player: int, size: int, start: float, held: float, loss: float
+) -> tuple[float, float, float]:
+    """Follow the attempts after the first, which lost this share of its claims.
+
+    Returns the containers held in the end, the job's finish time and the cost to the queue.
+    """
+    seat, rules = stage.seats[player], stage.rules
+    work, first = seat.tasks * seat.duration, decision_time(seat, size)
+    now, backoff, queueing, lateness, attempts = start, FIRST_BACKOFF, 0.0, 0.0, 0
+    while size - held > _PLACED and attempts < rules.patience:
+        if rules.pull and (now - start) * held - lateness >= work - size * seat.duration / 2 > 0:
+            break
+        # Later attempts are taken several at a time, so that patience costs only its logarithm.
+        several = min(1 + attempts // 4, rules.patience - attempts)
+        wanted = size - held
+        needed, seconds = min(wanted, 1.0), decision_time(seat, max(wanted, 1.0))
+        now += several * needed * (backoff + seconds)
+        queueing += several * needed * _queueing(seat, seconds)
+        claims = min(wanted, max(_room(stage, player, now - seconds) - held, 0.0))
+        placed = claims * (1 - loss * min(seconds / max(first, 1e-9), 1.0))
+        held, lateness = held + placed, lateness + placed * (now - start)
+        fruitless = claims < needed * several / 2
+        backoff = min(backoff * 2.0**several, rules.longest_backoff) if fruitless else FIRST_BACKOFF
+        attempts += several
+    whole = size - held <= _PLACED
+    held = float(size) if whole else max(held, 1.0)
+    finish = start + run_time(stage, seat, held)
+    if rules.pull:
+        return held, finish + lateness / held, queueing
+    each = seat.duration * -(-seat.tasks // size)
+    # Tasks without a container wait until patience runs out, and are then shared round.
+    last = now + (each if whole else (work - held * work / size) / held)
+    return held, max(finish + lateness / held, last), queueing
+
+
+@kernel
+def _room(stage: Stage, player: int, seconds: float) -> float:
+    """The slots that a player can have had by then, if its rivals are served first."""
+    own = stage.seats[player].contest.own
+    gained = math.inf
+    for resource in range(own.shape.size):
+        if own.shape[resource] > 0:
+            net = value_at(stage.released[resource], seconds) - _asked(stage, player, resource)
+            gained = min(gained, net / own.shape[resource])
+    return own.slots + gained
+
+
+@inline
+def _asked(stage: Stage, player: int, resource: int) -> float:
+    """What the rivals that are deciding now can claim of a resource."""
+    asked = 0.0
+    for other in range(stage.players):
+        seat = stage.seats[other]
+        if other != player and not seat.idle:
+            asked += (
+                min(float(seat.size), seat.contest.own.slots) * seat.contest.own.shape[resource]
+            )
+    return asked
+
+
+@kernel
+def _crowding(stage: Stage, player: int, held: float, seconds: float) -> float:
+    """The delay to a player's later jobs, for each second that it holds these containers."""
+    seat = stage.seats[player]
+    own, worst, knobs = seat.contest.own, 0.0, stage.knobs
+    for resource in range(own.shape.size):
+        taken, appetite = held * own.shape[resource], stage.appetite[resource]
+        if taken > 0 and seat.load[resource] > 0:
+            free = max(stage.usable[resource], own.slots * own.shape[resource])
+            free -= _asked(stage, player, resource)
+            released = value_at(stage.released[resource], seconds / 2)
+            free += knobs[1] * released - knobs[2] * value_at(stage.retaken[resource], seconds / 2)
+            blur = knobs[3] * appetite + knobs[5] * released + own.shape[resource]
+            added = _stretch(free - taken, blur, appetite) - _stretch(free, blur, appetite)
+            worst = max(worst, seat.load[resource] * added)
+    return worst * knobs[0] * (1.0 if seconds <= seat.history else seat.history / seconds)
+
+
+@inline
+def _stretch(free: float, blur: float, appetite: float) -> float:
+    """The delay that a later job suffers for each unit of its work, when this much is free."""
+    found = (free + math.sqrt(free * free + blur * blur)) / 2
+    return appetite / (found * (found + appetite))

@@ -1,0 +1,28 @@
+"""The figure of a stage game."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from conflict_sched.plotting import figure, log_scale
+
+_LABELS = {"cost": "Cost (s)", "conflicts": "Expected conflicts"}
+
+
+def plot_curves(
+    names: Sequence[str], curves: Sequence[pd.DataFrame], played: pd.DataFrame
+) -> Figure:
+    """A line for each player, with a dot at its row of `played`."""
+    fig, panels = figure(columns=2)
+    for axes, (column, label) in zip(panels, _LABELS.items(), strict=True):
+        for player, curve in enumerate(curves):
+            (line,) = axes.plot(curve.index, curve[column])
+            axes.plot(played.index[player], played[column].iloc[player], "o", c=line.get_color())
+        axes.set(xlabel="Containers requested", ylabel=label)
+        log_scale(axes, "x")
+    if all((curve["cost"] > 0).all() for curve in curves):
+        log_scale(panels[0], "y")
+    fig.legend(panels[0].lines[::2], names, loc="outside right upper", frameon=False)
+    fig.suptitle("What each size costs while the others keep theirs (dots)")
+    return fig
