@@ -104,4 +104,5 @@ def _range(pods: pd.DataFrame, resources: list[str], end: str) -> FloatGrid:
 
 
 def _units(amounts: FloatGrid, scale: Floats | float) -> IntGrid:
-    return np.rint(np.minimum(amounts * scale, _TOO_MUCH)).astype(np.int64)
+    """As `to_units`, which would cut short a maximum that is a few times the largest machine."""
+    return (np.minimum(amounts * scale, _TOO_MUCH) + 1e-3).astype(np.int64)

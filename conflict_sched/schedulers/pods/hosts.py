@@ -12,6 +12,7 @@ from conflict_sched.compiled.state import Flags, Floats, IntGrid, Ints
 from conflict_sched.schedulers.pods.demands import Request
 from conflict_sched.schedulers.ranking.hosts import best_first, host_scorer
 from conflict_sched.schedulers.ranking.settings import RankingSettings
+from conflict_sched.schedulers.ranking.weights import CRITERIA
 
 #: From what hosts have free, best first. After the resources comes minus the number of pods held.
 Ranking = Callable[[IntGrid], NDArray[np.intp]]
@@ -22,12 +23,12 @@ def ranking(
     method: str, settings: RankingSettings, resources: tuple[str, ...], scale: Floats
 ) -> Ranking:
     """Hosts are compared in the workload's own units."""
-    names = [name for name in ("cpu", "memory", "bandwidth") if name in resources]
-    columns = [resources.index(name) for name in names]
+    known = [criterion for criterion, name in enumerate(CRITERIA[:-1]) if name in resources]
+    columns = [resources.index(CRITERIA[criterion]) for criterion in known]
 
     def criteria(free: IntGrid) -> np.ndarray:
-        values = np.zeros((len(free), 4))
-        values[:, : len(columns)], values[:, 3] = free[:, columns] / scale[columns], -free[:, -1]
+        values = np.zeros((len(free), len(CRITERIA)))
+        values[:, known], values[:, -1] = free[:, columns] / scale[columns], -free[:, -1]
         return values
 
     if method in ("best-fit", "worst-fit"):

@@ -20,8 +20,11 @@ class Embedding(NamedTuple):
     def host_claims(self) -> tuple[Ints, IntGrid]:
         return self.hosts, self.grants
 
+    def hops(self) -> Ints:
+        return np.array([len(path) for path in self.paths], np.int64)
+
     def edge_claims(self) -> tuple[Ints, IntGrid]:
-        hops = np.array([len(path) for path in self.paths], np.int64)
+        hops = self.hops()
         edges = np.concatenate([hops[:0], *self.paths])
         return edges, self.bandwidths.repeat(hops)[:, None]
 
@@ -36,7 +39,7 @@ class NoRoom(NamedTuple):
 def encode(plan: Embedding | NoRoom) -> Floats:
     if isinstance(plan, NoRoom):
         return np.array(plan, float)
-    hops = [len(path) for path in plan.paths]
+    hops = plan.hops()
     parts = [plan.start], plan.hosts, plan.grants.ravel(), plan.bandwidths, hops, *plan.paths
     return np.concatenate(parts, dtype=float)
 
