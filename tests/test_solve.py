@@ -87,6 +87,12 @@ def test_every_pure_equilibrium_is_listed(shape, seed):
     assert game.solve(payoffs).pure_equilibria.tolist() == stable
 
 
+def test_a_narrow_game_is_not_solved_by_listing_its_supports():
+    tilt = np.linspace(-1, 1, 40)
+    payoffs = np.array([[tilt, -tilt], [-tilt, tilt]])
+    assert regret(payoffs, game.solve(payoffs).strategies) < 1e-12
+
+
 def test_a_ring_of_matching_pennies_has_one_equilibrium():
     # Jordan's game: two players want to match the next one, and the third to differ from the first.
     payoffs = tabulate(lambda i, s: float((s[i] == s[(i + 1) % 3]) != (i == 2)), (2, 2, 2))

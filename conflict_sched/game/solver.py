@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from math import comb
 from numbers import Real
 
 import numpy as np
@@ -25,8 +24,8 @@ _RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "fairest": lambda payoffs: payoffs.min(axis=1),
     "first": lambda payoffs: np.zeros(len(payoffs)),
 }
-# Nashpy cannot be interrupted, so it gets only the games that it ends quickly: up to 6 by 6.
-_MAX_SUPPORT_PAIRS = 1000
+# Nashpy cannot be interrupted, and it walks every subset of all strategies, even in a narrow game.
+_MAX_STRATEGIES_FOR_NASHPY = 12
 _MAX_STRATEGIES_TO_MIX = 5000  # the path solver factorises a square matrix of this side
 
 
@@ -85,7 +84,7 @@ def _mixed_equilibria(tables: Sequence[np.ndarray], budget: float) -> list[Strat
             f"The limit for a mixed equilibrium is {_MAX_STRATEGIES_TO_MIX:,}."
         )
     groups = normal_form.alike_players(tables)
-    if len(shape) == 2 and comb(sum(shape), shape[0]) <= _MAX_SUPPORT_PAIRS:
+    if len(shape) == 2 and sum(shape) <= _MAX_STRATEGIES_FOR_NASHPY:
         # Nashpy misses equilibria where payoffs tie, and what it does return is only a proposal.
         proposals = (_by_player(pair[: len(groups)], groups) for pair in _by_supports(tables))
         if found := [pair for pair in proposals if _holds(tables, pair, 1e-14)]:
