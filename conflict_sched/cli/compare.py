@@ -1,0 +1,52 @@
+"""`conflict-sched compare`: policies and architectures on the same seeds."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from conflict_sched.cli.options import Assignments, Overwrite, ScenarioFile, overrides
+from conflict_sched.cli.sweep import SEEDS_HELP, Address, Vary, Workers, parse_values, varied
+
+_LIST = "A,B,..."
+
+
+def compare(
+    scenario: ScenarioFile = None,
+    sizing: Annotated[list[str] | None, Option(metavar=_LIST, help="Sizing policies.")] = None,
+    placement: Annotated[
+        list[str] | None, Option(metavar=_LIST, help="Placement policies.")
+    ] = None,
+    architecture: Annotated[list[str] | None, Option(metavar=_LIST, help="Architectures.")] = None,
+    vary: Vary = None,
+    seeds: Annotated[int, Option(metavar="N", help=SEEDS_HELP)] = 5,
+    metric: Annotated[
+        str, Option(metavar="NAME", help="The figure of the summary to compare by.")
+    ] = "mean_response_time",
+    assignments: Assignments = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Save the runs, the table and a plot here.")
+    ] = None,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    workers: Workers = None,
+) -> None:
+    """Compare policies or architectures over paired seeds. The first named is the baseline."""
+    from conflict_sched.experiments.compare import PLOT
+    from conflict_sched.experiments.compare import compare as run_comparison
+
+    lists = (sizing, placement, architecture)
+    comparison = run_comparison(
+        scenario,
+        *(parse_values(",".join(texts)) if texts else None for texts in lists),
+        vary=varied(vary),
+        seeds=seeds,
+        metric=metric,
+        overrides=overrides(assignments),
+        out=out,
+        overwrite=overwrite,
+        address=address,
+        workers=workers,
+    )
+    saved = f"Saved in {out}, with the plot {PLOT}." if out else "Add --out DIR to save a plot."
+    typer.echo(f"{comparison}\n\n{saved}")

@@ -1,0 +1,84 @@
+"""`conflict-sched sweep`: a grid of runs that can be stopped and resumed."""
+
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from conflict_sched.cli.options import (
+    Assignments,
+    ScenarioFile,
+    overrides,
+    parse_value,
+    split_assignment,
+)
+from conflict_sched.errors import InputError, RunError
+
+Vary = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=A,B,...", help="A scenario key and its values. May be repeated."),
+]
+Address = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster. On its head: auto.")
+]
+Workers = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="The most runs at one time; 1 needs no Ray. Default: every core, once that pays.",
+    ),
+]
+SEEDS_HELP = "How many seeds, counting up from the scenario's."
+
+
+def parse_values(text: str) -> list[Any]:
+    """Values between commas. Those that hold commas themselves are written as in a TOML array."""
+    values = parse_value(f"[{text}]")
+    if isinstance(values, list):
+        return values
+    return [parse_value(part) for part in text.split(",") if part.strip()]
+
+
+def varied(assignments: list[str] | None) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {}
+    for key, text in map(split_assignment, assignments or []):
+        if key in axes:
+            raise InputError(f"{key} is varied twice. Give all its values at once, as A,B,C.")
+        axes[key] = parse_values(text)
+    return axes
+
+
+def sweep(
+    out: Annotated[
+        str, Option(metavar="DIR", help="A folder or s3:// address. Runs found there are reused.")
+    ],
+    scenario: ScenarioFile = None,
+    vary: Vary = None,
+    seeds: Annotated[int | None, Option(metavar="N", help=f"{SEEDS_HELP} Default: 1.")] = None,
+    assignments: Assignments = None,
+    address: Address = None,
+    workers: Workers = None,
+) -> None:
+    """Run a grid of scenario values, times seeds. The same command resumes it."""
+    from conflict_sched.experiments.sweep import RESULTS
+    from conflict_sched.experiments.sweep import sweep as run_sweep
+
+    try:
+        done = run_sweep(
+            scenario,
+            varied(vary),
+            seeds=seeds,
+            overrides=overrides(assignments),
+            out=out,
+            address=address,
+            workers=workers,
+        )
+    except KeyboardInterrupt:
+        typer.echo(f"Stopped. Finished runs are in {out}, and the same command resumes.", err=True)
+        raise typer.Exit(130) from None
+    typer.echo(f"{done}\n\nSaved {out.rstrip('/')}/{RESULTS}")
+    if len(done.failed):
+        raise RunError(
+            f"{len(done.failed):,} of {len(done.results):,} runs failed. "
+            "The error column says why, and the same command tries them again."
+        )

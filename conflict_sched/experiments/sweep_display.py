@@ -1,0 +1,70 @@
+"""Tables of means as text and as HTML, and the words that label them."""
+
+import math
+from html import escape
+
+import pandas as pd
+
+MAX_ROWS = 100
+
+
+def metric_title(metric: str) -> str:
+    name = metric.rpartition(".")[2]
+    is_seconds = name.endswith(("_time", "_wait")) or name == "span"
+    return metric.replace("_", " ") + (" (s)" if is_seconds else "")
+
+
+def key_title(key: str) -> str:
+    is_seconds = key.endswith("_time") or key in (
+        "workload.start",
+        "workload.end",
+        "workload.warmup",
+    )
+    return key + (" (s)" if is_seconds else "")
+
+
+def workloads(results: pd.DataFrame) -> str:
+    names = list(results["workload"].dropna().unique()) if "workload" in results else []
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def number(value: float, like: float | None = None, sign: str = "") -> str:
+    """Three digits of `like`, or of the value itself, and never fewer than its whole part."""
+    if math.isnan(value):
+        return "n/a"
+    size = abs(value if like is None else like)
+    decimals = min(6, max(0, 2 - math.floor(math.log10(size)))) if 0 < size < math.inf else 0
+    return f"{value:{sign},.{decimals}f}"
+
+
+def with_margin(mean: float, high: float, sign: str = "") -> str:
+    if math.isnan(high):
+        return number(mean, sign=sign)
+    size = max(abs(mean), high - mean)
+    return f"{number(mean, size, sign)} ± {number(high - mean, size)}"
+
+
+def estimates(means: pd.DataFrame) -> list[str]:
+    return list(map(with_margin, means["mean"], means["high"]))
+
+
+def unfinished(means: pd.DataFrame) -> list[str]:
+    return [f"{n:,.0f}" if n.is_integer() else number(n) for n in means["unfinished_jobs"]]
+
+
+def as_text(caption: str, table: pd.DataFrame) -> str:
+    if table.empty:
+        return caption
+    widths = {name: len(name) + 1 for name in table}
+    return f"{caption}\n\n{table.to_string(index=False, max_rows=MAX_ROWS, col_space=widths)}"
+
+
+def as_html(caption: str, table: pd.DataFrame) -> str:
+    body = "" if table.empty else table.to_html(index=False, border=0, max_rows=MAX_ROWS)
+    words = escape(caption).replace("\n", "<br>")
+    # The classes keep Jupyter from reading dollar signs in names as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{words}</p>{body}</div>'
