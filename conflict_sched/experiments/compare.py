@@ -132,7 +132,7 @@ class Comparison:
         differences = zip(table["difference"], table["difference_high"], strict=True)
         shown = {
             ", ".join(key.rpartition(".")[2] for key in self._telling_keys()): list(table.index),
-            display.metric_title(self.metric): display.estimates(table),
+            _heading(self.metric): display.estimates(table),
             "unfinished": display.unfinished(table),
         }
         if len(table) > 1:
@@ -142,8 +142,12 @@ class Comparison:
         for metric in _ALSO_SHOWN:
             if metric != "missed_deadlines" or self.results[metric].any():
                 estimates = display.estimates(means(self.results, self.varied, metric))
-                shown.setdefault(display.metric_title(metric), estimates)
+                shown.setdefault(_heading(metric), estimates)
         return pd.DataFrame(shown)
+
+
+def _heading(metric: str) -> str:
+    return display.metric_title(metric).replace("response time", "response")
 
 
 def compare(

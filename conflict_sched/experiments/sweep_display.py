@@ -32,20 +32,24 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def number(value: float, like: float | None = None, sign: str = "") -> str:
-    """Three digits of `like`, or of the value itself, and never fewer than its whole part."""
-    if math.isnan(value):
-        return "n/a"
-    size = abs(value if like is None else like)
-    decimals = min(6, max(0, 2 - math.floor(math.log10(size)))) if 0 < size < math.inf else 0
-    return f"{value:{sign},.{decimals}f}"
+def number(value: float, sign: str = "") -> str:
+    """Three digits, and never fewer than the whole part."""
+    return "n/a" if math.isnan(value) else f"{value:{sign},.{_decimals(abs(value), 3)}f}"
 
 
 def with_margin(mean: float, high: float, sign: str = "") -> str:
     if math.isnan(high):
-        return number(mean, sign=sign)
-    size = max(abs(mean), high - mean)
-    return f"{number(mean, size, sign)} ± {number(high - mean, size)}"
+        return number(mean, sign)
+    margin = high - mean
+    decimals = _decimals(max(abs(mean), margin), 3)
+    # A small margin gets a digit of its own, so that it does not read as none at all.
+    if margin > 1e-9 * abs(mean):
+        decimals = max(decimals, _decimals(margin, 1))
+    return f"{mean:{sign},.{decimals}f} ± {margin:,.{decimals}f}"
+
+
+def _decimals(size: float, digits: int) -> int:
+    return min(6, max(0, digits - 1 - math.floor(math.log10(size)))) if 0 < size < math.inf else 0
 
 
 def estimates(means: pd.DataFrame) -> list[str]:

@@ -44,6 +44,8 @@ def lines(
     axes.set(xlabel=key_title(x), ylabel=metric_title(metric))
     intervals = ", 95% intervals" if means["high"].notna().any() else ""
     axes.set_title(title + intervals + _note(means, "Ringed"), fontsize="medium", wrap=True)
+    if axes.get_ylim()[0] < 0 <= means["mean"].min() and "y" not in log:
+        axes.set_ylim(bottom=-0.02 * axes.get_ylim()[1])  # a wide interval reaches below zero
     for which in log:
         log_scale(axes, which)
     return fig
