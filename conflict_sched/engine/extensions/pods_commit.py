@@ -31,7 +31,7 @@ class BookingLayer:
     def commit(
         self, plan: Transaction, request: Request, embedding: Embedding
     ) -> tuple[Ints, Ints] | None:
-        """Book everything and return the ledgers' rows, or record the conflicts and book nothing."""
+        """Book it all and return the ledgers' rows, or record the conflicts and book nothing."""
         layer, edge_layer, model = self._layer, self._edge_layer, self._model
         edge_layer.serial = layer.serial = layer.serial + 1
         window = embedding.start, booked_until(request, embedding.start)

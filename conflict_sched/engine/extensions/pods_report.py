@@ -23,7 +23,9 @@ def add_report(
     routes = _routes(run, links, booked)
     footprint = tables["footprint"] = _footprint(setup, model, pods, routes)
     figures = _job_figures(run, setup, pods, links)
-    jobs = tables["jobs"] = tables["jobs"].assign(**figures)
+    jobs = tables["jobs"] = tables["jobs"].assign(
+        links=np.diff(model.demands.first_link), **figures
+    )
     pods["machine"] = setup.machines["machine"].array.take(pods["machine"].to_numpy())
     for name, table in {"containers": pods, "links": links, "routes": routes}.items():
         table.insert(0, "job_id", jobs["job_id"].array.take(table.pop("job").to_numpy()))
@@ -40,7 +42,7 @@ def add_report(
 
 
 def _rows(first: Ints, booked: Booked) -> tuple[Ints, Ints, Ints]:
-    """For each pod or link of the booked jobs: its job, its number there, and its row of demands."""
+    """For each booked pod or link: its job, its number in that job, and its row of demands."""
     jobs = np.fromiter(booked, np.int64)
     counts = first[jobs + 1] - first[jobs]
     job, number = jobs.repeat(counts), _counting(counts)
