@@ -10,7 +10,10 @@ _HOMES = {
     "from_pandas": "frames",
     "load": "loading",
     "plot": "plots",
+    "read_decisions": "readers.protobuf",
     "save": "store",
+    "write_decisions": "protobuf_writer",
+    "write_protobuf": "protobuf_writer",
 }
 __all__ = list(_HOMES)
 
