@@ -43,6 +43,10 @@ class EmpiricalEquilibrium:
     toll: float
     #: False if the search ended without an equilibrium. This is then its profile of least regret.
     converged: bool
+    #: The largest mean gain from a deviation, in seconds a job.
+    regret: float
+    #: The true regret is at most this, with 95% confidence.
+    regret_bound: float
     #: True if a deviation pays beyond doubt (5%, over all of them) on the fresh seeds.
     refuted: bool
     deviations: tuple[Deviation, ...]
@@ -50,20 +54,6 @@ class EmpiricalEquilibrium:
     unfinished_jobs: float
     #: The mean response time, as a multiple of the optimum's.
     price_of_anarchy: Estimate
-
-    @property
-    def regret(self) -> float:
-        """The largest mean gain from a deviation, in seconds a job."""
-        return max(0.0, *(deviation.gain.mean for deviation in self.deviations))
-
-    @property
-    def regret_bound(self) -> float:
-        """The true regret is at most this, with 95% confidence.
-
-        Only the interval of the truly best deviation has to hold, so their number needs no
-        correction. Its upper end is nominally one of 97.5%, which leaves room for skewed gains.
-        """
-        return max(0.0, *(deviation.gain.high for deviation in self.deviations))
 
 
 @dataclass(frozen=True)
@@ -92,20 +82,7 @@ def check_equilibrium(
     """`optimum` is the optimum's mean response time on each of the seeds."""
     players, mixes = simulator.players, candidate.mixes
     runs = [Run(_draw(mixes, seed), seed, candidate.toll) for seed in seeds]
-    movers, strategies = _movers(players, mixes), range(len(players.strategies))
-    # One batch, so that all workers have work. What follows finds its runs done.
-    simulator([_switched(run, i, a) for i in movers for a in strategies for run in runs])
-    deviations, refuted = [], False
-    for i in movers:
-        outcomes = [simulator([_switched(run, i, a) for run in runs]) for a in strategies]
-        costs = np.array([[each.costs(candidate.toll)[i] for each in row] for row in outcomes])
-        lost = np.array([np.mean([each.unfinished_jobs[i] for each in row]) for row in outcomes])
-        for a in np.flatnonzero(mixes[i] < 1):
-            gains = mixes[i] @ (costs - costs[a])
-            names = players.schedulers[i], players.strategies[a]
-            deviations.append(Deviation(*names, estimate(gains), float(lost[a] - mixes[i] @ lost)))
-            tail = 0.05 / (mixes[movers] < 1).sum()
-            refuted |= estimate(gains, tail).low > 1e-9 * np.abs(costs).max()
+    deviations, refuted = _deviations(simulator, mixes, runs)
     totals = _totals(simulator(runs))
     times = np.array(totals.mean_response_time)
     return EmpiricalEquilibrium(
@@ -115,12 +92,38 @@ def check_equilibrium(
         },
         toll=candidate.toll,
         converged=candidate.converged,
-        refuted=bool(refuted),
+        regret=max(0.0, *(deviation.gain.mean for deviation in deviations)),
+        # Only the interval of the truly best deviation has to hold, so their number needs no
+        # correction. Its upper end is nominally one of 97.5%, which leaves room for skewed gains.
+        regret_bound=max(0.0, *(deviation.gain.high for deviation in deviations)),
+        refuted=refuted,
         deviations=tuple(deviations),
         mean_response_time=estimate(times),
         unfinished_jobs=float(np.mean(totals.unfinished_jobs)),
         price_of_anarchy=_ratio(times, optimum),
     )
+
+
+def _deviations(
+    simulator: Simulator, mixes: np.ndarray, runs: Sequence[Run]
+) -> tuple[list[Deviation], bool]:
+    """Every deviation from the runs' profiles, and whether one of them pays beyond doubt."""
+    players, toll = simulator.players, runs[0].toll
+    movers, strategies = _movers(players, mixes), range(len(players.strategies))
+    # One batch, so that all workers have work. What follows finds its runs done.
+    simulator([_switched(run, i, a) for i in movers for a in strategies for run in runs])
+    deviations, refuted = [], False
+    tail = 0.05 / (mixes[movers] < 1).sum()
+    for i in movers:
+        outcomes = [simulator([_switched(run, i, a) for run in runs]) for a in strategies]
+        costs = np.array([[each.costs(toll)[i] for each in row] for row in outcomes])
+        lost = np.array([np.mean([each.unfinished_jobs[i] for each in row]) for row in outcomes])
+        for a in np.flatnonzero(mixes[i] < 1):
+            gains = mixes[i] @ (costs - costs[a])
+            names = players.schedulers[i], players.strategies[a]
+            deviations.append(Deviation(*names, estimate(gains), float(lost[a] - mixes[i] @ lost)))
+            refuted |= bool(estimate(gains, tail).low > 1e-9 * np.abs(costs).max())
+    return deviations, refuted
 
 
 def estimate(values: np.ndarray, tail: float = 0.025) -> Estimate:

@@ -1,0 +1,69 @@
+"""`conflict-sched game`: from a scenario to an equilibrium over sizing rules."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from conflict_sched.cli.options import Assignments, Out, Overwrite, ScenarioFile, overrides
+from conflict_sched.cli.sweep import Address, Workers, parse_values
+from conflict_sched.folders import check_output
+
+
+def game(
+    scenario: ScenarioFile = None,
+    strategies: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A,B,...",
+            help="The sizing rules to choose among. "
+            "Default: nash, max, fraction:0.5, cap:128, cap:512.",
+        ),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Seeds for each profile searched.")] = 8,
+    fresh_seeds: Annotated[
+        int, Option(metavar="N", help="Further seeds, on which the answer is measured.")
+    ] = 20,
+    max_profiles: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="The most profiles to search. A table that fits is simulated whole. "
+            "Default: 64, and more for many rules or unlike schedulers.",
+        ),
+    ] = None,
+    select: Annotated[
+        str, Option(metavar="worst|best", help="Which of several equilibria to report.")
+    ] = "worst",
+    find_toll: Annotated[
+        bool,
+        Option("--find-toll", help="Search for the toll that brings play closest to the optimum."),
+    ] = False,
+    assignments: Assignments = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    workers: Workers = None,
+) -> None:
+    """Let each scheduler pick a sizing rule; find the equilibrium and the price of anarchy."""
+    from conflict_sched.experiments.game import empirical_game
+    from conflict_sched.experiments.game_result import MARKER
+
+    if out:
+        check_output(out, MARKER, overwrite)
+    result = empirical_game(
+        scenario,
+        None if strategies is None else parse_values(",".join(strategies)),
+        seeds=seeds,
+        fresh_seeds=fresh_seeds,
+        max_profiles=max_profiles,
+        select=select,
+        find_toll=find_toll,
+        overrides=overrides(assignments),
+        address=address,
+        workers=workers,
+    )
+    typer.echo(result)
+    if out:
+        result.save(out, overwrite)
+        typer.echo(f"\nSaved in {out}: {', '.join(sorted(file.name for file in out.iterdir()))}.")
