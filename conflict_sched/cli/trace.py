@@ -157,7 +157,12 @@ def _settings(
 
     given = {key.removeprefix("workload."): value for key, value in overrides(keys).items()}
     given |= {key: value for key, value in (("format", format_name), ("parts", parts)) if value}
-    return settings_for(source, given)
+    if source is None or source.suffix.lower() != ".toml":
+        return settings_for(source, given)
+
+    from conflict_sched.scenario import load_scenario
+
+    return load_scenario(source, {"workload": given}).workload
 
 
 def _check_output(

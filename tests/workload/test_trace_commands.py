@@ -44,6 +44,12 @@ def test_describe_prints_figures_and_saves_plots(examples, tmp_path):
     assert (figures["jobs"], figures["machines"]) == (1, 2)
 
 
+def test_a_scenario_can_be_described(write):
+    write("0 2 1 1 1\n5 1 1 1\n", "own.tr")
+    scenario = write('[workload]\nformat = "tr"\npath = "own.tr"\n', "scenario.toml")
+    assert trace("describe", scenario, "--set", "workload.end=3").startswith("own.tr: 1 jobs, 2")
+
+
 def test_fit_writes_a_profile(examples, tmp_path):
     trace("fit", examples / "jobs.csv", "--out", tmp_path / "own.json")
     assert load(profile=tmp_path / "own.json", jobs=9).name == "synthetic, fitted to jobs.csv"
