@@ -1,0 +1,11 @@
+"""The `actors` engine: a Ray actor for the cell and one for each scheduler, on a simulated clock."""
+
+from conflict_sched.engine.actors.cell import SteppedCell
+from conflict_sched.engine.actors.driver import run_on_ray
+from conflict_sched.result import Result
+from conflict_sched.scenario import Scenario
+from conflict_sched.workload.model import Workload
+
+
+def simulate(scenario: Scenario, workload: Workload) -> Result:
+    return run_on_ray(SteppedCell, scenario, workload)

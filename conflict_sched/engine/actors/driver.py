@@ -1,0 +1,134 @@
+"""The caller's side of a run on Ray: starts the actors, shows progress, and always ends them."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import cloudpickle
+
+from conflict_sched.engine.actors.cell import CellActor
+from conflict_sched.engine.actors.link import MAX_RESTARTS, Remote
+from conflict_sched.engine.actors.scheduler import SchedulerActor
+from conflict_sched.engine.ray_start import connect
+from conflict_sched.engine.setup import Setup, set_up
+from conflict_sched.errors import InputError, RunError
+from conflict_sched.progress import progress
+from conflict_sched.result import Result
+from conflict_sched.scenario import Scenario
+from conflict_sched.workload.model import Workload
+
+#: Roughly what a process needs for itself once it has loaded Ray, Numba and pandas.
+_ACTOR_BYTES = 200e6
+
+
+@dataclass(frozen=True)
+class Actors:
+    """Ray's handles to the actors of one run."""
+
+    cell: Any
+    schedulers: list[Any]
+    jobs: int
+
+    def turns(self) -> Iterator[int]:
+        """Run to the end, now and then yielding the number of jobs closed."""
+        while (closed := _get(self.cell.take_turn.remote())) is not None:
+            yield closed
+
+    def result(self) -> Result:
+        return pickle.loads(_get(self.cell.finish.remote()))
+
+
+def run_on_ray(cell: type[CellActor], scenario: Scenario, workload: Workload) -> Result:
+    with started(cell, scenario, workload) as actors:
+        with progress("Simulating", actors.jobs) as report:
+            for closed in actors.turns():
+                report(closed)
+        return actors.result()
+
+
+@contextmanager
+def started(cell: type[CellActor], scenario: Scenario, workload: Workload) -> Iterator[Actors]:
+    """Actors that are ready for their first turn, and are ended however the block is left."""
+    # Done here as well as in the cell, so that bad input is refused before Ray starts.
+    setup, _ = set_up(scenario, workload)
+    packed = for_schedulers(setup)
+    ray = connect(scenario.run.address)
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    _check_memory(len(setup.names), len(packed), ray.cluster_resources().get("memory", 0.0))
+    with ExitStack() as stack:
+
+        def start(kind: type, *arguments: Any, **options: Any) -> Any:
+            actor = _remote(kind).options(**options).remote(*arguments)
+            stack.callback(ray.kill, actor)
+            return actor
+
+        with progress(f"Starting {len(setup.names) + 1} actors (a first run also compiles)"):
+            # The run cannot outlive its caller anyway, so no other node's loss need end it.
+            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), True)
+            lasting = {"max_restarts": MAX_RESTARTS, "max_task_retries": -1}
+            actors = Actors(
+                start(cell, scheduling_strategy=here),
+                [
+                    start(SchedulerActor, index, scheduling_strategy="SPREAD", **lasting)
+                    for index in range(len(setup.names))
+                ],
+                len(workload.jobs),
+            )
+            _prepare(actors, setup, ray.put(packed))
+        yield actors
+
+
+def for_schedulers(setup: Setup) -> bytes:
+    """A plain pickle, since each needs arrays that it can write to. No policy sees durations."""
+    return cloudpickle.dumps(replace(setup, workload=replace(setup.workload, task_durations=None)))
+
+
+@cache
+def _remote(kind: type) -> Any:
+    import ray
+
+    # Actors may outnumber the cores, and Ray's record of each call costs a good part of the call.
+    return ray.remote(num_cpus=0, enable_task_events=False)(kind)
+
+
+def _check_memory(schedulers: int, setup_bytes: int, memory: float) -> None:
+    needed = schedulers * (_ACTOR_BYTES + setup_bytes)
+    if needed > memory:
+        raise InputError(
+            f"{schedulers:,} scheduler actors need about {needed / 1e9:,.1f} GB, and Ray has "
+            f"{memory / 1e9:,.1f} GB. Use fewer schedulers, more nodes or the local engine."
+        )
+
+
+def _prepare(actors: Actors, setup: Setup, stored: Any) -> None:
+    scenario = setup.scenario
+    remotes = [Remote(actor, stored) for actor in actors.schedulers]
+    cell = actors.cell.prepare.remote(scenario, setup.workload, remotes)
+    # One scheduler of each kind goes first, and the rest find its kernels in the cache.
+    settings = map(scenario.schedulers.of, setup.names)
+    kinds = [(str(one.sizing), str(one.placement)) for one in settings]
+    for group in (dict(zip(kinds, actors.schedulers, strict=True)).values(), actors.schedulers):
+        _get([actor.prepare.remote(stored) for actor in group], "A scheduler's actor")
+    _get(cell)
+
+
+def _get(awaited: Any, who: str = "The cell's actor") -> Any:
+    """`ray.get`, with the errors that a run in this process would raise."""
+    import ray
+
+    try:
+        return ray.get(awaited)
+    except ray.exceptions.RayTaskError as error:
+        # Ray's own error holds the traceback from the actor, down into a user's policy.
+        kind = InputError if isinstance(error.cause, InputError) else RunError
+        ours = isinstance(error.cause, InputError | RunError)
+        raise kind(str(error.cause) if ours else f"The run failed: {error.cause!r}.") from error
+    except ray.exceptions.RayError as error:
+        raise RunError(
+            f"{who} was lost ({type(error).__name__}), so the run has stopped without a result. "
+            "Its process may have been killed or run out of memory, or Ray may have gone down."
+        ) from error

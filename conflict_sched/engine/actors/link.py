@@ -1,0 +1,79 @@
+"""The cell's line to one scheduler's actor, which outlasts that actor's restarts."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from conflict_sched.engine.actors.messages import Requests, read_answer
+from conflict_sched.errors import RunError
+from conflict_sched.schedulers.decision import Decision
+
+#: Of one actor in one run. Without a limit, a policy that crashes its process would never end.
+MAX_RESTARTS = 5
+
+
+class Remote(NamedTuple):
+    """A scheduler's actor, and Ray's reference to the setup that it is prepared from."""
+
+    actor: Any
+    setup: Any
+
+
+class Link:
+    """At most one request is open at a time, and its answer is taken once."""
+
+    def __init__(
+        self, name: str, remote: Remote, decision: Decision, ledgers: Mapping[str, Any], room: int
+    ) -> None:
+        """`room` is how many bytes of requests to keep, for the actor to go through if it restarts."""
+        self._name, self._remote, self._decision, self._room = name, remote, decision, room
+        self._requests = Requests(decision, ledgers)
+        self._journal: list[bytes] = []
+        self._number = -1
+        #: Ray's reference to the answer that is awaited, if any.
+        self.awaited: Any = None
+        self.bytes_sent = self.restarts = self.resets = 0
+
+    def ask(self) -> None:
+        """Send the question that the decision holds."""
+        request = self._requests.write()
+        self._number += 1
+        self.bytes_sent += len(request)
+        if self.bytes_sent <= self._room:
+            self._journal.append(request)
+        else:
+            self._journal.clear()
+        self.awaited = self._remote.actor.decide.remote(self._number, request)
+
+    def collect(self) -> bool:
+        """Wait for the answer and put it in the decision. Returns False if it had to ask again."""
+        import ray
+
+        try:
+            answer = ray.get(self.awaited)
+        except ray.exceptions.RayActorError as error:
+            raise RunError(
+                f"The actor of scheduler {self._name} died, and up to {MAX_RESTARTS} restarts did "
+                "not bring it back. Its policy may be ending the process, or memory may be short."
+            ) from error
+        if answer is None:
+            self._recover()
+            return False
+        if not self.accept(answer):
+            raise RunError(f"Scheduler {self._name} answered a request that is not open.")
+        return True
+
+    def accept(self, answer: bytes) -> bool:
+        """Returns False for an answer that has been taken before, which must not commit again."""
+        if self.awaited is None or not read_answer(self._decision, answer):
+            return False
+        self.awaited = None
+        return True
+
+    def _recover(self) -> None:
+        self.restarts += 1
+        requests = self._journal
+        if not requests:
+            self.resets += 1
+            self._requests.forget()
+            requests = [self._requests.write()]
+        self.awaited = self._remote.actor.recover.remote(self._remote.setup, self._number, requests)

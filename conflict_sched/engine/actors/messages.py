@@ -1,0 +1,160 @@
+"""What passes between the cell and a scheduler: one request and one answer for each decision.
+
+Both ends hold a `Decision` of the same form, and a message makes one like the other. Messages are
+bytes because Ray passes those on untouched, and takes far longer over arrays.
+"""
+
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from conflict_sched.cluster.cell import Cell, behind, changed, touch
+from conflict_sched.compiled.kernels import entry
+from conflict_sched.compiled.state import Flags, Int32s, IntGrid, State, fields_of
+from conflict_sched.schedulers.decision import Decision
+
+
+class _Changes(State):
+    """The first `count` of `machines` have changed, and now have `free`."""
+
+    cell: Cell
+    seen: int
+    count: int
+    machines: Int32s
+    free: IntGrid
+    listed: Flags  # all False between calls
+
+
+class Requests:
+    """Writes or reads a decision's question, with what has changed since the one before."""
+
+    def __init__(self, decision: Decision, ledgers: Mapping[str, Any]) -> None:
+        cell, board, plan = decision.cell, decision.board, decision.plan
+        self._numbers = [
+            (state, name)
+            for state in (decision, plan, board)
+            for name, value in fields_of(state).items()
+            if isinstance(value, int | float)
+        ]
+        arrays = [value for value in fields_of(board).values() if isinstance(value, np.ndarray)]
+        arrays += [plan.shape, decision.waiting, cell.used, cell.total]
+        self._whole = [_bytes(array) for array in arrays if array.size]
+        self._changes = _Changes(
+            cell=cell,
+            machines=np.empty(len(cell.free), np.int32),
+            free=np.empty_like(cell.free),
+            listed=np.zeros(len(cell.free), np.bool_),
+        )
+        # As unsigned integers, so that a NaN equals itself.
+        self._ledgers = [a.reshape(-1).view(f"u{min(a.itemsize, 8)}") for a in ledgers.values()]
+        self._sent: list[Any] | None = None
+        self._list, self._apply = entry(_list_changes), entry(_apply_changes)
+
+    def forget(self) -> None:
+        """Have the next request hold everything, for a reader that has seen none before it."""
+        self._changes.seen, self._sent = -1, None
+
+    def write(self) -> bytes:
+        changes = self._changes
+        count = self._list(changes)
+        parts = (
+            [getattr(state, name) for state, name in self._numbers],
+            b"".join(self._whole),
+            changes.machines[:count].tobytes(),
+            changes.free[:count].tobytes(),
+            self._ledger_changes(),
+        )
+        return pickle.dumps(parts)
+
+    def read(self, request: bytes) -> None:
+        numbers, whole, machines, free, ledgers = pickle.loads(request)
+        for (state, name), number in zip(self._numbers, numbers, strict=True):
+            setattr(state, name, number)
+        start = 0
+        for array in self._whole:
+            array[:] = whole[start : start + len(array)]
+            start += len(array)
+        changes = self._changes
+        changes.count = _fill(changes.machines, machines)
+        _fill(changes.free, free)
+        self._apply(changes)
+        for ledger, (places, values) in zip(self._ledgers, ledgers, strict=True):
+            where = slice(None) if places is None else np.frombuffer(places, np.int64)
+            ledger[where] = np.frombuffer(values, ledger.dtype)
+
+    def _ledger_changes(self) -> list[tuple[bytes | None, bytes]]:
+        if self._sent is None:
+            self._sent = [ledger.copy() for ledger in self._ledgers]
+            return [(None, ledger.tobytes()) for ledger in self._ledgers]
+        changes: list[tuple[bytes | None, bytes]] = []
+        for ledger, sent in zip(self._ledgers, self._sent, strict=True):
+            places = (ledger != sent).nonzero()[0]
+            sent[places] = values = ledger[places]
+            changes.append((places.tobytes(), values.tobytes()))
+        return changes
+
+
+def write_answer(decision: Decision) -> bytes:
+    plan = decision.plan
+    arrays = (
+        decision.notes,
+        plan.shape,
+        plan.machines[: plan.count],
+        plan.extra[: plan.extra_count],
+    )
+    numbers = (plan.attempt, decision.containers, decision.wanted, plan.whole)
+    return pickle.dumps((*numbers, *(array.tobytes() for array in arrays)))
+
+
+def read_answer(decision: Decision, answer: bytes) -> bool:
+    """Returns False, and changes nothing, if it answers another attempt than this decision's."""
+    plan = decision.plan
+    attempt, containers, wanted, whole, notes, shape, machines, extra = pickle.loads(answer)
+    if attempt != plan.attempt:
+        return False
+    decision.containers, decision.wanted, plan.whole = containers, wanted, whole
+    _fill(decision.notes, notes)
+    _fill(plan.shape, shape)
+    plan.count = _fill(plan.machines, machines)
+    # Only the policy, which is at the other end, knows how much room its payload needs.
+    if len(extra) > plan.extra.nbytes:
+        plan.extra = np.frombuffer(extra).copy()
+    plan.extra_count = _fill(plan.extra, extra)
+    return True
+
+
+def _bytes(array: Any) -> memoryview:
+    return array.data.cast("B")
+
+
+def _fill(array: Any, data: bytes) -> int:
+    """Overwrite the start of an array. Returns the number of items."""
+    if data:
+        _bytes(array)[: len(data)] = data
+    return len(data) // array.itemsize
+
+
+def _list_changes(changes: _Changes) -> int:
+    cell, machines, listed = changes.cell, changes.machines, changes.listed
+    everything, count = behind(cell, changes.seen), 0
+    for step in range(machines.size if everything else cell.changes - changes.seen):
+        machine = step if everything else changed(cell, changes.seen + step)
+        if not listed[machine]:
+            listed[machine], machines[count] = True, machine
+            count += 1
+    for row in range(count):
+        listed[machines[row]] = False
+        for resource in range(cell.free.shape[1]):
+            changes.free[row, resource] = cell.free[machines[row], resource]
+    changes.seen = cell.changes
+    return count
+
+
+def _apply_changes(changes: _Changes) -> None:
+    cell = changes.cell
+    for row in range(changes.count):
+        for resource in range(cell.free.shape[1]):
+            cell.free[changes.machines[row], resource] = changes.free[row, resource]
+        touch(cell, changes.machines[row])

@@ -1,0 +1,62 @@
+"""A scheduler's actor: its policies, and its own replica of the cell."""
+
+import pickle
+import time
+
+from conflict_sched import progress
+from conflict_sched.compiled.kernels import entry
+from conflict_sched.engine.actors.messages import Requests, write_answer
+from conflict_sched.engine.setup import Setup
+from conflict_sched.schedulers.decision import decide, decision_time
+
+
+class SchedulerActor:
+    """Requests are numbered from 0. One that is delivered twice is decided once."""
+
+    def __init__(self, index: int) -> None:
+        self._index, self._ready = index, False
+        self._next, self._answer = 0, b""
+
+    def prepare(self, packed: bytes) -> None:
+        """Not part of the constructor, whose errors Ray buries and whose arguments it may lose."""
+        if self._ready:
+            return
+        progress.enabled = False
+        setup: Setup = pickle.loads(packed)
+        self._scheduler = setup.new_scheduler(self._index, setup.new_cell(), setup.new_board(), {})
+        self._requests = Requests(self._scheduler.decision, setup.ledgers)
+        self._decide = entry(decide)
+        self._speed = setup.scenario.live.speed if setup.scenario.run.engine == "live" else None
+        self._ready = True
+
+    def decide(self, number: int, request: bytes) -> bytes | None:
+        """The answer, or None if a restart has lost the requests before this one."""
+        if self._ready and number == self._next:
+            began = time.perf_counter()
+            self._serve(request)
+            if self._speed is not None:
+                self._wait_out(began, self._speed)
+        return self._answer if number == self._next - 1 else None
+
+    def recover(self, packed: bytes, number: int, requests: list[bytes]) -> bytes:
+        """Answer the last of some requests, which has this number, after going through the rest.
+
+        Deciding them all again puts random streams and policies' own state back as they were.
+        """
+        if self._next <= number:
+            self.prepare(packed)
+            self._next = number + 1 - len(requests)
+            for request in requests:
+                self._serve(request)
+        return self._answer
+
+    def _serve(self, request: bytes) -> None:
+        self._requests.read(request)
+        self._decide(self._scheduler)
+        self._next, self._answer = self._next + 1, write_answer(self._scheduler.decision)
+
+    def _wait_out(self, began: float, speed: float) -> None:
+        """On the wall clock, a decision takes at least as long as the scenario says."""
+        decision = self._scheduler.decision
+        seconds = decision_time(decision.jobs, decision.job, decision.wanted) / speed
+        time.sleep(max(began + seconds - time.perf_counter(), 0.0))
