@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from conflict_sched.compiled.state import FlagGrid, Ints
 from conflict_sched.errors import InputError
-from conflict_sched.schedulers.ranking.labels import Wish, job_wish, parse_labels
+from conflict_sched.schedulers.ranking.labels import Wish, job_wish
 from conflict_sched.schedulers.ranking.registry import Node, NodeRegistry
-from conflict_sched.schedulers.ranking.rows import DATASET, check_size, distinct
+from conflict_sched.schedulers.ranking.rows import DATASET, check_size, distinct, parse_labels
 from conflict_sched.schedulers.ranking.settings import RankingSettings
 
 if TYPE_CHECKING:

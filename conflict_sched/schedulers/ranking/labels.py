@@ -28,11 +28,6 @@ class Wish:
     labels: frozenset[tuple[str, str]]  # which a node must carry
 
 
-def parse_labels(text: str) -> dict[str, str]:
-    """A table's "key=value;key=value", which its reader has checked."""
-    return dict(pair.partition("=")[::2] for pair in text.split(";") if pair)
-
-
 def node_places(labels: Mapping[str, str]) -> Places:
     """Where a node is. A country or continent that it leaves out follows from the level below."""
     city, country, continent = (labels.get(key, "") for key in NODE_KEYS[1:])

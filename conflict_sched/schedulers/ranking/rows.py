@@ -1,4 +1,4 @@
-"""Helpers for grids with a column for each machine, and a row for each kind of job."""
+"""Optional columns of the tables of jobs and machines, read into rows for kinds of job."""
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,11 @@ def distinct(table: pd.DataFrame, column: str) -> tuple[list[str], Ints]:
         return [""], np.zeros(len(table), np.int64)
     places, texts = pd.factorize(table[column].fillna(""))
     return list(texts), places.astype(np.int64)
+
+
+def parse_labels(text: str) -> dict[str, str]:
+    """A table's "key=value;key=value", which its reader has checked."""
+    return dict(pair.partition("=")[::2] for pair in text.split(";") if pair)
 
 
 def numbers(table: pd.DataFrame, column: str) -> Floats:

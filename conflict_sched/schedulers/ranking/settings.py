@@ -1,13 +1,19 @@
 """This family's tables of a scenario."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, Strict, field_validator, model_validator
 
 from conflict_sched.errors import suggestion
 from conflict_sched.schedulers.ranking.arrays import Device
-from conflict_sched.schedulers.ranking.weights import PRESETS, by_name, from_pairwise, positions
-from conflict_sched.settings import Location, Seconds, Settings
+from conflict_sched.schedulers.ranking.weights import (
+    PRESETS,
+    by_name,
+    from_pairwise,
+    positions,
+    read_weights,
+)
+from conflict_sched.settings import Location, Seconds, Settings, Share
 
 Number = Annotated[float, Strict()]
 _SOURCES = ("preset", "weights", "pairwise", "weights_file")
@@ -46,6 +52,12 @@ class RankingSettings(Settings):
     subtract_request: bool = Field(
         False, description="lrp scores what is free after placement, as Kubernetes does."
     )
+    dics_weights: tuple[Share, Share, Share, Share, Share] = Field(
+        (0.2,) * 5, description="Of the CPU, memory and disk in use, containers and bandwidth."
+    )
+    rccs_groups: Annotated[int, Strict()] = Field(
+        3, ge=1, le=100, description="The size classes into which rccs sorts machines."
+    )
     mismatch_slowdown: Number = Field(
         3.6,
         ge=1,
@@ -60,6 +72,10 @@ class RankingSettings(Settings):
     require_node_label: bool = Field(
         False, description="Location labels count only on machines labelled node.geolocate.io."
     )
+
+    def load(self, scenario: Any) -> None:
+        if self.weights_file is not None:
+            scenario.read(self.weights_file, read_weights)
 
     @field_validator("preset")
     @classmethod

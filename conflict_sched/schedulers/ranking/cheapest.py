@@ -1,0 +1,61 @@
+"""`odcs`: the machine where running, fetching the data and any surcharge cost least."""
+
+from conflict_sched.compiled.kernels import Hook, hook, inline
+from conflict_sched.compiled.state import Floats, Ints, State
+from conflict_sched.schedulers.decision import Decision
+from conflict_sched.schedulers.ranking.affinity import (
+    Affinity,
+    affinity_for,
+    stretch,
+    transfer_time,
+)
+from conflict_sched.schedulers.ranking.picking import (
+    Shortlist,
+    list_machines_with_room,
+    placement,
+    shortlist_for,
+)
+from conflict_sched.schedulers.ranking.rows import numbers
+from conflict_sched.schedulers.ranking.usage import CPU, STARTED, check_resources, counts
+from conflict_sched.schedulers.site import Site
+
+
+class _Costs(State):
+    decision: Decision
+    shortlist: Shortlist
+    affinity: Affinity
+    price: Floats  # for one of the cell's units of CPU
+    activation: Floats
+    started: Ints
+
+
+def odcs(site: Site) -> Hook:
+    check_resources(site)
+    costs = _Costs(
+        decision=site.decision,
+        shortlist=shortlist_for(site),
+        affinity=affinity_for(site),
+        price=numbers(site.machines, "price") / site.scale[CPU],
+        activation=numbers(site.machines, "activation_cost"),
+        started=counts(site, STARTED),
+    )
+    return placement(site, hook(_score_all, costs), hook(_score, costs))
+
+
+def _score_all(costs: _Costs, length: int) -> int:
+    list_machines_with_room(costs.decision, costs.shortlist)
+    for place in range(costs.shortlist.count):
+        _score(costs, place)
+    return 0
+
+
+@inline
+def _score(costs: _Costs, place: int) -> int:
+    decision, machine = costs.decision, int(costs.shortlist.machines[place])
+    job = decision.job
+    cost = stretch(costs.affinity, job, machine) * decision.jobs.estimate[job]
+    cost += transfer_time(costs.affinity, job, machine)
+    cost += costs.price[machine] * decision.plan.shape[CPU]
+    idle = (costs.started[machine] + decision.taken[machine]) == 0
+    costs.shortlist.scores[place] = -(cost + idle * costs.activation[machine])
+    return 0
