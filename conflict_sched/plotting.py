@@ -53,5 +53,7 @@ def log_scale(axes: Axes, which: str) -> None:
     low, high = sorted(axis.get_view_interval())
     if high < 100 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    if high > 1e5 * low:  # so many long numbers would run into each other
+        axis.set_major_locator(LogLocator(numticks=5))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axis.set_minor_formatter(NullFormatter())

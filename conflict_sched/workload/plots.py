@@ -108,9 +108,11 @@ def _shapes(axes: Axes, workload: Workload) -> None:
 
 def _work(axes: Axes, workload: Workload) -> None:
     jobs = workload.jobs
-    totals = jobs.assign(work=jobs["tasks"] * jobs["duration"]).groupby("tasks")["work"]
+    by, unit = ("tasks", "Tasks") if jobs["tasks"].nunique() > 1 else ("duration", "Mean task (s)")
+    totals = jobs.assign(work=jobs["tasks"] * jobs["duration"]).groupby(by)["work"]
     for label, amounts in (("jobs", totals.size()), ("task-seconds", totals.sum())):
         axes.step(amounts.index, amounts.cumsum() / amounts.sum(), where="post", label=label)
-    plotting.log_scale(axes, "x")
+    if jobs[by].any():
+        plotting.log_scale(axes, "x")
     axes.legend(frameon=False)
-    axes.set(title="Where the work is", xlabel="Tasks", ylabel="Share in jobs up to this size")
+    axes.set(title="Where the work is", xlabel=unit, ylabel="Share in jobs up to this size")

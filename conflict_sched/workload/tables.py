@@ -37,6 +37,8 @@ class Table:
         rows = np.flatnonzero(bad)
         if len(rows):
             value = self.frame[column].iloc[rows[0]]
+            if isinstance(value, float) and value.is_integer():
+                value = int(value)
             shown = "empty" if np.all(pd.isna(value)) else repr(str(value)[:60])
             others = f" The same goes for {len(rows) - 1:,} more." if len(rows) > 1 else ""
             row = self.frame.index[rows[0]]
