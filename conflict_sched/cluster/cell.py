@@ -72,6 +72,12 @@ def touch(cell: Cell, machine: int) -> None:
 
 
 @inline
+def touch_all(cell: Cell) -> None:
+    """Leave every reader of the log `behind`."""
+    cell.changes += cell.free.shape[0] + 1
+
+
+@inline
 def adjust(cell: Cell, machine: int, shape: Ints, containers: int) -> None:
     """Claim containers on a machine, or release them if the number is negative."""
     for resource in range(shape.size):

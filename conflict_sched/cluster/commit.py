@@ -63,7 +63,7 @@ def commit_layer(
 
 @kernel
 def commit(layer: CommitLayer, transaction: Transaction) -> int:
-    """Apply the good claims. Returns their number, and moves them to the front of the transaction."""
+    """Apply the good claims. Returns their number, and moves them to the plan's front."""
     cell, shape, machines = layer.cell, transaction.shape, transaction.machines
     layer.serial += 1
     accepted = 0

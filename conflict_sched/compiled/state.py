@@ -64,7 +64,7 @@ def numba_type(annotation: Any) -> Any:
 
 
 class State:
-    """Subclass this, and annotate fields as int, float, bool, an array, a state or a list of states.
+    """Subclass this, and annotate fields as int, float, bool, an array, a state or list[state].
 
     The constructor takes fields by name. Numbers left out are zero, and arrays empty. An array of
     the right type and layout is shared, not copied. Kernels can assign numbers, and write into

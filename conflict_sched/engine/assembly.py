@@ -125,6 +125,7 @@ def _work(setup: Setup) -> Work:
         blocks=Blocks(room=2 * count),
         rows=np.empty(tasks.max(initial=0), np.int64),
         duration=setup.workload.jobs["duration"],
+        fixed=np.zeros(count, np.bool_),
         first_task=np.cumsum(tasks) - tasks,
         pool=tasks.copy(),
         first_block=np.full(count, NONE),

@@ -7,7 +7,6 @@ from conflict_sched.cluster.commit import commit
 from conflict_sched.compiled.heap import pop
 from conflict_sched.compiled.kernels import call, kernel
 from conflict_sched.compiled.table import append
-from conflict_sched.engine.containers import has_started
 from conflict_sched.engine.events import COMMIT, schedule
 from conflict_sched.engine.queues import first_waiting, list_waiting, next_decision, wanted
 from conflict_sched.engine.retries import retry
@@ -37,7 +36,7 @@ def begin_attempt(run: Run, scheduler: int) -> bool:
     run.board.queue[scheduler] = desk.queue.count
 
     decision.now, decision.job, decision.attempts = run.now, job, progress.attempts[job]
-    decision.fresh = not has_started(run, job)
+    decision.fresh = not run.work.fixed[job]
     decision.containers = 0 if decision.fresh else progress.containers[job]
     decision.wanted = max(wanted(run, job), 0)
     for resource in range(plan.shape.size):
@@ -78,32 +77,26 @@ def submit(run: Run, scheduler: int) -> int:
 def end_attempt(run: Run, scheduler: int) -> None:
     """Commit the scheduler's plan, start what is accepted, and see to the rest."""
     desk = run.desks[scheduler]
-    decision, attempts = desk.scheduler.decision, run.attempts
-    plan, job, row = decision.plan, decision.job, decision.plan.attempt
-    record_decision(run, scheduler)
-    verdict = PROCEED
-    for rules in range(run.rule_count):
-        if verdict == PROCEED:
-            verdict = call(run.rules[rules].verdict, scheduler)
+    decision = desk.scheduler.decision
+    plan, verdict = decision.plan, judge(run, scheduler)
     if verdict == PROCEED and plan.count > 0:
-        plan.count = attempts.accepted[row] = commit(run.layer, plan)
+        plan.count = commit(run.layer, plan)
         if plan.count > 0:
-            _start(run, scheduler)
-    elif verdict == REJECT:
-        give_up(run, job, REJECTED)
-    if verdict != SETTLED:
-        retry(run, job, attempts.claims[row] > 0, not decision.fresh)
-    note_attempt(run, row)
+            accept(run, scheduler)
+            start_containers(run, decision.job, plan.machines, plan.count)
+            learn(run, scheduler)
+    conclude(run, scheduler, verdict)
 
 
 @kernel
-def record_decision(run: Run, scheduler: int) -> None:
+def judge(run: Run, scheduler: int) -> int:
+    """Record the decision, and put it to the extensions. Returns their verdict."""
     decision = run.desks[scheduler].scheduler.decision
     plan, job, progress, attempts = decision.plan, decision.job, run.progress, run.attempts
     if decision.fresh:
         progress.containers[job] = progress.unplaced[job] = decision.containers
     # Requests may have lapsed while the scheduler was deciding.
-    plan.count = min(plan.count, progress.unplaced[job])
+    plan.count = max(min(plan.count, progress.unplaced[job] - progress.promised[job]), 0)
     progress.attempts[job] += 1
     row = plan.attempt
     attempts.end[row], attempts.containers[row] = run.now, decision.containers
@@ -111,27 +104,42 @@ def record_decision(run: Run, scheduler: int) -> None:
     attempts.accepted[row] = 0
     for note in range(decision.notes.size):
         attempts.notes[row, note] = decision.notes[note]
+    for rules in range(run.rule_count):
+        verdict = call(run.rules[rules].verdict, scheduler)
+        if verdict != PROCEED:
+            return verdict
+    return PROCEED
 
 
 @kernel
-def note_attempt(run: Run, row: int) -> None:
-    attempts = run.attempts
-    job, claims = np.int64(attempts.job[row]), np.int64(attempts.claims[row])
-    accepted = np.int64(attempts.accepted[row])
-    note_commit(run.board, run.jobs, run.progress, job, run.now, claims, accepted)  # type: ignore[arg-type]
-
-
-@kernel
-def _start(run: Run, scheduler: int) -> None:
-    desk = run.desks[scheduler]
-    decision = desk.scheduler.decision
+def accept(run: Run, scheduler: int) -> None:
+    """The plan's claims are granted, now or as a promise."""
+    decision = run.desks[scheduler].scheduler.decision
     plan, job = decision.plan, decision.job
+    run.attempts.accepted[plan.attempt], run.work.fixed[job] = plan.count, True
     for resource in range(plan.shape.size):
         run.progress.shape[job, resource] = plan.shape[resource]
     for rules in range(run.rule_count):
         call(run.rules[rules].committed, scheduler)
-    start_containers(run, job, plan.machines, plan.count)
+
+
+@kernel
+def learn(run: Run, scheduler: int) -> None:
+    """However old its view, a scheduler learns the state of the machines that it has just won."""
+    desk = run.desks[scheduler]
     if desk.refresh > 0:
-        # However old its view, a scheduler learns the state of the machines that it has just won.
+        plan = desk.scheduler.decision.plan
         for claim in range(plan.count):
-            copy_machine(decision.cell, run.public, plan.machines[claim])
+            copy_machine(desk.scheduler.decision.cell, run.public, plan.machines[claim])
+
+
+@kernel
+def conclude(run: Run, scheduler: int, verdict: int) -> None:
+    decision = run.desks[scheduler].scheduler.decision
+    job, row = decision.job, decision.plan.attempt
+    claims, accepted = np.int64(run.attempts.claims[row]), np.int64(run.attempts.accepted[row])
+    if verdict == REJECT:
+        give_up(run, job, REJECTED)
+    if verdict != SETTLED:
+        retry(run, job, bool(claims > 0), not decision.fresh)
+    note_commit(run.board, run.jobs, run.progress, job, run.now, claims, accepted)  # type: ignore[arg-type]

@@ -1,7 +1,7 @@
 """Containers from start to release, and the end of a job."""
 
 from conflict_sched.cluster.cell import adjust
-from conflict_sched.compiled.kernels import call, inline, kernel
+from conflict_sched.compiled.kernels import call, kernel
 from conflict_sched.compiled.state import Int32s
 from conflict_sched.compiled.table import append
 from conflict_sched.engine.state import NONE, Run
@@ -25,7 +25,12 @@ def add_containers(run: Run, job: int, machines: Int32s, count: int) -> int:
     else:
         blocks.following[work.last_block[job]] = block
     work.last_block[job], progress.placed[job] = block, run.now
+    work.fixed[job] = True
     _count_held(run, job, count)
+    for rules in range(run.rule_count):
+        for claim in range(count):
+            run.job = job
+            call(run.rules[rules].started, machines[claim])
     return first
 
 
@@ -96,13 +101,7 @@ def finish_job(run: Run, job: int) -> None:
 def close_job(run: Run, job: int, status: int) -> None:
     """Give a job its final status. `work.give_up` does that for one that may hold containers."""
     run.progress.status[job] = status
-    run.progress.unplaced[job] = run.progress.promised[job]
+    run.progress.unplaced[job] = min(run.progress.unplaced[job], run.progress.promised[job])
     run.closed += 1
     for rules in range(run.rule_count):
         call(run.rules[rules].closed, job)
-
-
-@inline
-def has_started(run: Run, job: int) -> bool:
-    """Whether the job's size and shape are fixed."""
-    return run.work.first_block[job] != NONE or run.progress.promised[job] > 0

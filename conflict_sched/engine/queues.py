@@ -3,7 +3,7 @@
 from conflict_sched.cluster.cell import Cell, permits, slots
 from conflict_sched.compiled.heap import pop, push
 from conflict_sched.compiled.kernels import call, inline, kernel
-from conflict_sched.engine.containers import close_job, has_started
+from conflict_sched.engine.containers import close_job
 from conflict_sched.engine.events import DECIDE, ENQUEUE, schedule
 from conflict_sched.engine.state import NONE, Run
 from conflict_sched.schedulers.board import note_arrival
@@ -68,7 +68,7 @@ def wanted(run: Run, job: int) -> int:
     progress = run.progress
     if progress.status[job] != OPEN:
         return 0
-    return max(progress.unplaced[job] - progress.promised[job], 0) if has_started(run, job) else -1
+    return max(progress.unplaced[job] - progress.promised[job], 0) if run.work.fixed[job] else -1
 
 
 @kernel

@@ -1,7 +1,6 @@
 """What becomes of a job that an attempt has left short of containers."""
 
 from conflict_sched.compiled.kernels import kernel
-from conflict_sched.engine.containers import has_started
 from conflict_sched.engine.queues import could_start, enqueue_at, wanted
 from conflict_sched.engine.state import Run
 from conflict_sched.engine.work import give_up, take_over
@@ -22,7 +21,7 @@ def retry(run: Run, job: int, found_room: bool, had_started: bool) -> None:
     if wanted(run, job) == 0:
         return
     if retries.omega:
-        limit = _OMEGA_ATTEMPTS if has_started(run, job) else _OMEGA_FRUITLESS
+        limit = _OMEGA_ATTEMPTS if run.work.fixed[job] else _OMEGA_FRUITLESS
         if run.progress.attempts[job] > limit:
             give_up(run, job, ABANDONED)
         else:

@@ -51,6 +51,9 @@ def prepare(scenario: Scenario) -> Scenario:
             choice.method(METHODS[kind])
     if scenario.cluster.machines_file:
         scenario.read(scenario.cluster.machines_file, read_machines)
+    for _, table in scenario:
+        if hasattr(table, "load"):
+            table.load(scenario)
     return scenario
 
 

@@ -57,6 +57,7 @@ class Work(State):
     rows: Ints  # scratch: the rows that one job holds
 
     # For each job:
+    fixed: Flags  # it has had containers, or the promise of them, so its size and shape stand
     duration: Floats
     first_task: Ints
     pool: Ints
@@ -107,11 +108,10 @@ class Desk(State):
 class Rules(State):
     """Where a policy family or an architecture adds to the cell's rules. All are optional."""
 
-    verdict: (
-        Hook  # (scheduler) before a commit, even of nothing. Returns one of `attempts`' verdicts
-    )
+    verdict: Hook  # (scheduler) before a commit, even of nothing. Returns PROCEED or the like
     committed: Hook  # (scheduler) the plan's first `count` claims have been accepted
     pace: Hook  # (machine) may multiply `run.stretch` and add to `run.delay`, for `run.job`
+    started: Hook  # (machine) one container of `run.job` has started
     released: Hook  # (machine) one container of `run.job` has been given back
     enqueued: Hook  # (job)
     lapsed: Hook  # (job) it no longer needs the containers that it has not got

@@ -37,7 +37,7 @@ class SchedulerSettings(Settings):
     container_time: Seconds = Field(0.005, description="Further seconds for each container.")
     refresh: Seconds = Field(
         0.0,
-        description="Seconds between refreshes of its view. At 0, every decision has a new one.",
+        description="Seconds between refreshes of its view. 0: before every decision.",
     )
     job_class: Literal["any", "batch", "service"] = Field(
         "any", description="A class goes to the schedulers that name it, or else to those on any."

@@ -1,4 +1,4 @@
-"""One scheduler for all jobs. It places on the live cell as its decision ends, so never conflicts."""
+"""One scheduler for all jobs. It places on the live cell as its decision ends."""
 
 from conflict_sched.compiled.kernels import Hook, call, hook
 from conflict_sched.compiled.state import State
