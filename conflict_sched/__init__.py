@@ -11,11 +11,17 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without NumPy, pandas or Numba.
 _HOMES = {
+    "Comparison": "experiments.compare",
+    "EmpiricalGame": "experiments.game_result",
     "InputError": "errors",
     "RunError": "errors",
     "Result": "result",
+    "Sweep": "experiments.sweep",
     "Workload": "workload.model",
+    "compare": "experiments.compare",
+    "empirical_game": "experiments.game",
     "run": "engine.running",
+    "sweep": "experiments.sweep",
 }
 __all__ = ["game", "workload", *_HOMES]
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from conflict_sched.cli import aws, run, trace
+from conflict_sched.cli import aws, compare, game, run, sweep, trace
 from conflict_sched.errors import InputError, RunError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (run.run, run.policies, run.audit):
+for command in (run.run, compare.compare, sweep.sweep, game.game, run.policies, run.audit):
     app.command()(command)
 app.add_typer(trace.app, name="trace")
 app.add_typer(aws.app, name="aws")

@@ -13,9 +13,10 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic, overload
 
 from conflict_sched.compiled.cache import enable_cache
+from conflict_sched.compiled.linking import link_into_callers
 from conflict_sched.compiled.state import State, numba_type
 from conflict_sched.progress import progress
 
@@ -33,12 +34,14 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     Called from Python it runs as Python. Use `entry` to call it compiled.
     """
-    return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    link_into_callers(function, **_OPTIONS)
+    return function
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """A kernel so small and hot that the call would cost more than its body."""
-    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    link_into_callers(function, forceinline=True, **_OPTIONS)
+    return function
 
 
 @cache
