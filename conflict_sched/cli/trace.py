@@ -199,5 +199,5 @@ def _echo_figures(figures: dict[str, Any]) -> None:
 def _echo_report(workload: "Workload") -> None:
     from conflict_sched.workload.description import change_lines, import_lines
 
-    if lines := import_lines(workload) + change_lines(workload):
+    if lines := import_lines(workload.report) + change_lines(workload.report):
         typer.echo("\n" + "\n".join(lines))

@@ -49,19 +49,19 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def import_lines(workload: Workload) -> list[str]:
+def import_lines(report: dict[str, Any]) -> list[str]:
     """What became of every input row, and the reader's notes."""
     lines = []
-    for table, rows in workload.report.get("rows", {}).items():
+    for table, rows in report.get("rows", {}).items():
         lines += [f"{table}: {rows['read']:,} rows read", f"  {rows['used']:>13,} used"]
         lines += [f"  {n:>13,} left out: {reason}" for reason, n in rows["left_out"].items()]
-    for note, value in workload.report.get("notes", {}).items():
+    for note, value in report.get("notes", {}).items():
         if value:
             lines.append(f"{note}: {value:,}" if isinstance(value, int) else f"{note}: {value}")
     return lines
 
 
-def change_lines(workload: Workload) -> list[str]:
+def change_lines(report: dict[str, Any]) -> list[str]:
     """One line for each window, sample or scaling, with the offered load before and after."""
 
     def state(figures: dict[str, Any]) -> str:
@@ -70,5 +70,5 @@ def change_lines(workload: Workload) -> list[str]:
 
     return [
         f"{entry['change']}: {state(entry['before'])} -> {state(entry['after'])}"
-        for entry in workload.report.get("changes", [])
+        for entry in report.get("changes", [])
     ]

@@ -170,7 +170,7 @@ def _read_clean(
         )
     except pa.ArrowInvalid:
         return None
-    return table.to_pandas(use_threads=False)
+    return table.to_pandas(use_threads=False, split_blocks=True)
 
 
 def _read_as_text(path: Path, above: int, separator: str, width: int) -> pd.DataFrame:

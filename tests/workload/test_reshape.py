@@ -46,7 +46,7 @@ def test_a_smaller_sample_is_part_of_a_larger_one():
 
 
 def test_scaling_states_the_load_before_and_after():
-    assert change_lines(reshaped(load_scale=2)) == [
+    assert change_lines(reshaped(load_scale=2).report) == [
         "load scaled by 2: 11 jobs (load: cpu 2.2, memory 6.6) "
         "-> 11 jobs (load: cpu 4.4, memory 13.2)"
     ]
