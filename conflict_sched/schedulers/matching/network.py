@@ -52,7 +52,13 @@ class Network:
         )
         self._pipeline = make_pipeline(
             make_column_transformer((StandardScaler(), list(numbers)), remainder=names),
-            MLPRegressor(_LAYERS, solver="lbfgs", alpha=1.0, max_iter=200, random_state=self._seed),
+            MLPRegressor(
+                hidden_layer_sizes=_LAYERS,
+                solver="lbfgs",
+                alpha=1.0,
+                max_iter=200,
+                random_state=self._seed,
+            ),
         )
         with warnings.catch_warnings(), self._threads.limit(limits=1):
             warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early limits overfitting

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, Strict, field_serializer, field_validator, model_validator
+from pydantic import Field, PlainValidator, Strict, field_validator, model_validator
 
-from conflict_sched.settings import Location, Seconds, Settings, Share
+from conflict_sched.schedulers.custom import Custom
+from conflict_sched.settings import Location, Seconds, Settings, Share, folder_of
 
 Amount = Annotated[float, Strict(), Field(ge=0)]
 Positive = Annotated[float, Strict(), Field(gt=0, le=1e12)]
@@ -62,10 +63,28 @@ class MoldableSettings(Settings):
     )
 
 
+def _model(value: Any) -> "str | Custom | None":
+    if value is None or isinstance(value, Custom):
+        return value
+    if isinstance(value, str):
+        name = value.strip()
+        if name.lower() in ("network", "none"):
+            return "network" if name.lower() == "network" else None
+        if name.partition(":")[2].strip().isidentifier():
+            return Custom(name, folder_of(value))
+    elif callable(value) or hasattr(value, "predict"):
+        named = value if hasattr(value, "__qualname__") else type(value)
+        return Custom(f"{named.__module__}:{named.__name__.strip('<>')}", target=value)
+    raise ValueError(
+        f'{value!r} should be "network", "none", module:Name or an object with a predict method. '
+        "A saved model is never loaded from a file: load it in your own class."
+    )
+
+
 class PredictorSettings(Settings):
     """The [predictor] table."""
 
-    model: Any = Field(
+    model: Annotated[Any, PlainValidator(_model)] = Field(
         None,
         description='Predicts the task durations that policies are told: "network", or your own '
         "as module:Name. Default: none.",
@@ -78,31 +97,8 @@ class PredictorSettings(Settings):
         300.0, description="The estimate that is used until there is something to learn from."
     )
 
-    @field_validator("model")
-    @classmethod
-    def _can_predict(cls, model: Any) -> Any:
-        if isinstance(model, str):
-            model = model.strip()
-            if model.lower() in ("network", "none"):
-                return "network" if model.lower() == "network" else None
-            if model.partition(":")[2].isidentifier():
-                return model
-        elif model is None or hasattr(model, "predict"):
-            return model
-        raise ValueError(
-            f'{model!r} should be "network", module:Name or an object with a predict method. '
-            "A saved model is never loaded from a file: load it in your own class."
-        )
-
-    @field_serializer("model", when_used="json")
-    def _name(self, model: Any) -> str | None:
-        if model is None or isinstance(model, str):
-            return model
-        kind = model if isinstance(model, type) else type(model)
-        return f"{kind.__module__}:{kind.__name__}"
-
     @model_validator(mode="after")
-    def _has_model(self) -> Self:
-        if self.history is not None and self.model is None:
-            raise ValueError('predictor.history needs a model. Set predictor.model = "network".')
+    def _has_something_to_learn(self) -> Self:
+        if self.model == "network" and self.history is None and not self.online:
+            raise ValueError("the network has nothing to learn from. Set history, or online.")
         return self
