@@ -1,4 +1,4 @@
-"""The quota rule alone. Each call offers a list of jobs to a list of workers, as Disneyland does."""
+"""The quota rule alone. Each call offers a list of jobs to a list of workers."""
 
 import numpy as np
 import pytest
@@ -107,7 +107,9 @@ def pairs(*values):
 
 
 @given(
-    st.lists(st.tuples(st.lists(st.sampled_from("abcd"), max_size=6), st.integers(0, 4)), max_size=8),
+    st.lists(
+        st.tuples(st.lists(st.sampled_from("abcd"), max_size=6), st.integers(0, 4)), max_size=8
+    ),
     st.dictionaries(st.sampled_from([CPU, MEMORY]), pairs(1, 4, 9)),
     st.dictionaries(st.sampled_from([JOBS, CPU, MEMORY]), pairs(0, 0.25, 0.5, 0.75, 1)),
 )

@@ -16,6 +16,8 @@ from conflict_sched.workload.store import whole_file
 from conflict_sched.workload.tables import reading
 
 JOBS_FILE, WORKERS_FILE = "jobs.pb", "workers.pb"
+#: The resource through which a container holds a machine whole. Each machine has 1.
+TENANCY = "tenancy"
 #: The members of a Quotum's oneof Q, with the limits that they are in a scenario.
 QUOTA_FIELDS = {
     "CpuHoursRatio": "cpu_share",

@@ -9,10 +9,9 @@ import pandas as pd
 
 from conflict_sched.errors import InputError
 from conflict_sched.workload import messages
+from conflict_sched.workload.messages import TENANCY
 from conflict_sched.workload.model import Workload
 
-#: The resource through which a container holds a machine whole. Each machine has 1.
-TENANCY = "tenancy"
 _RESOURCES = {"CPU": "cpu", "RAMmb": "memory", "GPU": "gpu"}
 
 

@@ -4,7 +4,6 @@ Only the first job's part of the answer is claimed. The others are moulded again
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,13 +12,17 @@ from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel, py
 from conflict_sched.compiled.state import Floats, Ints, State
 from conflict_sched.errors import InputError
 from conflict_sched.schedulers.decision import Decision, complete, has_room, take
-from conflict_sched.schedulers.matching.moulding import Batch, amdahl, empty_batch, mould
+from conflict_sched.schedulers.matching.moulding import (
+    Batch,
+    amdahl,
+    core_units,
+    empty_batch,
+    mould,
+    requested_cores,
+)
 from conflict_sched.schedulers.matching.predictor import Predictor, features
 from conflict_sched.schedulers.placement import first_fit
 from conflict_sched.schedulers.site import Site
-
-if TYPE_CHECKING:
-    from conflict_sched.schedulers.matching.settings import MoldableSettings
 
 MAX_BATCH = 256
 
@@ -36,16 +39,13 @@ class _Moldable(State):
     first_fit: Hook
 
 
-def requested_cores(cpu: Floats, settings: "MoldableSettings") -> Floats:
-    """The cores on which a job takes its recorded time. Less than one counts as one."""
-    return np.maximum(cpu / settings.core, 1.0)
-
-
 def moldable(site: Site) -> Hook:
     settings, size = site.scenario.moldable, site.settings.batch
     if size > MAX_BATCH:
         raise InputError(f"moldable needs schedulers.batch to be at most {MAX_BATCH}, not {size}.")
-    core = max(round(settings.core * site.scale[0]), 1)
+    if site.resources[0] != "cpu":
+        raise InputError("moldable chooses cores, so workload.resources must start with cpu.")
+    core = core_units(settings.core, site.scale[0])
     cores = min(int(site.decision.cell.capacity[:, 0].max()) // core, settings.max_cores)
     if cores == 0:
         raise InputError(
@@ -57,7 +57,7 @@ def moldable(site: Site) -> Hook:
         batch=empty_batch(size, size, cores, len(site.resources)),
         core=core,
         serial=settings.serial_fraction,
-        requested=requested_cores(site.jobs["cpu"].to_numpy(), settings),
+        requested=requested_cores(site.jobs["cpu"].to_numpy(), settings.core),
         members=np.zeros(size),
         machines=np.zeros(size),
         predict=Hook(),

@@ -1,9 +1,11 @@
 """Choose cores and workers for a batch of jobs, so that the slowest ends as soon as it can."""
 
+from typing import Any
+
 import numpy as np
 
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import FlagGrid, FloatGrid, IntGrid, Ints, State
+from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, IntGrid, Ints, State
 
 NO_WORKER = -1
 
@@ -42,8 +44,18 @@ def empty_batch(jobs: int, workers: int, cores: int, resources: int) -> Batch:
     )
 
 
+def core_units(core: float, scale: float) -> int:
+    """One core in the cell's units, rounded down as they are. Any larger would fit no machine."""
+    return int(np.clip(core * scale + 1e-3, 1, 2**50))
+
+
+def requested_cores(cpu: Floats, core: float) -> Floats:
+    """The cores on which a job takes its recorded time. Less than one counts as one."""
+    return np.maximum(cpu / core, 1.0)
+
+
 @inline
-def amdahl(cores: float, serial: float) -> float:
+def amdahl(cores: Any, serial: float) -> Any:
     """A task's time on this many cores, as a share of its time on one."""
     return serial + (1 - serial) / cores
 

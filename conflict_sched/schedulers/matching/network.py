@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conflict_sched.errors import InputError
+from conflict_sched.schedulers.matching.predictor import SHORTEST
 
 try:
     from sklearn.compose import make_column_transformer
@@ -24,7 +25,6 @@ except ImportError:
 _LAYERS = (32, 16)
 _MAX_EXAMPLES = 5000
 _MAX_CATEGORIES = 64
-_SHORTEST = 1e-3  # seconds, since a duration of 0 has no logarithm
 _REACH = np.log(100)  # how far beyond the durations it has seen it may predict
 
 
@@ -43,7 +43,7 @@ class Network:
         features, seconds = features[-_MAX_EXAMPLES:], seconds[-_MAX_EXAMPLES:]
         numbers = features.select_dtypes("number")
         self._floor = numbers[numbers > 0].min().fillna(1.0) / 100
-        target = np.log(np.maximum(seconds, _SHORTEST))
+        target = np.log(np.maximum(seconds, SHORTEST))
         self._mean, self._range = target.mean(), (target.min() - _REACH, target.max() + _REACH)
         names = OneHotEncoder(
             handle_unknown="infrequent_if_exist",

@@ -16,6 +16,8 @@ from conflict_sched.workload.model import Workload
 if TYPE_CHECKING:
     from conflict_sched.scenario import Scenario
 
+#: Seconds. Shorter durations count as this wherever a logarithm or a ratio is taken.
+SHORTEST = 1e-3
 # A list of what is shown, not of what is hidden: `estimate` and `deadline` can give away the truth.
 _DECLARED = ("tasks", "param", "owner", "job_class")
 
@@ -26,20 +28,22 @@ def features(workload: Workload) -> pd.DataFrame:
     return jobs[[name for name in (*workload.resources, *_DECLARED) if name in jobs]]
 
 
+def new_model(scenario: "Scenario") -> Any:
+    """The predict method of a new copy of the model."""
+    if scenario.predictor.model != "network":
+        return scenario.predictor.model.method("predict")
+    from conflict_sched.schedulers.matching.network import Network
+
+    return Network(int(generator(scenario.seed, "predictor").integers(2**32))).predict
+
+
 class Predictor:
     """A copy of the scenario's model that has learned the scenario's history."""
 
     def __init__(self, scenario: "Scenario", columns: list[str]) -> None:
         settings = scenario.predictor
         self._name, self._prior = str(settings.model), settings.prior
-        if settings.model == "network":
-            from conflict_sched.schedulers.matching.network import Network
-
-            self._predict = Network(
-                int(generator(scenario.seed, "predictor").integers(2**32))
-            ).predict
-        else:
-            self._predict = settings.model.method("predict")
+        self._predict = new_model(scenario)
         self._fit: Any = getattr(getattr(self._predict, "__self__", None), "fit", None)
         self.online = settings.online and self._fit is not None
         #: Whether it can answer. A model that will never be taught is taken to know already.
@@ -75,7 +79,7 @@ class Predictor:
         return seconds
 
 
-def _history(scenario: "Scenario", columns: list[str]) -> pd.DataFrame | None:
+def past_jobs(scenario: "Scenario") -> pd.DataFrame | None:
     path = scenario.predictor.history
     if path is None:
         return None
@@ -84,16 +88,21 @@ def _history(scenario: "Scenario", columns: list[str]) -> pd.DataFrame | None:
             "predictor.history is the workload itself, so the predictor would know the answers. "
             "Give it a table of earlier jobs."
         )
-    jobs = scenario.read(path, _past_jobs)
+    jobs = scenario.read(path, _read_history)
     if jobs.empty:
         raise InputError(f"{path} has no jobs for the predictor to learn from.")
-    jobs = jobs.assign(
-        **{n: v for n, v in (("owner", ""), ("job_class", "batch")) if n not in jobs}
-    )
+    return jobs
+
+
+def _read_history(path: Path) -> pd.DataFrame:
+    return load(path).jobs
+
+
+def _history(scenario: "Scenario", columns: list[str]) -> pd.DataFrame | None:
+    if (jobs := past_jobs(scenario)) is None:
+        return None
+    jobs = jobs.assign(owner=jobs.get("owner", ""), job_class=jobs.get("job_class", "batch"))
     if missing := [name for name in columns if name not in jobs]:
+        path = scenario.predictor.history
         raise InputError(f"{path} needs a column {', '.join(missing)}, as the workload has.")
     return jobs[[*columns, "duration"]]
-
-
-def _past_jobs(path: Path) -> pd.DataFrame:
-    return load(path).jobs

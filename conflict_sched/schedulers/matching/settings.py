@@ -1,11 +1,14 @@
 """This family's tables of a scenario."""
 
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, Strict, field_validator, model_validator
 
 from conflict_sched.schedulers.custom import Custom
 from conflict_sched.settings import Location, Seconds, Settings, Share, folder_of
+
+if TYPE_CHECKING:
+    from conflict_sched.scenario import Scenario
 
 Amount = Annotated[float, Strict(), Field(ge=0)]
 Positive = Annotated[float, Strict(), Field(gt=0, le=1e12)]
@@ -102,3 +105,12 @@ class PredictorSettings(Settings):
         if self.model == "network" and self.history is None and not self.online:
             raise ValueError("the network has nothing to learn from. Set history, or online.")
         return self
+
+    def load(self, scenario: "Scenario") -> None:
+        """Fail before the run on what cannot be loaded, and let the history travel with it."""
+        if self.model is None:
+            return
+        from conflict_sched.schedulers.matching.predictor import new_model, past_jobs
+
+        new_model(scenario)
+        past_jobs(scenario)
