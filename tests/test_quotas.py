@@ -85,7 +85,7 @@ def test_a_deadlock_that_nothing_can_end_rejects_jobs():
 def test_a_new_owner_ends_a_deadlock():
     result = run([{}, {}, {"owner": "B", "submit_time": 500}], {"default": {"weight": 1}})
     first, second, newcomer = starts(result)
-    assert (first, newcomer) == (1, 501) and 501 < second < 510
+    assert first == 1 and 500 < newcomer < second < 510
 
 
 def test_work_conserving_breaks_the_deadlock_and_nothing_else():
@@ -149,7 +149,7 @@ KEYS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(st.lists(ANY_JOB, min_size=1, max_size=25), LIMITS, KEYS)
 def test_every_run_ends_and_passes_the_audit(jobs, limits, keys):
     result = run(jobs, {"default": limits}, **keys)

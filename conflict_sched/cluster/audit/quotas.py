@@ -38,7 +38,7 @@ def check(record: Record) -> Iterator[str]:
     yield from _periods(grants, settings["period"])
     spent = grants.groupby(["owner", "period_start"], as_index=False)[list(_SHARES)].sum()
     for measure in _SHARES:
-        over = spent[measure] > spent["owner"].map(limits[measure]) * _SLACK
+        over = spent[measure] > limits[measure].loc[spent["owner"]].to_numpy() * _SLACK
         yield from fault(spent[over], "owner", f"Over its quota of {measure}")
     if limits[list(_SHARES.values())].notna().any(axis=None):
         excused = grants["waived"] & settings["work_conserving"]
@@ -56,9 +56,9 @@ def _charged(record: Record) -> pd.DataFrame:
         jobs=1.0,
         cpu_hours=jobs.get("cpu", 0) * hours,
         memory_hours=jobs.get("memory", 0) * hours,
-        seen=jobs["job_id"].map(ends.min()),
-        granted=jobs["job_id"].map(granted),
-        last_tried=jobs["job_id"].map(ends.max()),
+        seen=ends.min().reindex(jobs["job_id"]).to_numpy(),
+        granted=granted.reindex(jobs["job_id"]).to_numpy(),
+        last_tried=ends.max().reindex(jobs["job_id"]).to_numpy(),
     )
 
 
