@@ -187,7 +187,7 @@ def test_an_edge_of_one_seat_sticks_to_no_strategy():
 
     table = Table(simulator(cost, [4], 2), range(400), 0.0)
     table.fill([(0, 0, 0, 1)], 3)
-    assert table.entries[0, 0, 0, 1].costs[0, 1] == pytest.approx(2, abs=0.3)
+    assert table.entries[0, 0, 0, 1].costs[0, 1].mean() == pytest.approx(2, abs=0.3)
 
 
 def test_fresh_seeds_expose_a_search_that_was_misled():
@@ -218,6 +218,31 @@ def test_the_bounds_hold_95_times_in_100_under_skewed_noise():
     assert np.median([check.regret_bound for check in checks]) < 3.5
     prices = [check.price_of_anarchy for check in checks]
     assert 0.92 < np.mean([price.low <= 20 / 16 <= price.high for price in prices]) < 0.98
+
+
+def test_stranded_jobs_do_not_pass_for_gains():
+    def cost(run, i):  # b gains 1, and any run may strand a job of any scheduler
+        stranded = np.random.default_rng([run.seed, i, *run.profile]).random() < 0.05
+        return 20 - run.profile[i] + 40 * stranded
+
+    simulate, trials = simulator(cost, [8], 2), 60
+    candidate = Candidate(np.eye(2)[[0] * 8], True, 0.0, Totals(0, 0, 0))
+    gains = [
+        check_equilibrium(simulate, candidate, np.ones(50), seeds).deviations[0].gain
+        for seeds in np.arange(trials * 50).reshape(trials, 50).tolist()
+    ]
+    assert np.mean([gain.mean for gain in gains]) == pytest.approx(1, abs=0.4)
+    assert np.mean([gain.high >= 1 for gain in gains]) >= 0.95
+    paired = 40 * np.sqrt(2 * 0.05 * 0.95 / 50)
+    assert np.std([gain.mean for gain in gains]) < 0.85 * paired
+
+
+@pytest.mark.parametrize("gain, stable", [(0.9, True), (1.1, False)])
+def test_a_gain_within_its_standard_error_leaves_a_profile_stable(gain, stable):
+    def cost(run, i):
+        return 10 - run.profile[i] * (gain + (-1) ** run.seed)
+
+    assert Table(simulator(cost, [1], 2), range(2), 0.0).is_stable((0,)) == stable
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,10 @@ def game(
             "Default: nash, max, fraction:0.5, cap:128, cap:512.",
         ),
     ] = None,
-    seeds: Annotated[int, Option(metavar="N", help="Seeds for each profile searched.")] = 8,
+    seeds: Annotated[int, Option(metavar="N", help="Seeds for each profile searched.")] = 10,
     fresh_seeds: Annotated[
         int, Option(metavar="N", help="Further seeds, on which the answer is measured.")
-    ] = 20,
+    ] = 50,
     max_profiles: Annotated[
         int | None,
         Option(

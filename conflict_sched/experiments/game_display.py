@@ -90,6 +90,8 @@ def _verdict(name: str, equilibrium: EmpiricalEquilibrium) -> str:
         )
     elif equilibrium.refuted:
         lines.append("The fresh seeds refute it: a switch pays beyond doubt. Search on more seeds.")
+    if equilibrium.regret_bound - equilibrium.regret > equilibrium.mean_response_time.mean / 10:
+        lines.append("The seeds are noisy here. Four times as many would halve the margins.")
     return "\n".join(lines)
 
 

@@ -161,7 +161,7 @@ def _row(table: Table, profile: Profile) -> SimulatedProfile:
     players, entry = table.players, table.entries[profile]
     return SimulatedProfile(
         tuple(players.strategies[a] for a in profile),
-        tuple(entry.costs[players.group_of[i], a] for i, a in enumerate(profile)),
+        tuple(float(entry.costs[players.group_of[i], a].mean()) for i, a in enumerate(profile)),
         *entry.totals,
         regret=entry.regret,
         explored=not entry.unexplored,

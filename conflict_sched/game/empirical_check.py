@@ -14,6 +14,8 @@ from conflict_sched.game.empirical_search import Candidate
 from conflict_sched.game.empirical_table import Outcome, Players, Profile, Run, Simulator, Totals
 from conflict_sched.seeds import generator
 
+_SEEDS_TO_FIT_A_SLOPE = 20
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -41,7 +43,7 @@ class EmpiricalEquilibrium:
     #: For each scheduler, the probability of each sizing rule that it plays.
     strategies: dict[str, dict[str, float]]
     toll: float
-    #: False if the search ended without an equilibrium. This is then its profile of least regret.
+    #: False if a move still gained more than its standard error when the search ran out.
     converged: bool
     #: The largest mean gain from a deviation, in seconds a job.
     regret: float
@@ -112,18 +114,32 @@ def _deviations(
     movers, strategies = _movers(players, mixes), range(len(players.strategies))
     # One batch, so that all workers have work. What follows finds its runs done.
     simulator([_switched(run, i, a) for i in movers for a in strategies for run in runs])
+    played = np.array([outcome.costs(toll) for outcome in simulator(runs)])
     deviations, refuted = [], False
     tail = 0.05 / (mixes[movers] < 1).sum()
     for i in movers:
         outcomes = [simulator([_switched(run, i, a) for run in runs]) for a in strategies]
         costs = np.array([[each.costs(toll)[i] for each in row] for row in outcomes])
         lost = np.array([np.mean([each.unfinished_jobs[i] for each in row]) for row in outcomes])
+        peers = [j for j in players.groups[players.group_of[i]] if (mixes[j] == mixes[i]).all()]
+        luck = played[:, i] - played[:, peers].mean(axis=1)
         for a in np.flatnonzero(mixes[i] < 1):
-            gains = mixes[i] @ (costs - costs[a])
+            gains = _calmed(mixes[i] @ (costs - costs[a]), luck)
             names = players.schedulers[i], players.strategies[a]
             deviations.append(Deviation(*names, estimate(gains), float(lost[a] - mixes[i] @ lost)))
             refuted |= bool(estimate(gains, tail).low > 1e-9 * np.abs(costs).max())
     return deviations, refuted
+
+
+def _calmed(gains: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    """The gains, less what is explained by how the mover fared against its peers before moving.
+
+    That has an expectation of zero. Bad luck in the jobs dealt outlasts the move and is paired away
+    already. A job that was stranded by chance does not, and would pass for a large gain.
+    """
+    if len(gains) < _SEEDS_TO_FIT_A_SLOPE or not luck.var() > 0:
+        return gains
+    return gains - np.clip(np.cov(gains, luck)[0, 1] / luck.var(ddof=1), 0, 1) * luck
 
 
 def estimate(values: np.ndarray, tail: float = 0.025) -> Estimate:

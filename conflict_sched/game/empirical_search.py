@@ -18,10 +18,11 @@ _SECONDS_TO_MIX = 60.0
 
 
 class Candidate(NamedTuple):
-    """An equilibrium of the table or, unless `converged`, the profile of least regret in it."""
+    """An equilibrium of the table, or else its profile of least regret."""
 
     #: A row for each scheduler, with the probability of each strategy.
     mixes: np.ndarray
+    #: Its regret is zero, or within the noise of the seeds.
     converged: bool
     toll: float
     totals: Totals
@@ -41,7 +42,7 @@ def find_equilibrium(table: Table, limit: int, select: str) -> Candidate:
     if whole and entry.regret > 0:
         return _mixed(table)
     mixes = np.eye(len(strategies))[list(profile)]
-    return Candidate(mixes, entry.regret == 0, table.toll, entry.totals)
+    return Candidate(mixes, table.is_stable(profile), table.toll, entry.totals)
 
 
 def find_optimum(table: Table) -> Profile:
@@ -146,7 +147,7 @@ def _payoffs(table: Table, group: int, rivals: list[Lineups]) -> np.ndarray:
     for own, *rows in np.ndindex(payoffs.shape):
         lineups = [each.choices[row].tolist() for each, row in zip(rivals, rows, strict=True)]
         lineups[group].append(own)
-        payoffs[own, *rows] = -table.entries[players.joined(lineups)].costs[group, own]
+        payoffs[own, *rows] = -table.entries[players.joined(lineups)].costs[group, own].mean()
     return payoffs
 
 

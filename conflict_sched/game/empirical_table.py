@@ -27,7 +27,7 @@ class Run(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What a run gave each scheduler. The means are over its finished jobs."""
+    """What a run gave each scheduler. Response time is over its finished jobs."""
 
     mean_response_time: np.ndarray
     mean_containers: np.ndarray
@@ -146,8 +146,8 @@ class Simulator:
 class Entry:
     """What is known of one profile."""
 
-    #: By group and strategy in use.
-    costs: dict[tuple[int, int], float]
+    #: By group and strategy in use, on each seed.
+    costs: dict[tuple[int, int], np.ndarray]
     totals: Totals
     #: The largest gain among the moves simulated so far, and how many are still to be.
     regret: float = 0.0
@@ -177,20 +177,33 @@ class Table:
 
     def gain(self, profile: Profile, move: Move) -> float:
         """What the mover saves. Both profiles must be in the table."""
-        before = self.entries[profile].costs[move.group, move.old]
-        after = self.entries[self.players.after(profile, move)].costs[move.group, move.new]
+        before, after = (float(costs.mean()) for costs in self._costs_around(profile, move))
         return before - after if abs(before - after) > 1e-12 * abs(before) else 0.0
+
+    def is_stable(self, profile: Profile) -> bool:
+        """No move gains more than its standard error. The seeds cannot say more than that."""
+
+        def error(move: Move) -> float:
+            gains = np.subtract(*self._costs_around(profile, move))
+            return gains.std() / np.sqrt(max(1, len(gains) - 1))
+
+        return all(self.gain(profile, move) <= error(move) for move in self.players.moves(profile))
 
     def social_cost(self, profile: Profile) -> float:
         return self.entries[profile].totals.mean_response_time
+
+    def _costs_around(self, profile: Profile, move: Move) -> tuple[np.ndarray, np.ndarray]:
+        before, after = self.entries[profile], self.entries[self.players.after(profile, move)]
+        return before.costs[move.group, move.old], after.costs[move.group, move.new]
 
     def _outcomes(self, profiles: Sequence[Profile]) -> list[list[Outcome]]:
         runs = [Run(profile, seed, self.toll) for profile in profiles for seed in self._seeds]
         outcomes = iter(self._simulator(runs))
         return [[next(outcomes) for _ in self._seeds] for _ in profiles]
 
-    def _mean_costs(self, outcomes: Sequence[Outcome]) -> np.ndarray:
-        return np.mean([outcome.costs(self.toll) for outcome in outcomes], axis=0)
+    def _costs(self, outcomes: Sequence[Outcome]) -> np.ndarray:
+        """A row a scheduler and a column a seed."""
+        return np.transpose([outcome.costs(self.toll) for outcome in outcomes])
 
     def _measure_luck(self, uniform: Sequence[Profile]) -> np.ndarray:
         """How far each scheduler lies above its group when all play the best common strategy.
@@ -198,17 +211,17 @@ class Table:
         That comes from the jobs it was dealt, and can dwarf what a strategy changes. Its
         expectation is zero, so taking it out of every cost removes noise and adds no bias.
         """
-        luck = min(map(self._mean_costs, self._outcomes(uniform)), key=np.mean)
+        luck = min(map(self._costs, self._outcomes(uniform)), key=np.mean)
         for group in self.players.groups:
-            luck[list(group)] -= luck[list(group)].mean()
+            luck[list(group)] -= luck[list(group)].mean(axis=0)
         return luck
 
     def _add(self, profile: Profile, outcomes: Sequence[Outcome]) -> None:
-        costs: dict[tuple[int, int], list[float]] = {}
-        for member, cost in enumerate(self._mean_costs(outcomes) - self._luck):
+        costs: dict[tuple[int, int], list[np.ndarray]] = {}
+        for member, cost in enumerate(self._costs(outcomes) - self._luck):
             costs.setdefault((self.players.group_of[member], profile[member]), []).append(cost)
         entry = self.entries[profile] = Entry(
-            {role: float(np.mean(values)) for role, values in costs.items()},
+            {role: np.mean(values, axis=0) for role, values in costs.items()},
             Totals(*np.mean([outcome.totals() for outcome in outcomes], axis=0).tolist()),
         )
         for move in self.players.moves(profile):
