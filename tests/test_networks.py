@@ -141,6 +141,13 @@ def test_what_is_free_is_capacity_less_the_busiest_tick(seed):
     for start, end in combinations(range(0, 16, 2), 2):
         expected = [100, 100, 0] - use[start:end].max(axis=0)
         assert calendar.free(start, end, counted=True).tolist() == expected.tolist()
+    starts, among, need = (
+        np.arange(14),
+        np.array([True, False, True]),
+        random.integers(88, 102, size=2),
+    )
+    room = [(100 - use[s : s + 3, among, :2].max(axis=0) >= need).all(axis=1).sum() for s in starts]
+    assert calendar.room_counter(starts, starts + 3, among)(need).tolist() == room
 
 
 def test_a_full_ledger_reuses_released_rows_and_otherwise_says_so():

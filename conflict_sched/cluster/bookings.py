@@ -1,10 +1,11 @@
 """Bookings: claims on machines or on a network's edges that last from one time to another."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from conflict_sched.compiled.state import Flags, FloatGrid, IntGrid, Ints
+from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.errors import RunError
 
 # A ledger has a row for each booking: these columns, then its amounts. Doubles hold them exactly.
@@ -43,24 +44,41 @@ class Calendar:
 
         With `counted` a last column has minus the most bookings that it holds at once.
         """
-        rows = self._rows
-        rows = rows[(rows[:, _START] < end) & (rows[:, _END] > start)]
-        places, amounts = rows[:, _PLACE].astype(np.int64), rows[:, _AMOUNTS:].astype(np.int64)
-        capacity = self.capacity
+        rows, capacity = self._overlapping(start, end), self.capacity
         if counted:
             capacity = np.column_stack((capacity, np.zeros(len(capacity), np.int64)))
-            amounts = np.column_stack((amounts, np.ones(len(amounts), np.int64)))
-        peak = np.zeros_like(capacity)
-        if (rows[:, _START] <= start).all():
-            np.add.at(peak, places, amounts)
-        else:
-            # Ends come first, and the sort is stable, so back-to-back bookings do not add up.
-            # Each place's steps sum to zero, so one running total serves them all.
-            places = np.tile(places, 2)
-            order = np.lexsort((np.concatenate((rows[:, _END], rows[:, _START])), places))
-            levels = np.concatenate((-amounts, amounts))[order].cumsum(axis=0)
-            np.maximum.at(peak, places[order], levels)
-        return capacity - peak
+            rows = np.column_stack((rows, np.ones(len(rows))))
+        places, _, levels = _steps(rows)
+        firsts = np.flatnonzero(np.diff(places, prepend=-1))
+        free = capacity.copy()
+        free[places[firsts]] -= np.maximum.reduceat(levels, firsts)
+        return free
+
+    def room_counter(self, starts: Floats, ends: Floats, among: Flags) -> Callable[[Ints], Ints]:
+        """For some amounts, how many places have room throughout each of many windows.
+
+        The starts and the ends both ascend. A count costs about as much as one call of `free`.
+        """
+        places, times, levels = _steps(self._overlapping(starts[0], ends[-1]))
+        free = self.capacity[places] - levels
+        # The windows that each step overlaps. A place's last step is to nothing, and blocks none.
+        first, after = ends.searchsorted(times, "right"), starts.searchsorted(np.roll(times, -1))
+
+        def count(amounts: Ints) -> Ints:
+            large = among & has_room(self.capacity, amounts)
+            full = large[places] & ~has_room(free, amounts)
+            begin, stop = first[full], after[full]
+            # Count a place once: each of its steps blocks from where the one before left off.
+            same = np.flatnonzero(np.diff(places[full]) == 0)
+            begin[same + 1] = np.maximum(begin[same + 1], stop[same])
+            begins, stops = (np.bincount(at, minlength=len(starts) + 1) for at in (begin, stop))
+            return large.sum() - (begins - stops).cumsum()[:-1]
+
+        return count
+
+    def _overlapping(self, start: float, end: float) -> FloatGrid:
+        rows = self._rows
+        return rows[(rows[:, _START] < end) & (rows[:, _END] > start)]
 
     def fitting(self, places: Ints, amounts: IntGrid, start: float, end: float) -> Flags:
         """Which claims fit throughout a window, each on top of the good ones before it."""
@@ -89,3 +107,13 @@ class Calendar:
 
     def release(self, rows: Ints) -> None:
         self.ledger[rows, _START : _END + 1] = -np.inf
+
+
+def _steps(rows: FloatGrid) -> tuple[Ints, Floats, IntGrid]:
+    """Each start and end, by place and then time, with what the place holds after it."""
+    places, amounts = rows[:, _PLACE].astype(np.int64), rows[:, _AMOUNTS:].astype(np.int64)
+    # Ends come first, and the sort is stable, so back-to-back bookings do not add up.
+    places, times = np.tile(places, 2), np.concatenate((rows[:, _END], rows[:, _START]))
+    order = np.lexsort((times, places))
+    # Each place's steps sum to zero, so one running total serves them all.
+    return places[order], times[order], np.concatenate((-amounts, amounts))[order].cumsum(axis=0)

@@ -1,7 +1,9 @@
 """When a job starts: online admission books ahead, and offline admission tries now."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from conflict_sched.schedulers.pods.links import route_links
 from conflict_sched.schedulers.pods.plans import Embedding, NoRoom
 
 TICK = 1.0
+Times = TypeVar("Times", float, Floats)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +41,26 @@ class Planner:
             return NoRoom(math.nan)
         horizon = request.deadline if request.deadline > now else now + TICK
         order = self.chooser.order(self.hosts.free(now, horizon, counted=True))
-        for start in starts.tolist():
+        for start in self._promising(request, allowed, starts):
             if embedding := self._embed(request, allowed, order, start):
                 return embedding
         if self.online or not len(spans):
             return NoRoom(math.nan, hopeless=not len(spans))
         return NoRoom(max(spans[:, 1].min(), now + TICK))
+
+    def _promising(self, request: Request, allowed: Flags, starts: Floats) -> Iterator[float]:
+        """The first start, and then those that a quick count of room does not rule out."""
+        yield float(starts[0])
+        if not len(starts := starts[1:]):
+            return
+        count = self.hosts.room_counter(starts, booked_until(request, starts), allowed)
+        possible = np.all([count(low) > 0 for low in np.unique(request.low, axis=0)], axis=0)
+        pods, least, slots = len(request.low), request.low.min(axis=0), np.zeros(len(starts))
+        for each in range(1, pods + 1):
+            slots += (more := count(least * each))
+            if not more[slots < pods].any():
+                break
+        yield from starts[possible & (slots >= pods)].tolist()
 
     def _embed(
         self, request: Request, allowed: Flags, order: Ints, start: float
@@ -58,9 +75,9 @@ class Planner:
         return None if links is None else Embedding(start, *pods, *links)
 
 
-def booked_until(request: Request, start: float) -> float:
+def booked_until(request: Request, start: Times) -> Times:
     """A job that takes no time still needs room at the instant it starts."""
-    return max(start + request.duration, math.nextafter(start, math.inf))
+    return np.maximum(start + request.duration, np.nextafter(start, np.inf))
 
 
 def in_time(request: Request, start: float | Floats) -> Flags:
