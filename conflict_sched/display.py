@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Table
 
 from conflict_sched.schedulers.jobs import STATUSES
+from conflict_sched.workload.description import change_lines
 
 if TYPE_CHECKING:
     from conflict_sched.result import Result
@@ -20,6 +21,8 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     left, scenario = dict(result.summary), result.scenario
     take, schedulers = left.pop, scenario["schedulers"]
     yield "Workload", f"{take('workload')}: {take('jobs'):,} jobs, {take('tasks'):,} tasks"
+    for line in change_lines(take("workload_report")):
+        yield "", line
     yield (
         "Cell",
         f"{take('machines'):,} machines, {len(take('schedulers')):,} schedulers, "
@@ -40,7 +43,7 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Conflict fraction", _number(take("conflict_fraction"))
     used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
     yield "Utilisation", f"{used}; held but idle {take('held_idle'):.1%}"
-    for name in ("format_version", "span", "utilisation", "workload_report"):
+    for name in ("format_version", "span", "utilisation"):
         del left[name]
     for name, value in left.items():
         yield name.replace("_", " ").capitalize(), _number(value)

@@ -50,6 +50,8 @@ class Scenario(Settings):
 
     #: What has been read from the files that it names, so that other machines need no copies.
     _files: dict[tuple[Path, str], Any] = PrivateAttr(default_factory=dict)
+    #: The file's, where users' modules are looked for.
+    _folder: Path | None = PrivateAttr(None)
 
     def read(self, path: Path, reader: Any) -> Any:
         """`reader(path)`, once. The answer travels with the scenario and those derived from it."""
@@ -88,18 +90,19 @@ Source = str | PathLike[str] | Mapping[str, Any] | Scenario | None
 def load_scenario(source: Source = None, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """A scenario from a TOML file, a dictionary or nothing, with values set by dotted key."""
     values: dict[str, Any] = {}
-    origin = ""
+    origin, folder = "", None
     if isinstance(source, Scenario):
-        values = _values(source, everything=False)
+        values, folder = _values(source, everything=False), source._folder
     elif isinstance(source, Mapping):
         _merge(values, source)
     elif source is not None:
-        values, origin = _read(Path(source)), f"{source}: "
+        values, origin, folder = _read(Path(source)), f"{source}: ", Path(source).resolve().parent
     _merge(values, overrides or {})
     try:
-        scenario = Scenario.model_validate(values)
+        scenario = Scenario.model_validate(values, context={"folder": folder})
     except ValidationError as error:
         raise InputError(origin + " ".join(map(_explain, error.errors()[:5]))) from None
+    scenario._folder = folder
     if isinstance(source, Scenario):
         scenario._files = source._files
     return scenario

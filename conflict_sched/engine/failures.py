@@ -16,7 +16,7 @@ from conflict_sched.engine.events import MACHINE, handle, schedule
 from conflict_sched.engine.extension import Extension
 from conflict_sched.engine.queues import enqueue
 from conflict_sched.engine.setup import Setup
-from conflict_sched.engine.state import NONE, Run
+from conflict_sched.engine.state import NONE, Rules, Run
 from conflict_sched.engine.work import give_up, wake_rows
 from conflict_sched.errors import InputError
 from conflict_sched.result import Tables
@@ -34,8 +34,17 @@ class _Changes(Table):
     up: Flags
 
 
+class _Tenants(Table):
+    """A row for each row of `Work.containers`."""
+
+    job: Ints
+    before: Ints  # the container that started on the same machine before it
+
+
 class _Failures(State):
     run: Run
+    tenants: _Tenants
+    latest_tenant: Ints  # of each machine
     changes: _Changes  # as they have happened
     lost: Ints  # containers of each job
     lost_work: Floats  # seconds
@@ -53,10 +62,12 @@ class _Failures(State):
 
 
 class Failures(Extension):
-    def install(self, run: Run, setup: Setup, index: int) -> None:
+    def install(self, run: Run, setup: Setup, index: int) -> Rules:
         settings, count = setup.scenario.failures, len(run.jobs.submit)
         self._state = _Failures(
             run=run,
+            tenants=_Tenants(room=run.work.containers.room),
+            latest_tenant=np.full(len(setup.machines), NONE),
             changes=_Changes(),
             lost=np.zeros(count),
             lost_work=np.zeros(count),
@@ -70,6 +81,7 @@ class Failures(Extension):
         work.task_start, work.task_end = np.empty(tasks), np.empty(tasks)
         handle(run, MACHINE, hook(_change, self._state))
         entry(_schedule_next)(self._state)
+        return Rules(started=hook(_note_tenant, self._state))
 
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         state, changes = self._state, self._state.changes.columns()
@@ -156,18 +168,22 @@ def _switch(cell: Cell, machine: int, up: bool) -> None:
     touch(cell, machine)
 
 
+def _note_tenant(failures: _Failures, machine: int) -> int:
+    tenants, latest = failures.tenants, failures.latest_tenant
+    row = append(tenants, 1)
+    tenants.job[row], tenants.before[row], latest[machine] = failures.run.job, latest[machine], row
+    return 0
+
+
 @kernel
 def _evict(failures: _Failures, machine: int) -> None:
-    run = failures.run
-    progress, work = run.progress, run.work
-    # Backwards, since a job that loses its last container leaves its place to the last holder.
-    for place in range(progress.holding - 1, -1, -1):
-        job = progress.holders[place]
-        held = gather_held(run, job)
-        for index in range(held):
-            if work.containers.machine[work.rows[index]] == machine:
-                _lose(failures, job, machine, held)
-                break
+    run, tenants, work = failures.run, failures.tenants, failures.run.work
+    row, failures.latest_tenant[machine] = failures.latest_tenant[machine], NONE
+    while row != NONE:
+        job = tenants.job[row]
+        if work.containers.held[row]:
+            _lose(failures, job, machine, gather_held(run, job))
+        row = tenants.before[row]
 
 
 @kernel

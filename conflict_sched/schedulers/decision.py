@@ -65,6 +65,14 @@ def complete(decision: Decision) -> bool:
     return decision.plan.count == decision.wanted
 
 
+@inline
+def fill(decision: Decision, machine: int) -> bool:
+    """Take all the room that is wanted of a machine. Returns whether the plan is complete."""
+    while not complete(decision) and has_room(decision, machine):
+        take(decision, machine)
+    return complete(decision)
+
+
 @kernel
 def choose_size(scheduler: Scheduler) -> None:
     decision = scheduler.decision

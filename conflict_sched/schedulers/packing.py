@@ -3,7 +3,7 @@
 from conflict_sched.compiled.heap import Heap, earlier, pop, push
 from conflict_sched.compiled.kernels import Hook, hook
 from conflict_sched.compiled.state import State
-from conflict_sched.schedulers.decision import Decision, complete, has_room, take
+from conflict_sched.schedulers.decision import Decision, complete, fill, has_room, take
 from conflict_sched.schedulers.index import NONE
 from conflict_sched.schedulers.ordered import Ordered, begin_walk, build_ordered, score, walk
 from conflict_sched.schedulers.site import Site
@@ -27,13 +27,10 @@ def worst_fit(site: Site) -> Hook:
 def _best_fit(packing: _Packing, job: int) -> int:
     decision, order = packing.decision, packing.order
     begin_walk(order, decision.plan.shape)
-    while not complete(decision):
+    machine = walk(order, decision)
+    # Each container makes its machine a better fit still.
+    while machine != NONE and not fill(decision, machine):
         machine = walk(order, decision)
-        if machine == NONE:
-            break
-        # Each container makes the machine a better fit still.
-        while not complete(decision) and has_room(decision, machine):
-            take(decision, machine)
     return 0
 
 

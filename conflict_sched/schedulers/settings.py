@@ -6,7 +6,7 @@ from pydantic import Field, PlainValidator, Strict, ValidationInfo, model_valida
 
 from conflict_sched.schedulers.catalogue import look_up
 from conflict_sched.schedulers.custom import Custom
-from conflict_sched.settings import Seconds, Settings, folder_of
+from conflict_sched.settings import Seconds, Settings
 
 MAX_SCHEDULERS = 10_000
 
@@ -19,7 +19,7 @@ def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
         return Custom.of(value, kind)
     found = look_up(kind, value)
     if found is None:
-        return Custom(value.strip(), folder_of(value))
+        return Custom(value.strip(), (info.context or {}).get("folder"))
     policy, arguments = found
     return ":".join([policy.name, *(f"{argument:.15g}" for argument in arguments)])
 
