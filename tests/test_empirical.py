@@ -252,6 +252,7 @@ def test_a_gain_within_its_standard_error_leaves_a_profile_stable(gain, stable):
         ({"fresh": 1}, "fresh_seeds should be a whole number from 2"),
         ({"seeds": 2.5}, "not 2.5"),
         ({"max_profiles": 8}, "from 9 to 100,000"),
+        ({"max_profiles": 500, "seeds": 10_000}, "4,950,008 runs"),
         ({"select": "wrost"}, "Did you mean 'worst'"),
     ],
 )

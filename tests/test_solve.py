@@ -152,6 +152,11 @@ def test_selection_rules(rule, choice):
     assert [mix.argmax() for mix in answer.strategies] == [choice, choice]
 
 
+def test_the_plot_shows_each_mix():
+    (axes,) = game.solve([[[3, 0], [0, 1]], [[0, 2], [5, 0]]]).plot().axes
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx([5 / 7, 2 / 7, 1 / 4, 3 / 4])
+
+
 def test_a_spent_budget_is_reported():
     rng = np.random.default_rng(0)
     payoffs = without_pure_equilibrium(lambda: rng.normal(size=(3, 4, 4, 4)))
@@ -193,7 +198,7 @@ def test_bad_options():
 def test_nfg_lists_payoffs_in_the_order_of_gambits_manual(tmp_path):
     # Selten's game, which the manual gives as "1 1 0 2 0 2 1 1 0 3 2 0".
     payoffs = [[[1, 1], [0, 0], [0, 2]], [[1, 1], [2, 3], [2, 0]]]
-    game.write_nfg(payoffs, tmp_path / "g.nfg", title='a "b"\\', players=["x", "y"])
+    game.write_nfg(payoffs, tmp_path / "g.nfg", title='a \n"b"\\', players=[" x", "y\0"])
     head, body = (tmp_path / "g.nfg").read_text().split("\n\n")
     assert head == 'NFG 1 R "a \\"b\\"/" { "x" "y" }\n{ { "0" "1" "2" } { "0" "1" } }'
     assert " ".join(body.split()) == "1 1 0 2 0 2 1 1 0 3 2 0"

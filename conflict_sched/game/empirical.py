@@ -25,6 +25,7 @@ from conflict_sched.game.empirical_table import Players, Profile, Simulator, Tab
 
 MAX_PROFILES = 100_000
 MAX_SEEDS = 10_000
+MAX_RUNS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,22 @@ class Plan:
         if max_profiles is None:
             max_profiles = min(max(64, 16 * moves), MAX_PROFILES)
         # Everyone on each strategy, and the moves from one of those profiles.
-        least = min(len(players.strategies) + moves, players.count(len(players.strategies)))
-        return cls(
+        size = players.count(len(players.strategies))
+        least = min(len(players.strategies) + moves, size)
+        plan = cls(
             first_seed,
             _whole("seeds", seeds, 1, MAX_SEEDS),
             _whole("fresh_seeds", fresh_seeds, 2, MAX_SEEDS),
             _whole("max_profiles", max_profiles, least, MAX_PROFILES),
             select,
         )
+        runs = min(size, plan.max_profiles) * plan.seeds + moves * plan.fresh_seeds
+        if runs > MAX_RUNS:
+            raise InputError(
+                f"The game may take {runs:,} runs, and the limit is {MAX_RUNS:,}. "
+                "Use fewer seeds, profiles or strategies."
+            )
+        return plan
 
 
 @dataclass(frozen=True)

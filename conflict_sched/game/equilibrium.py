@@ -1,8 +1,12 @@
 """What `solve` returns."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +28,24 @@ class Equilibrium:
     def regret(self) -> float:
         """The largest regret of any player."""
         return float(self.regrets.max())
+
+    def plot(self) -> "Figure":
+        """A bar for each player, divided among the strategies that it plays."""
+        from conflict_sched.plotting import COLOURS, figure
+
+        players = range(len(self.strategies))
+        fig, (axes,) = figure(size=(6.4, 1.4 + 0.45 * len(players)))
+        for player, mix in enumerate(self.strategies):
+            used = np.flatnonzero(mix)
+            shares, colours = mix[used], np.take(COLOURS[:6], used, mode="wrap")
+            bars = axes.barh(player, shares, left=shares.cumsum() - shares, color=colours, ec="w")
+            names = [f"{a}" if mix[a] > 0.03 else "" for a in used]
+            axes.bar_label(bars, names, label_type="center", color="w", weight="bold")
+        axes.set_yticks(players, [f"player {player}" for player in players])
+        axes.set(xlim=(0, 1), xlabel="probability of each numbered strategy")
+        axes.set_title(self._headline(), fontsize="medium")
+        axes.invert_yaxis()
+        return fig
 
     def __repr__(self) -> str:
         lines = (f"  player {i}: {mix}, payoff {payoff}" for i, mix, payoff, _ in self._rows())

@@ -45,5 +45,7 @@ def _listed(labels: Iterable[str]) -> str:
 
 
 def _quoted(label: str) -> str:
-    # The format can escape a quote but not a backslash, which could swallow the closing quote.
-    return '"' + str(label).replace("\\", "/").replace('"', '\\"') + '"'
+    # Gambit refuses control characters and stray spaces. It can escape a quote but not a
+    # backslash, which could swallow the closing quote.
+    words = "".join(c if c.isprintable() else " " for c in str(label)).split()
+    return '"' + " ".join(words).replace("\\", "/").replace('"', '\\"') + '"'
