@@ -1,4 +1,4 @@
-"""The `actors` engine: a Ray actor for the cell and one for each scheduler, on a simulated clock."""
+"""The `actors` engine: Ray actors for the cell and each scheduler, on a simulated clock."""
 
 from conflict_sched.engine.actors.cell import SteppedCell
 from conflict_sched.engine.actors.driver import run_on_ray

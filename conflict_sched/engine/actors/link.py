@@ -1,9 +1,10 @@
 """The cell's line to one scheduler's actor, which outlasts that actor's restarts."""
 
+import pickle
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from conflict_sched.engine.actors.messages import Requests, read_answer
+from conflict_sched.engine.actors.messages import Answer, Requests, read_answer
 from conflict_sched.errors import RunError
 from conflict_sched.schedulers.decision import Decision
 
@@ -24,7 +25,7 @@ class Link:
     def __init__(
         self, name: str, remote: Remote, decision: Decision, ledgers: Mapping[str, Any], room: int
     ) -> None:
-        """`room` is how many bytes of requests to keep, for the actor to go through if it restarts."""
+        """`room` is how many bytes of requests to keep, in case the actor restarts."""
         self._name, self._remote, self._decision, self._room = name, remote, decision, room
         self._requests = Requests(decision, ledgers)
         self._journal: list[bytes] = []
@@ -62,10 +63,12 @@ class Link:
             raise RunError(f"Scheduler {self._name} answered a request that is not open.")
         return True
 
-    def accept(self, answer: bytes) -> bool:
+    def accept(self, message: bytes) -> bool:
         """Returns False for an answer that has been taken before, which must not commit again."""
-        if self.awaited is None or not read_answer(self._decision, answer):
+        answer = Answer(*pickle.loads(message))
+        if self.awaited is None or answer.attempt != self._decision.plan.attempt:
             return False
+        read_answer(self._decision, answer)
         self.awaited = None
         return True
 

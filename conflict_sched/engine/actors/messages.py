@@ -6,7 +6,7 @@ bytes because Ray passes those on untouched, and takes far longer over arrays.
 
 import pickle
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,33 +96,47 @@ class Requests:
         return changes
 
 
-def write_answer(decision: Decision) -> bytes:
+class Answer(NamedTuple):
+    """A transaction, with the size chosen. `attempt` identifies it."""
+
+    attempt: int
+    containers: int
+    requested: int
+    whole: bool
+    shape: bytes
+    machines: bytes
+    extra: bytes
+    notes: bytes
+
+
+#: The type of the items in each of an answer's arrays.
+PLAN_ARRAYS = {"shape": np.int64, "machines": np.int32, "extra": np.float64, "notes": np.float64}
+
+
+def write_answer(decision: Decision) -> Answer:
     plan = decision.plan
-    arrays = (
-        decision.notes,
-        plan.shape,
-        plan.machines[: plan.count],
-        plan.extra[: plan.extra_count],
+    return Answer(
+        plan.attempt,
+        decision.containers,
+        decision.wanted,
+        plan.whole,
+        plan.shape.tobytes(),
+        plan.machines[: plan.count].tobytes(),
+        plan.extra[: plan.extra_count].tobytes(),
+        decision.notes.tobytes(),
     )
-    numbers = (plan.attempt, decision.containers, decision.wanted, plan.whole)
-    return pickle.dumps((*numbers, *(array.tobytes() for array in arrays)))
 
 
-def read_answer(decision: Decision, answer: bytes) -> bool:
-    """Returns False, and changes nothing, if it answers another attempt than this decision's."""
+def read_answer(decision: Decision, answer: Answer) -> None:
     plan = decision.plan
-    attempt, containers, wanted, whole, notes, shape, machines, extra = pickle.loads(answer)
-    if attempt != plan.attempt:
-        return False
-    decision.containers, decision.wanted, plan.whole = containers, wanted, whole
-    _fill(decision.notes, notes)
-    _fill(plan.shape, shape)
-    plan.count = _fill(plan.machines, machines)
+    decision.containers, decision.wanted = answer.containers, answer.requested
+    _fill(decision.notes, answer.notes)
+    _fill(plan.shape, answer.shape)
+    plan.count, plan.whole = _fill(plan.machines, answer.machines), answer.whole
     # Only the policy, which is at the other end, knows how much room its payload needs.
-    if len(extra) > plan.extra.nbytes:
-        plan.extra = np.frombuffer(extra).copy()
-    plan.extra_count = _fill(plan.extra, extra)
-    return True
+    if len(answer.extra) > plan.extra.nbytes:
+        plan.extra = np.frombuffer(answer.extra).copy()
+    plan.extra_count = _fill(plan.extra, answer.extra)
 
 
 def _bytes(array: Any) -> memoryview:

@@ -53,7 +53,8 @@ class SchedulerActor:
     def _serve(self, request: bytes) -> None:
         self._requests.read(request)
         self._decide(self._scheduler)
-        self._next, self._answer = self._next + 1, write_answer(self._scheduler.decision)
+        self._answer = pickle.dumps(tuple(write_answer(self._scheduler.decision)))
+        self._next += 1
 
     def _wait_out(self, began: float, speed: float) -> None:
         """On the wall clock, a decision takes at least as long as the scenario says."""

@@ -1,0 +1,13 @@
+"""The `live` engine: the same actors as `actors`, racing on the wall clock."""
+
+from conflict_sched.engine.actors.driver import run_on_ray
+from conflict_sched.engine.live.cell import LiveCell
+from conflict_sched.engine.live.containers import check_containers
+from conflict_sched.result import Result
+from conflict_sched.scenario import Scenario
+from conflict_sched.workload.model import Workload
+
+
+def simulate(scenario: Scenario, workload: Workload) -> Result:
+    check_containers(scenario)
+    return run_on_ray(LiveCell, scenario, workload)

@@ -1,0 +1,78 @@
+"""The cell's actor on the wall clock. It commits transactions in the order that they reach it."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from conflict_sched.engine.actors.cell import TURN_SECONDS, CellActor
+from conflict_sched.engine.live.clock import Clock
+from conflict_sched.engine.live.containers import RealContainers, Task
+from conflict_sched.engine.live.launcher import Launcher
+from conflict_sched.engine.live.race import Race
+from conflict_sched.result import Result
+
+
+class LiveCell(CellActor):
+    def install(self) -> None:
+        self._settings = self.setup.scenario.live
+        self._race = Race(self.run, self.setup, self._ask, self._launch)
+        if self._race.containers:
+            self._launcher = Launcher(self._settings)
+        # What to do about each answer or task that has come back, and how many have yet to.
+        self._inbox: SimpleQueue[Callable[[float], None]] = SimpleQueue()
+        self._under_way = 0
+        self._clock: Clock | None = None
+
+    def take_turn(self) -> int | None:
+        # The clock starts only now, when every scheduler is ready.
+        clock = self._clock = self._clock or Clock(self.run.now, self._settings.speed)
+        end = time.monotonic() + TURN_SECONDS
+        while (left := end - time.monotonic()) > 0:
+            upcoming = self._race.advance(clock.read())
+            if not self._under_way and upcoming == math.inf:
+                self._wall_seconds = clock.wall_seconds()
+                return None
+            if not self._under_way and self._settings.skip_idle:
+                clock.jump(upcoming)
+                continue
+            try:
+                receive = self._inbox.get(timeout=min(clock.wall_seconds_until(upcoming), left))
+            except Empty:
+                continue
+            self._under_way -= 1
+            now = clock.read()
+            self._race.advance(now)
+            receive(now)
+        return self.run.closed
+
+    def result(self) -> Result:
+        result = super().result()
+        self._race.report(result)
+        result.summary["wall_seconds"] = self._wall_seconds
+        return result
+
+    def _expect(self, awaited: Any, receive: Callable[[float], None]) -> None:
+        # Unlike `ray.wait`, which favours the front of its list, this keeps the order of arrival.
+        self._under_way += 1
+        awaited.future().add_done_callback(lambda _: self._inbox.put(receive))
+
+    def _ask(self, scheduler: int) -> None:
+        self.links[scheduler].ask()
+        self._expect(self.links[scheduler].awaited, partial(self._answered, scheduler))
+
+    def _answered(self, scheduler: int, now: float) -> None:
+        if self.links[scheduler].collect():
+            self._race.submit(scheduler, now)
+        else:
+            self._expect(self.links[scheduler].awaited, partial(self._answered, scheduler))
+
+    def _launch(self, task: Task) -> None:
+        assert self._race.containers
+        awaited = self._launcher.launch(task)
+        self._expect(awaited, partial(self._returned, self._race.containers, task, awaited))
+
+    def _returned(self, containers: RealContainers, task: Task, awaited: Any, now: float) -> None:
+        containers.returned(task.number, now, self._launcher.node_of(task, awaited))

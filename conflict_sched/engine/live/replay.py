@@ -1,0 +1,132 @@
+"""Runs a live run again from its commit log, in this process and with no policies."""
+
+import math
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
+from conflict_sched.engine.assembly import assemble, cell_side, dismantle
+from conflict_sched.engine.live.race import Race
+from conflict_sched.engine.loop import close_the_rest
+from conflict_sched.engine.setup import Setup, set_up
+from conflict_sched.engine.state import Run
+from conflict_sched.engine.summary import make_result
+from conflict_sched.errors import InputError
+from conflict_sched.result import Result
+from conflict_sched.scenario import load_scenario
+from conflict_sched.schedulers.decision import Decision
+from conflict_sched.workload.loading import apply_settings, load_workload
+from conflict_sched.workload.model import Workload
+
+_FINAL_STATE = {
+    "jobs": ("job_id", "containers", "attempts", "placed_time", "finish_time", "status"),
+    "containers": ("job_id", "machine", "start_time", "end_time"),
+    "attempts": ("job_id", "start_time", "end_time", "claims", "accepted"),
+    "conflicts": ("time", "job_id", "machine", "cause"),
+}
+
+
+def replay(result: Result | str | PathLike[str], *, workload: Workload | None = None) -> Result:
+    """Put a live run's transactions through the commit layer again, at their logged times.
+
+    `result` is a run or its folder. Give `workload` if the run was given one. Raises InputError
+    unless the log leads to the very jobs, containers, attempts and conflicts that were recorded.
+    """
+    recorded = result if isinstance(result, Result) else Result.load(result)
+    if "commits" not in recorded.tables:
+        raise InputError("Only a run of the live engine has a commit log. Others can be run again.")
+    scenario = load_scenario(recorded.scenario)
+    if workload is None:
+        workload = load_workload(scenario.workload)
+    else:
+        workload = apply_settings(workload, scenario.workload)
+    setup, families = set_up(scenario, workload)
+    extensions = cell_side(setup, families)
+    run = assemble(setup, extensions, policies=False)
+    try:
+        race = _Replay(run, setup).follow(recorded)
+        close_the_rest(run)
+        replayed = make_result(run, setup, extensions)
+        race.report(replayed)
+    finally:
+        dismantle(run)
+    for name, columns in _FINAL_STATE.items():
+        for column in columns:
+            if not replayed.tables[name][column].equals(recorded.tables[name][column]):
+                raise _misfit(f"it leads to another {column} in the {name} table")
+    return replayed
+
+
+class _Replay:
+    def __init__(self, run: Run, setup: Setup) -> None:
+        self._run = run
+        self._asked: dict[int, int] = {}  # schedulers, by their open attempts
+        self._launched: set[int] = set()
+        self._race = Race(run, setup, self._ask, lambda task: self._launched.add(task.number))
+
+    def follow(self, recorded: Result) -> Race:
+        log = _rows(recorded, "commits", ("time", *Answer._fields))
+        inputs = [(row.time, self._submit, row) for row in log]
+        if self._race.containers:
+            tasks = _rows(recorded, "container_tasks", ("end_time", "node"))
+            inputs += [(task.end_time, self._return, task) for task in tasks]
+        if not all(math.isfinite(time) for time, _, _ in inputs):
+            raise _misfit("a time is missing")
+        for time, receive, row in sorted(inputs, key=lambda one: one[0]):
+            self._race.advance(time)
+            receive(row)
+        self._race.advance(math.inf)
+        if self._asked or self._launched:
+            raise _misfit("it ends before the run does")
+        return self._race
+
+    def _ask(self, scheduler: int) -> None:
+        self._asked[self._run.desks[scheduler].scheduler.decision.plan.attempt] = scheduler
+
+    def _submit(self, row: Any) -> None:
+        if row.attempt not in self._asked:
+            raise _misfit(f"commit {row.Index} answers a decision that is not under way")
+        scheduler = self._asked.pop(row.attempt)
+        decision = self._run.desks[scheduler].scheduler.decision
+        if not _possible(decision, row):
+            raise _misfit(f"commit {row.Index} is no possible plan for its job")
+        arrays = (
+            np.asarray(getattr(row, name), kind).tobytes() for name, kind in PLAN_ARRAYS.items()
+        )
+        answer = Answer(row.attempt, row.containers, row.requested, row.whole, *arrays)
+        read_answer(decision, answer)
+        self._race.submit(scheduler, row.time)
+
+    def _return(self, task: Any) -> None:
+        if task.Index not in self._launched or not self._race.containers:
+            raise _misfit(f"container task {task.Index} ends before it starts")
+        self._launched.remove(task.Index)
+        self._race.containers.returned(task.Index, task.end_time, task.node)
+
+
+def _rows(recorded: Result, name: str, columns: tuple[str, ...]) -> list[Any]:
+    if name not in recorded.tables:
+        raise _misfit(f"the {name} table is missing")
+    for column in set(columns) - set(recorded.tables[name]):
+        raise _misfit(f"the {name} table has no {column} column")
+    return list(recorded.tables[name][list(columns)].reset_index(drop=True).itertuples())
+
+
+def _possible(decision: Decision, row: Any) -> bool:
+    """Kernels do not check bounds, and the log may belong to another workload."""
+    machines = np.asarray(row.machines)
+    return (
+        1 <= row.containers <= decision.jobs.tasks[decision.job]
+        and len(machines) <= row.requested <= row.containers
+        and bool(((machines >= 0) & (machines < len(decision.cell.free))).all())
+        and (len(row.shape), len(row.notes)) == (decision.plan.shape.size, decision.notes.size)
+    )
+
+
+def _misfit(reason: str) -> InputError:
+    return InputError(
+        f"The commit log does not fit this run: {reason}. The log or the workload has changed "
+        "since; if the run was given a workload, give the same one."
+    )
