@@ -36,8 +36,8 @@ class CellActor:
         self.run = assemble(self.setup, self.extensions, policies=False)
         room = JOURNAL_BYTES // len(schedulers)
         self.links = [
-            Link(name, remote, desk.scheduler.decision, self.setup.ledgers, room)
-            for name, remote, desk in zip(self.setup.names, schedulers, self.run.desks, strict=True)
+            Link(remote, desk.scheduler.decision, self.setup.ledgers, room)
+            for remote, desk in zip(schedulers, self.run.desks, strict=True)
         ]
         self.install()
 

@@ -106,7 +106,7 @@ def _check_memory(schedulers: int, setup_bytes: int, memory: float) -> None:
 
 def _prepare(actors: Actors, setup: Setup, stored: Any) -> None:
     scenario = setup.scenario
-    remotes = [Remote(actor, stored) for actor in actors.schedulers]
+    remotes = [Remote(*named, stored) for named in zip(setup.names, actors.schedulers, strict=True)]
     cell = actors.cell.prepare.remote(scenario, setup.workload, remotes)
     # One scheduler of each kind goes first, and the rest find its kernels in the cache.
     settings = map(scenario.schedulers.of, setup.names)

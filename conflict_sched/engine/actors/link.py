@@ -2,7 +2,8 @@
 
 import pickle
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from conflict_sched.engine.actors.messages import Answer, Requests, read_answer
 from conflict_sched.errors import RunError
@@ -12,21 +13,40 @@ from conflict_sched.schedulers.decision import Decision
 MAX_RESTARTS = 5
 
 
-class Remote(NamedTuple):
-    """A scheduler's actor, and Ray's reference to the setup that it is prepared from."""
+@dataclass(frozen=True)
+class Remote:
+    """A scheduler's actor as Ray presents it. Calls return at once, with a reference to wait on."""
 
+    name: str
     actor: Any
-    setup: Any
+    setup: Any  # a reference too
+
+    def decide(self, number: int, request: bytes) -> Any:
+        return self.actor.decide.remote(number, request)
+
+    def recover(self, number: int, requests: list[bytes]) -> Any:
+        return self.actor.recover.remote(self.setup, number, requests)
+
+    def wait(self, awaited: Any) -> bytes | None:
+        import ray
+
+        try:
+            return ray.get(awaited)
+        except ray.exceptions.RayActorError as error:
+            raise RunError(
+                f"The actor of scheduler {self.name} died, and up to {MAX_RESTARTS} restarts did "
+                "not bring it back. Its policy may be ending the process, or memory may be short."
+            ) from error
 
 
 class Link:
     """At most one request is open at a time, and its answer is taken once."""
 
     def __init__(
-        self, name: str, remote: Remote, decision: Decision, ledgers: Mapping[str, Any], room: int
+        self, remote: Remote, decision: Decision, ledgers: Mapping[str, Any], room: int
     ) -> None:
         """`room` is how many bytes of requests to keep, in case the actor restarts."""
-        self._name, self._remote, self._decision, self._room = name, remote, decision, room
+        self._remote, self._decision, self._room = remote, decision, room
         self._requests = Requests(decision, ledgers)
         self._journal: list[bytes] = []
         self._number = -1
@@ -43,24 +63,16 @@ class Link:
             self._journal.append(request)
         else:
             self._journal.clear()
-        self.awaited = self._remote.actor.decide.remote(self._number, request)
+        self.awaited = self._remote.decide(self._number, request)
 
     def collect(self) -> bool:
         """Wait for the answer and put it in the decision. Returns False if it had to ask again."""
-        import ray
-
-        try:
-            answer = ray.get(self.awaited)
-        except ray.exceptions.RayActorError as error:
-            raise RunError(
-                f"The actor of scheduler {self._name} died, and up to {MAX_RESTARTS} restarts did "
-                "not bring it back. Its policy may be ending the process, or memory may be short."
-            ) from error
+        answer = self._remote.wait(self.awaited)
         if answer is None:
             self._recover()
             return False
         if not self.accept(answer):
-            raise RunError(f"Scheduler {self._name} answered a request that is not open.")
+            raise RunError(f"Scheduler {self._remote.name} answered a request that is not open.")
         return True
 
     def accept(self, message: bytes) -> bool:
@@ -79,4 +91,4 @@ class Link:
             self.resets += 1
             self._requests.forget()
             requests = [self._requests.write()]
-        self.awaited = self._remote.actor.recover.remote(self._remote.setup, self._number, requests)
+        self.awaited = self._remote.recover(self._number, requests)
