@@ -178,6 +178,19 @@ def test_bad_quotas_are_named(quota, message):
         run([{}], quota)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *({"commit.architecture": name} for name in ("partitioned", "offers", "apollo")),
+        {"schedulers.refresh": 30, "commit.service_time": 1},
+    ],
+)
+def test_quotas_hold_however_claims_reach_the_cell(keys):
+    result = conflict_sched.run(EXAMPLE, keys)
+    assert (result.audit(), result.summary["finished_jobs"]) == ([], 72)
+    assert result.summary["quota_holds"] > 0
+
+
 def test_quotas_need_owners():
     with pytest.raises(InputError, match="Add a column named owner"):
         conflict_sched.run({"workload.jobs": 5, "quota.default.weight": 1})
@@ -201,7 +214,7 @@ def test_the_example_meets_its_quotas_and_passes_the_audit(example):
         ("quotas", lambda table: table.assign(memory_hours=1.0), "Over its quota of memory_hours"),
         ("quotas", lambda table: table.assign(cpu_hours=99.0), "the scenario's cpu_hours"),
         ("grants", lambda table: table.assign(waived=False), "over its share"),
-        ("grants", lambda table: table[1:], "Ran, or was granted, but not both"),
+        ("grants", lambda table: table[1:], "Ran without a grant"),
         ("grants", lambda table: table.assign(cpu_hours=0.0), "Not charged what it declared"),
         ("grants", lambda table: table.assign(period_start=table["time"]), "out of its time"),
         ("jobs", lambda table: table.assign(estimate=1e5), "Over its quota of cpu_hours"),

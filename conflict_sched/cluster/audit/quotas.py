@@ -20,12 +20,10 @@ def check(record: Record) -> Iterator[str]:
     limits, jobs = record.tables["quotas"].set_index("owner"), _charged(record)
     yield from _as_stated(limits, settings)
     listed = record.tables["grants"]
-    ran = jobs["job_id"].isin(record.tables["containers"]["job_id"])
-    yield from fault(
-        jobs[ran != jobs["job_id"].isin(listed["job_id"])],
-        "job_id",
-        "Ran, or was granted, but not both",
-    )
+    ran = jobs["job_id"].isin(record.tables["containers"]["job_id"]) | jobs["granted"].notna()
+    charged = jobs["job_id"].isin(listed["job_id"])
+    yield from fault(jobs[ran & ~charged], "job_id", "Ran without a grant")
+    yield from fault(jobs[charged & ~ran], "job_id", "Charged though nothing was accepted")
     yield from fault(listed[listed["job_id"].duplicated()], "job_id", "Granted twice")
 
     # From here on only the order of the grants, their periods and their waivers are taken as given.
