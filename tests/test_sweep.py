@@ -139,11 +139,11 @@ def test_workload_object_takes_the_varied_workload_keys():
 @pytest.mark.parametrize(
     ("seconds", "cores", "left", "pays"),
     [
-        ([40, 0.1], 8, 50, False),  # the first run compiled
-        ([40, 2], 8, 50, True),
-        ([40, 2], 1, 50, False),
-        ([40, 5], 64, 2, False),
-        ([40], 8, 50, False),
+        ([3, 0.1], 8, 50, False),  # the first run imported the engine
+        ([3, 2], 8, 50, True),
+        ([3, 2], 1, 50, False),
+        ([6, 5], 64, 2, False),
+        ([3], 8, 50, False),
         ([600], 8, 2, True),
     ],
 )

@@ -24,8 +24,8 @@ from conflict_sched.workload.settings import WorkloadSettings
 
 #: What it costs to start Ray and load the kernels in its workers, and the latter alone.
 START_SECONDS, WORKER_SECONDS = 12.0, 4.0
-#: A run that takes longer than this was not merely compiling.
-COMPILE_SECONDS = 90.0
+#: A run that takes longer than this was not merely importing modules.
+LONG_SECONDS = 10.0
 _WORKLOADS_KEPT = 4
 
 Changes = Sequence[Mapping[str, Any]]
@@ -189,7 +189,7 @@ class _Batch:
 
 
 class _Pace:
-    """How long runs have taken in this process. The slowest is left out: it may have compiled."""
+    """How long runs have taken in this process. The slowest is left out unless it is long."""
 
     def __init__(self) -> None:
         self.runs = 0
@@ -205,7 +205,7 @@ class _Pace:
 
     def work(self, left: int) -> float:
         """The seconds still ahead, if as much follows this batch as came before it."""
-        if self._slowest > COMPILE_SECONDS:
+        if self._slowest > LONG_SECONDS:
             return left * self._total / self.runs
         return left * (self._total - self._slowest) / max(1, self.runs - 1) + self._earlier_batches
 

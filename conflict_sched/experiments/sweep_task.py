@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numba.core import event
 
 from conflict_sched import progress
 from conflict_sched.engine.running import simulate
@@ -41,6 +42,7 @@ class Outcome:
     error: str | None = None
     traceback: str | None = None
     bad_input: bool = False
+    #: Wall time, less any spent on compiling or loading kernels.
     seconds: float = 0.0
     #: It was not simulated for this batch, but found in the store or in an earlier batch.
     reused: bool = False
@@ -72,8 +74,10 @@ class Task:
 def attempt(scenario: Scenario, workload: Workload) -> Outcome:
     """Simulate in this process. What goes wrong is returned, so that other runs can go on."""
     start = time.perf_counter()
+    compiling: list[float] = []
     try:
-        summary = simulate(scenario, workload).summary
+        with event.install_timer("numba:compiler_lock", compiling.append):
+            summary = simulate(scenario, workload).summary
     except (Exception, SystemExit) as error:
         is_worded = isinstance(error, InputError | RunError)
         return Outcome(
@@ -82,7 +86,7 @@ def attempt(scenario: Scenario, workload: Workload) -> Outcome:
             bad_input=isinstance(error, InputError),
         )
     figures = {name: value for name, value in summary.items() if name not in _NOT_FIGURES}
-    return Outcome(summary=figures, seconds=time.perf_counter() - start)
+    return Outcome(summary=figures, seconds=time.perf_counter() - start - sum(compiling))
 
 
 def attempt_on_worker(scenario: Scenario, workload: Workload, build: str) -> Outcome:
