@@ -1,6 +1,6 @@
 """`lrp` and `bra`, which score each machine by itself, and again after each container."""
 
-from conflict_sched.compiled.kernels import Hook, hook, inline
+from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.state import IntGrid, State
 from conflict_sched.schedulers.decision import Decision
 from conflict_sched.schedulers.ranking.picking import (
@@ -37,24 +37,30 @@ def _build(site: Site, evenness: bool, ahead: bool) -> Hook:
         evenness=evenness,
         ahead=ahead,
     )
-    return placement(site, hook(_score_all, balance), hook(_score, balance))
+    return placement(site, hook(_score_all, balance), hook(_score_again, balance))
 
 
 def _score_all(balance: _Balance, length: int) -> int:
-    list_machines_with_room(balance.decision, balance.shortlist)
-    for place in range(balance.shortlist.count):
-        _score(balance, place)
+    decision, shortlist = balance.decision, balance.shortlist
+    list_machines_with_room(decision, shortlist)
+    _score(balance, 0, shortlist.count, balance.ahead)
     return 0
 
 
-@inline
-def _score(balance: _Balance, place: int) -> int:
-    decision, machine = balance.decision, int(balance.shortlist.machines[place])
-    free, shape, count = decision.cell.free, decision.plan.shape, decision.taken[machine]
-    cpu = in_use(balance.installed, free, machine, CPU, shape[CPU] * (count + balance.ahead))
-    memory = in_use(
-        balance.installed, free, machine, MEMORY, shape[MEMORY] * (count + balance.ahead)
-    )
-    score = 10 * (1 - abs(cpu - memory)) if balance.evenness else 5 * (2 - cpu - memory)
-    balance.shortlist.scores[place] = score
+def _score_again(balance: _Balance, place: int) -> int:
+    planned = balance.decision.taken[balance.shortlist.machines[place]]
+    _score(balance, place, place + 1, planned + balance.ahead)
     return 0
+
+
+@kernel
+def _score(balance: _Balance, first: int, end: int, containers: int) -> None:
+    """Score some places of the shortlist as if each machine held so many more containers."""
+    machines, scores = balance.shortlist.machines, balance.shortlist.scores
+    whole, free, evenness = balance.installed, balance.decision.cell.free, balance.evenness
+    shape = balance.decision.plan.shape
+    more_cpu, more_memory = shape[CPU] * containers, shape[MEMORY] * containers
+    for place in range(first, end):
+        cpu = in_use(whole, free, machines[place], CPU, more_cpu)
+        memory = in_use(whole, free, machines[place], MEMORY, more_memory)
+        scores[place] = 10 * (1 - abs(cpu - memory)) if evenness else 5 * (2 - cpu - memory)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell
+from conflict_sched.cluster.cell import Cell, fits, permits
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream
@@ -63,10 +63,12 @@ def placement(site: Site, score: Hook, rescore: Hook | None = None) -> Hook:
 
 @kernel
 def list_machines_with_room(decision: Decision, shortlist: Shortlist) -> None:
-    machines, count = shortlist.machines, 0
+    """`has_room` for an empty plan, with all that the machines have in common read once."""
+    cell, shape, machines, count = decision.cell, decision.plan.shape, shortlist.machines, 0
+    constraint = decision.jobs.constraint[decision.job]
     for machine in range(machines.size):
         machines[count] = machine
-        count += has_room(decision, machine)
+        count += fits(cell, machine, shape, 1) & permits(cell, constraint, machine)
     shortlist.count = count
 
 
