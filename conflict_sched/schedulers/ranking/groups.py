@@ -95,38 +95,55 @@ def _search_groups(search: _Search, length: int) -> None:
     shortlist.count = 0
     for turn in range(floors.size):
         # The groups below the start come last. Their larger members may still hold the job.
-        group, first = (start + turn) % floors.size, shortlist.count
-        _list_group(search, group)
-        if shortlist.count > first:
-            _score_group(search, group, first, -_STEP * turn)
+        end = _list_group(search, (start + turn) % floors.size)
+        if _any_room(search, end):
+            _score_group(search, end, -_STEP * turn)
         if shortlist.count >= length:
             return
 
 
 @kernel
-def _list_group(search: _Search, group: int) -> None:
-    groups, machines, count = search.groups, search.shortlist.machines, search.shortlist.count
-    for member in range(groups.starts[group], groups.starts[group + 1]):
-        machines[count] = machine = int(groups.members[member])
-        count += _acceptable(search, machine) and has_room(search.decision, machine)
-    search.shortlist.count = count
+def _list_group(search: _Search, group: int) -> int:
+    """Put a group's candidates, full or not, behind the shortlist. Returns where they end."""
+    groups, machines, end = search.groups, search.shortlist.machines, search.shortlist.count
+    for machine in groups.members[groups.starts[group] : groups.starts[group + 1]]:
+        machines[end] = machine
+        end += _acceptable(search, machine)
+    return end
 
 
 @kernel
-def _score_group(search: _Search, group: int, first: int, base: float) -> None:
-    groups, shortlist = search.groups, search.shortlist
+def _any_room(search: _Search, end: int) -> bool:
+    place, machines = search.shortlist.count, search.shortlist.machines
+    while place < end and not has_room(search.decision, machines[place]):
+        place += 1
+    return place < end
+
+
+@kernel
+def _score_group(search: _Search, end: int, base: float) -> None:
+    """Scale the criteria over all the candidates, and shortlist those with room."""
+    machines, scores, count = (
+        search.shortlist.machines,
+        search.shortlist.scores,
+        search.shortlist.count,
+    )
     low, high = (np.inf, np.inf, np.inf, np.inf), (-np.inf, -np.inf, -np.inf, -np.inf)
-    for member in range(groups.starts[group], groups.starts[group + 1]):
-        if _acceptable(search, int(groups.members[member])):
-            x = _criteria(search, int(groups.members[member]))
-            low = min(low[0], x[0]), min(low[1], x[1]), min(low[2], x[2]), min(low[3], x[3])
-            high = max(high[0], x[0]), max(high[1], x[1]), max(high[2], x[2]), max(high[3], x[3])
-    for place in range(first, shortlist.count):
-        x, score = _criteria(search, int(shortlist.machines[place])), 0.0
-        for column in range(len(_WEIGHTS)):
-            if high[column] > low[column]:
-                score += (x[column] - low[column]) * _WEIGHTS[column] / (high[column] - low[column])
-        shortlist.scores[place] = base + score
+    for place in range(count, end):
+        x = _criteria(search, machines[place])
+        low = min(low[0], x[0]), min(low[1], x[1]), min(low[2], x[2]), min(low[3], x[3])
+        high = max(high[0], x[0]), max(high[1], x[1]), max(high[2], x[2]), max(high[3], x[3])
+    for place in range(count, end):
+        if has_room(search.decision, machines[place]):
+            x, score = _criteria(search, machines[place]), base
+            for column in range(len(_WEIGHTS)):
+                if high[column] > low[column]:
+                    score += (x[column] - low[column]) * (
+                        _WEIGHTS[column] / (high[column] - low[column])
+                    )
+            machines[count], scores[count] = machines[place], score
+            count += 1
+    search.shortlist.count = count
 
 
 @inline
@@ -144,9 +161,9 @@ def _criteria(search: _Search, machine: int) -> tuple[float, float, float, float
 def _acceptable(search: _Search, machine: int) -> bool:
     cell, job = search.decision.cell, search.decision.job
     return (
-        (search.any_model or matches(search.affinity, job, machine))
-        and cell.free[machine, CPU] != DOWN
-        and permits(cell, search.decision.jobs.constraint[job], machine)
+        (search.any_model | matches(search.affinity, job, machine))
+        & (cell.free[machine, CPU] != DOWN)
+        & permits(cell, search.decision.jobs.constraint[job], machine)
     )
 
 
