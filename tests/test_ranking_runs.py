@@ -129,6 +129,8 @@ def test_the_audit_finds_a_container_on_the_wrong_machine(labels, message):
         {},
         {"ranking.top": 4, "schedulers.refresh": 5, "commit.detect": "sequence"},
         {"commit.architecture": "partitioned", "schedulers.count": 2, "jobs.tasks": "pull"},
+        {"commit.architecture": "offers"},
+        {"commit.architecture": "apollo"},
     ],
 )
 def test_the_examples_pass_their_audit(placement, overrides):

@@ -40,19 +40,16 @@ class _ContainerCounts(Extension):
         held, started = setup.ledgers[HELD], setup.ledgers[STARTED]
         counts = _Counts(run=run, held=held, started=started, row=self._row)
         return Rules(
-            committed=hook(_add, counts),
+            started=hook(_add, counts),
             released=hook(_remove, counts),
             refreshed=hook(_refresh, counts),
         )
 
 
-def _add(counts: _Counts, scheduler: int) -> int:
-    plan = counts.run.desks[scheduler].scheduler.decision.plan
-    for claim in range(plan.count):
-        machine = int(plan.machines[claim])
-        counts.held[0, machine] += 1
-        counts.started[0, machine] += 1
-        _show(counts, scheduler, machine)
+def _add(counts: _Counts, machine: int) -> int:
+    counts.held[0, machine] += 1
+    counts.started[0, machine] += 1
+    _show(counts, counts.run.jobs.scheduler[counts.run.job], machine)
     return 0
 
 
