@@ -16,7 +16,7 @@ from conflict_sched.experiments.sweep_statistics import interval
 from conflict_sched.schedulers.catalogue import PLACEMENT
 from conflict_sched.schedulers.ranking.labels import NODE, PREFERRED
 
-JOBS, LOAD = 3000, 0.6
+JOBS, LOAD = 3000, 0.85
 COUNTRIES = np.array(["PT", "ES", "DE", "JP"])
 SCORING = ("lrp", "bra", "dics", "kcss", "odcs", "rccs", "ahp", "topsis")
 TOPS = (1, 4, 16, 64)
@@ -28,7 +28,7 @@ def made_up(seed):
     labels = f"{NODE}/country=" + random.choice(COUNTRIES, len(cores))
     machines = pd.DataFrame({"cpu": cores, "memory": 4 * cores, "labels": labels})
     tasks, cpu = random.geometric(1 / 4, JOBS), random.choice([1, 2, 4, 8], JOBS)
-    duration = random.uniform(30, 90, JOBS)
+    duration = random.permutation(np.linspace(30, 90, JOBS))
     span = (tasks * cpu * duration).sum() / (LOAD * cores.sum())
     jobs = {
         "job_id": range(JOBS),

@@ -54,6 +54,11 @@ def test_each_container_has_its_own_pace_and_fetches_once():
     assert list(containers["gpu"]) == [1, 1]
 
 
+def test_bookings_refuse_what_they_would_not_charge():
+    with pytest.raises(InputError, match="cannot charge for GPU models"):
+        simulate(T4, "pods-topsis", gpu=1, gpu_models="A10")
+
+
 def test_without_links_a_dataset_crosses_one_switch():
     machines = {"cpu": [1, 1, 0], "memory": 1, "transfer_time": [4, 2, 1]}
     machines["labels"] = ["dataset=logs", "", "dataset=logs"]

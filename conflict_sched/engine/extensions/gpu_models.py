@@ -1,4 +1,4 @@
-"""The slow-down on the wrong GPU model, and transfer times. Both hold under every placement."""
+"""The slow-down on the wrong GPU model, and transfer times. The cell charges them, not a policy."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +9,16 @@ from conflict_sched.compiled.state import State
 from conflict_sched.engine.attempts import PROCEED
 from conflict_sched.engine.extension import Extension
 from conflict_sched.engine.state import Rules, Run
+from conflict_sched.errors import InputError
+from conflict_sched.schedulers.pods.catalogue import places_pods
 from conflict_sched.schedulers.ranking.affinity import Affinity, affinity, matches, transfer_time
 from conflict_sched.schedulers.ranking.usage import ABSENT, resource
 
 if TYPE_CHECKING:
     from conflict_sched.engine.setup import Draft, Setup
     from conflict_sched.result import Tables
+
+_JOB_COLUMNS = {"gpu_models", "transfer_time", "labels"}
 
 
 class _Charges(State):
@@ -24,14 +28,20 @@ class _Charges(State):
 
 
 def extend(draft: "Draft") -> Extension | None:
-    jobs, machines = draft.workload.jobs, draft.machines
-    if {"gpu_models", "transfer_time", "labels"}.isdisjoint(
-        jobs
-    ) and "transfer_time" not in machines:
+    jobs, machines, scenario = draft.workload.jobs, draft.machines, draft.scenario
+    if not (_JOB_COLUMNS.intersection(jobs) or "transfer_time" in machines):
         return None
-    found = affinity(jobs, machines, draft.scenario.ranking)
-    costly = not found.matches.all() or found.delays.any() or found.own_delay.any()
-    return _GpuModels(found) if costly or "gpu_models" in jobs else None
+    found = affinity(jobs, machines, scenario.ranking)
+    delayed = found.delays.any() or found.own_delay.any()
+    if not any(places_pods(choice) for _, choice in scenario.schedulers.policies()):
+        return _GpuModels(found) if delayed or "gpu_models" in jobs else None
+    if delayed or (found.slowdown > 1 and not found.matches.all()):
+        raise InputError(
+            "The pods placements book a job for the same time on every machine, so they cannot "
+            "charge for GPU models or transfers. Choose another placement, or set "
+            "ranking.mismatch_slowdown to 1 and remove transfer_time from jobs and machines."
+        )
+    return None
 
 
 class _GpuModels(Extension):

@@ -1,6 +1,6 @@
 """What a machine costs a job: a slow-down without its GPU model, and the time to bring its data.
 
-The cell charges both under every placement. Some placements also read them, to avoid them.
+The cell charges both. Some placements also read them, to avoid them.
 """
 
 from collections import defaultdict
