@@ -20,6 +20,7 @@ _HOMES = {
     "Workload": "workload.model",
     "compare": "experiments.compare",
     "empirical_game": "experiments.game",
+    "replay": "engine.live.replay",
     "run": "engine.running",
     "sweep": "experiments.sweep",
 }
