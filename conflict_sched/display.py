@@ -1,11 +1,13 @@
 """A run's summary as people read it, in a terminal or a notebook."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from rich import box
 from rich.table import Table
+from rich.text import Text
 
 from conflict_sched.schedulers.jobs import STATUSES
 from conflict_sched.workload.description import change_lines
@@ -19,7 +21,7 @@ _MOST_SCHEDULERS = 16
 def headline(result: "Result") -> Iterator[tuple[str, str]]:
     """Labels and figures. Whatever a policy or an architecture adds comes last, by its own name."""
     left, scenario = dict(result.summary), result.scenario
-    take, schedulers = left.pop, scenario["schedulers"]
+    take = left.pop
     yield "Workload", f"{take('workload')}: {take('jobs'):,} jobs, {take('tasks'):,} tasks"
     for line in change_lines(take("workload_report")):
         yield "", line
@@ -28,9 +30,7 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
         f"{take('machines'):,} machines, {len(take('schedulers')):,} schedulers, "
         f"{scenario['commit']['architecture']}, {scenario['run']['engine']} engine",
     )
-    own = any({"sizing", "placement"} & set(table) for table in schedulers["each"].values())
-    policies = f"{schedulers['sizing']} sizing, {schedulers['placement']} placement"
-    yield "Policies", policies + (" (some schedulers differ)" if own else "")
+    yield "Policies", _policies(scenario)
     ended = {status: take(f"{status}_jobs") for status in STATUSES[1:]}
     finished, unfinished = take("finished_jobs"), take("unfinished_jobs")
     yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
@@ -69,7 +69,7 @@ def summary_tables(result: "Result") -> Iterator[Table]:
     table = Table(show_header=False, box=None)
     table.add_column(style="bold", no_wrap=True)
     for row in headline(result):
-        table.add_row(*row)
+        table.add_row(*map(Text, row))
     yield table
     schedulers = by_scheduler(result)
     if 1 < len(schedulers) <= _MOST_SCHEDULERS:
@@ -77,8 +77,57 @@ def summary_tables(result: "Result") -> Iterator[Table]:
         for column in table.columns[1:]:
             column.justify = "right"
         for cells in schedulers.itertuples(index=False):
-            table.add_row(*cells)
+            table.add_row(*map(Text, cells))
         yield table
+
+
+def summary_html(result: "Result") -> str:
+    left = 'style="text-align: left"'  # Jupyter sets every cell to the right
+    rows = "".join(
+        f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(value)}</td></tr>"
+        for label, value in headline(result)
+    )
+    html, schedulers = f'<table class="facts">{rows}</table>', by_scheduler(result)
+    if len(schedulers) > 1:
+        html += schedulers.to_html(index=False, border=0, max_rows=_MOST_SCHEDULERS)
+    # The classes keep Jupyter from reading dollar signs in names as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def title(results: Sequence["Result"]) -> str:
+    """What a figure of these runs is about. It always names the workload."""
+    workloads = "; ".join(dict.fromkeys(result.summary["workload"] for result in results))
+    return f"{workloads}: {_policies(results[0].scenario)}" if len(results) == 1 else workloads
+
+
+def differences(results: Sequence["Result"]) -> list[str]:
+    """A name for each run, from the scenario's keys on which the runs differ."""
+    settings = [dict(dotted(result.scenario)) for result in results]
+    keys = dict.fromkeys(key for own in settings for key in own)
+    telling = [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
+
+    def word(key: str, value: Any) -> str:
+        if isinstance(value, str) and ".each." not in key:
+            return value
+        return f"{key.removeprefix('schedulers.each.')} = {value}"
+
+    names = [", ".join(word(key, own[key]) for key in telling if key in own) for own in settings]
+    return [name or f"run {number}" for number, name in enumerate(names, 1)]
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _policies(scenario: dict[str, Any]) -> str:
+    schedulers = scenario["schedulers"]
+    own = any({"sizing", "placement"} & set(table) for table in schedulers["each"].values())
+    policies = f"{schedulers['sizing']} sizing, {schedulers['placement']} placement"
+    return policies + (" (some schedulers differ)" if own else "")
 
 
 def _parts(counts: dict[str, int]) -> str:

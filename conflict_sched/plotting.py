@@ -1,14 +1,24 @@
 """The one style of every figure. Nothing here touches pyplot or Matplotlib's global settings."""
 
+import re
 from io import BytesIO
 from typing import Any
 
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogFormatter,
+    LogLocator,
+    NullFormatter,
+    ScalarFormatter,
+)
 
 #: Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -20,8 +30,16 @@ class _Figure(Figure):
     def draw(self, renderer: Any) -> None:
         # Names come from users' files, where a dollar sign is a dollar sign.
         for text in self.findobj(Text):
-            if not text.get_text().startswith(r"$\mathdefault{"):  # Matplotlib's own ticks
-                text.set_parse_math(False)
+            text.set_parse_math(False)
+        for axis in self.findobj(Axis):
+            for formatter, ticks in (
+                (axis.get_major_formatter(), axis.get_major_ticks()),
+                (axis.get_minor_formatter(), axis.get_minor_ticks()),
+            ):
+                # Matplotlib's own numbers, such as powers of ten, are written as mathematics.
+                if isinstance(formatter, LogFormatter | ScalarFormatter):
+                    for label in (axis.offsetText, *(t for k in ticks for t in k.findobj(Text))):
+                        label.set_parse_math(True)
         super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
@@ -57,3 +75,21 @@ def log_scale(axes: Axes, which: str) -> None:
         axis.set_major_locator(LogLocator(numticks=5))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axis.set_minor_formatter(NullFormatter())
+
+
+def legend(holder: Axes | Figure, handles: list[Any] | None = None, **options: Any) -> None:
+    """A legend of what has a label, by default in a row above the axes, where it hides nothing."""
+    if handles is None:
+        # Matplotlib's own list would leave out a user's name that starts with an underscore.
+        drawn = [child for child in holder.get_children() if isinstance(child, Line2D | Patch)]
+        handles = [each for each in drawn if not re.fullmatch(r"|_child\d+", str(each.get_label()))]
+    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4, "borderaxespad": 0.1}
+    if handles:
+        names = [shorten(each.get_label(), 70) for each in handles]
+        holder.legend(handles, names, frameon=False, fontsize="small", **options or above)
+
+
+def shorten(name: str, most: int = 40) -> str:
+    """A user's name on one line, with its middle left out if it would crowd the figure."""
+    name, half = " ".join(name.split()), (most - 1) // 2
+    return name if len(name) <= most else f"{name[:half]}…{name[-half:]}"

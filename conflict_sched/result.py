@@ -2,12 +2,12 @@
 
 import json
 import tomllib
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import tomli_w
@@ -15,6 +15,9 @@ import tomli_w
 from conflict_sched.cluster.audit import find_faults
 from conflict_sched.errors import InputError
 from conflict_sched.folders import whole_folder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
 MARKER = "summary.json"
@@ -94,6 +97,55 @@ class Result:
             + ("" if mean is None else f", mean response time {mean:,.1f} s")
             + f", {summary['conflicts']:,} conflicts>"
         )
+
+    def _repr_html_(self) -> str:
+        from conflict_sched.display import summary_html
+
+        return summary_html(self)
+
+    def plot(self) -> "Figure":
+        """Response times, utilisation, conflicts and their attribution, in one figure."""
+        from conflict_sched.result_plots import overview
+
+        return overview(self)
+
+    def plot_response_times(self, *others: "Result") -> "Figure":
+        """The share of jobs finished within each time, beside that of any other runs."""
+        from conflict_sched.result_plots import response_times
+
+        if not all(isinstance(other, Result) for other in others):
+            raise InputError("Give each other run as a Result: a.plot_response_times(b, c).")
+        return response_times([self, *others])
+
+    def plot_utilisation(self, *, start: float | None = None, end: float | None = None) -> "Figure":
+        """The share of each resource that containers hold, between two times of the run."""
+        from conflict_sched.result_plots import utilisation
+
+        return utilisation(self, start, end)
+
+    def plot_conflicts(self, *, start: float | None = None, end: float | None = None) -> "Figure":
+        """The rate of rejected claims by cause, between two times of the run."""
+        from conflict_sched.result_plots import conflicts
+
+        return conflicts(self, start, end)
+
+    def plot_attribution(self) -> "Figure":
+        """How many claims each scheduler lost to each other one."""
+        from conflict_sched.result_plots import attribution
+
+        return attribution(self)
+
+    def plot_timeline(
+        self,
+        machines: Iterable[int | str] | None = None,
+        *,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> "Figure":
+        """What each scheduler holds on these machines, or on the four with the most conflicts."""
+        from conflict_sched.result_timeline import timeline
+
+        return timeline(self, machines, start, end)
 
     def audit(self) -> list[str]:
         """What is wrong with the tables, by checks that share no code with the engine."""

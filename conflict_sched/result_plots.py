@@ -1,0 +1,179 @@
+"""A run in plots: response times, utilisation, conflicts and who caused them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from conflict_sched import result_series as series
+from conflict_sched.cluster.commit import CAUSES
+from conflict_sched.display import differences, title
+from conflict_sched.errors import InputError
+from conflict_sched.plotting import COLOUR_MAP, COLOURS, figure, legend, log_scale, shorten
+from conflict_sched.result_series import Window
+
+if TYPE_CHECKING:
+    from conflict_sched.result import Result
+
+_SIZE = (7.2, 4.0)
+_BINS = 150
+_MOST_SCHEDULERS = 24
+_MOST_WRITTEN = 10
+
+
+def overview(result: "Result") -> Figure:
+    fig, panels = figure(2, 2, size=(11.5, 7.6))
+    window = Window.of(result)
+    _response_times(panels[0], [result])
+    _utilisation(panels[1], result, window)
+    _attribution(panels[2], result)
+    _conflicts(panels[3], result, window)
+    fig.suptitle(title([result]), fontsize="medium", wrap=True)
+    return fig
+
+
+def response_times(results: Sequence["Result"]) -> Figure:
+    fig, axes = _single(results)
+    _response_times(axes, results)
+    return fig
+
+
+def utilisation(result: "Result", start: float | None, end: float | None) -> Figure:
+    fig, axes = _single([result])
+    _utilisation(axes, result, Window.of(result, start, end))
+    return fig
+
+
+def conflicts(result: "Result", start: float | None, end: float | None) -> Figure:
+    fig, axes = _single([result])
+    _conflicts(axes, result, Window.of(result, start, end))
+    return fig
+
+
+def attribution(result: "Result") -> Figure:
+    fig, axes = _single([result], (7.2, 5.2))
+    _attribution(axes, result)
+    return fig
+
+
+def time_axis(axes: Axes, result: "Result", window: Window) -> float:
+    """Label the x axis, mark the warm-up and the last arrival, and return the seconds in a unit."""
+    unit, seconds = window.unit
+    submitted, warmup = result.jobs["submit_time"], result.scenario["workload"]["warmup"]
+    if len(submitted):
+        first, last = submitted.min() / seconds, submitted.max() / seconds
+        if warmup and window.start < submitted.min() + warmup:
+            axes.axvspan(first, first + warmup / seconds, color="0.92", zorder=0, label="warm-up")
+        if window.start < submitted.max() < window.end:
+            axes.axvline(last, color="0.35", linestyle=":", linewidth=1, label="last arrival")
+    axes.set(xlim=(window.start / seconds, window.end / seconds), xlabel=f"time ({unit})")
+    return seconds
+
+
+def nothing(axes: Axes, why: str) -> None:
+    axes.text(0.5, 0.5, why, ha="center", va="center", color="0.4", transform=axes.transAxes)
+    axes.set(xticks=[], yticks=[])
+
+
+def _single(results: Sequence["Result"], size: tuple[float, float] = _SIZE) -> tuple[Figure, Axes]:
+    fig, (axes,) = figure(size=size)
+    fig.suptitle(title(results), fontsize="medium", wrap=True)
+    return fig, axes
+
+
+def _response_times(axes: Axes, results: Sequence["Result"]) -> None:
+    if len(results) > len(COLOURS):
+        raise InputError(f"One figure holds at most {len(COLOURS)} results, not {len(results)}.")
+    axes.set(xlabel="response time (s)", ylabel="jobs finished within this time (%)")
+    if not any(result.summary["finished_jobs"] for result in results):
+        return nothing(axes, "No job finished")
+    names = differences(results) if len(results) > 1 else ["this run"]
+    for result, name in zip(results, names, strict=True):
+        jobs, summary = result.jobs, result.summary
+        mean, left = summary["mean_response_time"], summary["unfinished_jobs"]
+        label = name + ("" if mean is None else f": mean {_brief(mean)} s")
+        label += f", {left:,} unfinished" if left else ""
+        _share_done(axes, jobs["response_time"][jobs["measured"]], label=label)
+    if len(results) == 1:
+        ideal = jobs["longest_task"][jobs["measured"]]
+        _share_done(axes, ideal, label="longest task alone", color="0.55", ls="--", zorder=1.5)
+    axes.set_ylim(0, 1.02)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0, symbol=""))
+    if any(np.any(line.get_xdata()) for line in axes.lines):
+        log_scale(axes, "x")
+    legend(axes, loc="best")
+
+
+def _share_done(axes: Axes, times: pd.Series, **style: object) -> None:
+    x, y = series.finished_within(times)
+    axes.step(np.append(x[:1], x), np.append(0 * y[:1], y), where="post", **style)  # type: ignore[arg-type]
+
+
+def _utilisation(axes: Axes, result: "Result", window: Window) -> None:
+    edges = window.edges(_BINS)
+    seconds = time_axis(axes, result, window)
+    axes.set_ylabel("capacity held (%)")
+    shares = series.utilisation(result, edges)
+    if not shares.to_numpy().any():
+        return nothing(axes, "No container held anything")
+    for name, share in shares.items():
+        steps = np.append(share, share.iloc[-1])
+        axes.step(edges / seconds, 100 * steps, where="post", label=name)
+    axes.set_ylim(bottom=0)
+    legend(axes)
+
+
+def _conflicts(axes: Axes, result: "Result", window: Window) -> None:
+    edges = window.edges(_BINS)
+    seconds = time_axis(axes, result, window)
+    axes.set_ylabel("conflicts (claims/s)")
+    rates = series.rejections(result, edges) / (edges[1] - edges[0])
+    if rates.empty:
+        return nothing(axes, "No conflicts")
+    below = np.zeros(_BINS)
+    # A cause has one colour in every figure, whichever others occur.
+    for cause, colour in zip(CAUSES, COLOURS, strict=False):
+        if cause in rates:
+            above, name = below + rates[cause].to_numpy(), cause.replace("_", " ")
+            axes.stairs(above, edges / seconds, baseline=below, fill=True, fc=colour, label=name)
+            below = above
+    axes.set_ylim(0, 1.05 * below.max())
+    legend(axes)
+
+
+def _attribution(axes: Axes, result: "Result") -> None:
+    axes.set(xlabel="scheduler that won", ylabel="scheduler that lost")
+    rows = series.measured_conflicts(result)
+    if rows.empty:
+        return nothing(axes, "No conflicts")
+    table = series.attribution(rows, list(result.summary["schedulers"]), _MOST_SCHEDULERS)
+    counts = table.to_numpy()
+    image = axes.imshow(np.ma.masked_equal(counts, 0), cmap=COLOUR_MAP, vmin=0, aspect="auto")
+    assert axes.figure is not None
+    ticks, plain = MaxNLocator(6, integer=True), StrMethodFormatter("{x:,.0f}")
+    axes.figure.colorbar(image, ax=axes, label="conflicts (claims)", ticks=ticks, format=plain)
+    winners, losers = (
+        [shorten(name, 18) for name in side] for side in (table.columns, table.index)
+    )
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    is_crowded = len(winners) * (max(map(len, winners)) + 1) > 50
+    size = "small" if len(losers) <= 16 else "x-small"
+    axes.set_xticks(range(len(winners)), winners, size=size, **slant if is_crowded else {})
+    axes.set_yticks(range(len(losers)), losers, size=size)
+    axes.grid(visible=False)
+    stale, fitted = _brief(rows["staleness"].median()), rows["would_have_fitted"].mean()
+    axes.set_title(f"Median staleness {stale} s; {fitted:.0%} would have fitted", fontsize="small")
+    if len(losers) <= _MOST_WRITTEN:
+        for row, column in zip(*counts.nonzero(), strict=True):
+            count = counts[row, column]
+            colour = "black" if count > counts.max() / 2 else "white"
+            text = f"{count:,}" if count < 100_000 else f"{count / 1000:,.0f}k"
+            axes.text(column, row, text, ha="center", va="center", color=colour, size="x-small")
+
+
+def _brief(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
