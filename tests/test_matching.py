@@ -8,6 +8,7 @@ import pytest
 import conflict_sched
 from conflict_sched import InputError, workload
 from conflict_sched.workload import messages
+from tests.in_process import run_in_process
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 JOB = {"submit_time": 0, "tasks": 1, "duration": 100, "cpu": 1, "memory": 1}
@@ -150,4 +151,10 @@ def test_bad_settings_are_named(keys, message):
 @pytest.mark.parametrize("name", ["matching", "moldable"])
 def test_the_examples_pass_the_audit(name):
     result = conflict_sched.run(EXAMPLES / f"{name}.toml")
+    assert (result.audit(), result.summary["unfinished_jobs"]) == ([], 0)
+
+
+@pytest.mark.parametrize("name", ["matching", "moldable"])
+def test_the_examples_pass_the_audit_on_the_wall_clock(name):
+    result = run_in_process(EXAMPLES / f"{name}.toml", {"run.engine": "live", "live.speed": 1000.0})
     assert (result.audit(), result.summary["unfinished_jobs"]) == ([], 0)

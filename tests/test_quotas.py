@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import conflict_sched
 from conflict_sched import InputError, workload
+from conflict_sched.engine.live.replay import replay
+from tests.in_process import run_in_process
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "quotas.toml"
 JOB = {"submit_time": 0, "tasks": 1, "duration": 3600, "cpu": 1, "memory": 1, "owner": "A"}
@@ -182,6 +184,7 @@ def test_bad_quotas_are_named(quota, message):
     "keys",
     [
         *({"commit.architecture": name} for name in ("partitioned", "offers", "apollo")),
+        {"failures.rate": 20},
         {"schedulers.refresh": 30, "commit.service_time": 1},
     ],
 )
@@ -189,6 +192,21 @@ def test_quotas_hold_however_claims_reach_the_cell(keys):
     result = conflict_sched.run(EXAMPLE, keys)
     assert (result.audit(), result.summary["finished_jobs"]) == ([], 72)
     assert result.summary["quota_holds"] > 0
+
+
+def test_a_grant_on_an_offer_counts_in_its_own_period_though_the_answer_ends_later():
+    keys = {"commit.architecture": "offers", "quota.period": 1.1, "schedulers.job_time": 1}
+    result = conflict_sched.run(EXAMPLE, keys)
+    grants = result.tables["grants"].merge(result.jobs[["job_id", "start_time"]])
+    assert (result.audit(), len(grants)) == ([], 72)
+    assert (grants["time"] - grants["period_start"]).between(0, 1.1).all()
+    assert (grants["start_time"] > grants["period_start"] + 1.1).any()
+
+
+def test_schedulers_that_race_on_the_wall_clock_keep_to_their_quotas():
+    result = run_in_process(EXAMPLE, {"run.engine": "live", "live.speed": 1000.0})
+    assert result.audit() == [] and result.summary["quota_holds"] > 0
+    pd.testing.assert_frame_equal(replay(result).tables["grants"], result.tables["grants"])
 
 
 def test_quotas_need_owners():

@@ -47,8 +47,11 @@ def check(record: Record) -> Iterator[str]:
 def _charged(record: Record) -> pd.DataFrame:
     """The jobs that a scheduler tried, with their charges and the times at which they waited."""
     jobs, attempts = record.tables["jobs"], record.tables["attempts"]
-    ends = attempts.groupby("job_id")["end_time"]
-    granted = attempts[attempts["accepted"] > 0].groupby("job_id")["end_time"].min()
+    # Claims on an offer are granted as they are made. Their attempt ends with the whole answer.
+    offers = record.scenario["commit"]["architecture"] == "offers"
+    judged, won = ("start_time", "claims") if offers else ("end_time", "accepted")
+    ends = attempts.groupby("job_id")[judged]
+    granted = attempts[attempts[won] > 0].groupby("job_id")[judged].min()
     hours = jobs["tasks"] * jobs.get("estimate", jobs["duration"]) / 3600
     return jobs[["job_id", "owner", "submit_time"]].assign(
         jobs=1.0,

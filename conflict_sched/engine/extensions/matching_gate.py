@@ -47,6 +47,11 @@ def on_enqueued(gate: Gate, job: int) -> int:
     return 0
 
 
+def on_committed(gate: Gate, scheduler: int) -> int:
+    settle(gate)
+    return 0
+
+
 def on_closed(gate: Gate, job: int) -> int:
     settle(gate)
     if quota.ARRIVED <= gate.book.stage[job] <= quota.SEEN:
@@ -66,7 +71,8 @@ def verdict(gate: Gate, scheduler: int) -> int:
     finding = quota.judge(gate.book, job)
     waived = finding == quota.OVER_SHARE and gate.work_conserving and not _in_demand(gate, plan)
     if finding == quota.PASSES or waived:
-        gate.let_through, gate.waived[gate.grants] = plan.attempt, waived
+        gate.let_through = plan.attempt
+        gate.time[gate.grants], gate.waived[gate.grants] = run.now, waived
         return PROCEED
     # No rival took the room, so these claims are not conflicts.
     run.attempts.claims[plan.attempt] = 0
@@ -80,15 +86,17 @@ def verdict(gate: Gate, scheduler: int) -> int:
 
 @kernel
 def settle(gate: Gate) -> None:
-    """Book the outcome of the attempt that was let through, whichever rules committed it."""
+    """Book the outcome of the attempt that was let through.
+
+    Every hook starts here, as none follows an attempt that fails or that other rules commit.
+    """
     row, attempts = gate.let_through, gate.run.attempts
     if row == NONE:
         return
     gate.let_through, job = NONE, int(attempts.job[row])
     if attempts.accepted[row] > 0:
         quota.grant(gate.book, job)
-        gate.job[gate.grants], gate.time[gate.grants] = job, attempts.end[row]
-        gate.start[gate.grants] = gate.period_start
+        gate.job[gate.grants], gate.start[gate.grants] = job, gate.period_start
         gate.grants += 1
     elif attempts.claims[row] == 0:
         gate.failed[job] = gate.run.cell.changes
@@ -120,7 +128,7 @@ def _in_demand(gate: Gate, plan: Transaction) -> bool:
 def _could_use(run: Run, job: int, plan: Transaction) -> bool:
     for claim in range(plan.count):
         machine = int(plan.machines[claim])
-        roomy = fits(run.cell, machine, run.jobs.shape[job], 1)
+        roomy = fits(run.public, machine, run.jobs.shape[job], 1)
         if roomy and permits(run.cell, run.jobs.constraint[job], machine):
             return True
     return plan.count == 0  # the plan's machines are in its payload, where they cannot be read

@@ -10,6 +10,7 @@ from conflict_sched.engine.extension import Extension
 from conflict_sched.engine.extensions.matching_gate import (
     Gate,
     on_closed,
+    on_committed,
     on_enqueued,
     settle,
     verdict,
@@ -53,6 +54,7 @@ class _Quotas(Extension):
         )
         return Rules(
             verdict=hook(verdict, gate),
+            committed=hook(on_committed, gate),
             enqueued=hook(on_enqueued, gate),
             closed=hook(on_closed, gate),
         )
