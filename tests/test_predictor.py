@@ -7,6 +7,7 @@ import pytest
 
 import conflict_sched
 from conflict_sched import InputError, RunError, workload
+from tests.in_process import assert_engines_agree
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "moldable.toml"
 HISTORY = EXAMPLE.parent / "moldable" / "history.csv"
@@ -84,17 +85,26 @@ def test_nash_sizes_by_the_predicted_duration():
     assert run(lambda features: [0.01], job, **keys).jobs["containers"][0] == 1
 
 
-def test_a_model_is_found_by_name_beside_the_scenario(tmp_path):
-    (tmp_path / "own_predictor.py").write_text(
+def test_actors_see_each_new_estimate_when_the_local_engine_does():
+    jobs = workload.from_pandas(table(60).assign(tasks=8, submit_time=50.0 * np.arange(60)))
+    keys = {"predictor.model": Mean, "schedulers.sizing": "nash", "schedulers.container_time": 20}
+    result = assert_engines_agree(SCENARIO, keys, workload=jobs)
+    assert result.summary["predictor_lessons"] > 0 and result.jobs["containers"].nunique() > 1
+
+
+@pytest.mark.parametrize("module", ["in_the_file", "in_an_override"])
+def test_a_model_is_found_by_name_beside_the_scenario(tmp_path, module):
+    (tmp_path / f"{module}.py").write_text(
         "class Twice:\n    def predict(self, jobs):\n        return 2 * jobs['param']\n"
     )
     (tmp_path / "run.toml").write_text(
         '[cluster]\nmachines = 9\ncpu = 4\nmemory = 4\n[schedulers]\nsizing = "max"\n'
-        '[predictor]\nmodel = "own_predictor:Twice"\n'
+        '[predictor]\nmodel = "in_the_file:Twice"\n'
     )
-    result = conflict_sched.run(tmp_path / "run.toml", workload=workload.from_pandas(table()))
+    keys = {"predictor.model": f"{module}:Twice"} if module == "in_an_override" else {}
+    result = conflict_sched.run(tmp_path / "run.toml", keys, workload=workload.from_pandas(table()))
     assert result.summary["median_estimate_error"] == 1
-    assert result.scenario["predictor"]["model"] == "own_predictor:Twice"
+    assert result.scenario["predictor"]["model"] == f"{module}:Twice"
 
 
 def test_moldable_follows_the_predictor_and_teaches_it_what_it_saw():

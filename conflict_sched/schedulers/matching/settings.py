@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, Strict, field_validator, model_validator
+from pydantic import Field, PlainValidator, Strict, ValidationInfo, field_validator, model_validator
 
 from conflict_sched.schedulers.custom import Custom
-from conflict_sched.settings import Location, Seconds, Settings, Share, folder_of
+from conflict_sched.settings import Location, Seconds, Settings, Share
 
 if TYPE_CHECKING:
     from conflict_sched.scenario import Scenario
@@ -66,7 +66,7 @@ class MoldableSettings(Settings):
     )
 
 
-def _model(value: Any) -> "str | Custom | None":
+def _model(value: Any, info: ValidationInfo) -> "str | Custom | None":
     if value is None or isinstance(value, Custom):
         return value
     if isinstance(value, str):
@@ -74,7 +74,7 @@ def _model(value: Any) -> "str | Custom | None":
         if name.lower() in ("network", "none"):
             return "network" if name.lower() == "network" else None
         if name.partition(":")[2].strip().isidentifier():
-            return Custom(name, folder_of(value))
+            return Custom(name, (info.context or {}).get("folder"))
     elif callable(value) or hasattr(value, "predict"):
         named = value if hasattr(value, "__qualname__") else type(value)
         return Custom(f"{named.__module__}:{named.__name__.strip('<>')}", target=value)
