@@ -139,6 +139,14 @@ def test_files_are_not_replaced_unasked(tmp_path):
     write_protobuf(read, tmp_path, overwrite=True)
 
 
+def test_another_workloads_workers_are_not_left_beside_new_jobs(tmp_path):
+    alone = load(folder_of(tmp_path, [{"Id": 1}]))
+    folder_of(tmp_path, [{"Id": 2}], [{"Id": 3, "CPU": 1}])
+    with pytest.raises(InputError, match=r"workers\.pb would be read with these jobs"):
+        write_protobuf(alone, tmp_path, overwrite=True)
+    assert load(tmp_path).jobs["job_id"].tolist() == [2]
+
+
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     folder_of(tmp_path, [{"Id": 1}])
     monkeypatch.setitem(sys.modules, "google.protobuf", None)

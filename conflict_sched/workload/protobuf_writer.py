@@ -37,6 +37,8 @@ def write_protobuf(workload: Workload, folder: str | Path, *, overwrite: bool = 
     files = {messages.JOBS_FILE: volumes}
     if machines is not None:
         files[messages.WORKERS_FILE] = list(_volumes(machines, "machine", "time_limit"))
+    elif (stale := Path(folder, messages.WORKERS_FILE)).exists():
+        raise InputError(f"{stale} would be read with these jobs, which have no machines. Move it.")
     kind = messages.message_class("ResourceVolume")
     contents = {Path(folder, n): messages.encode(kind(**v) for v in vs) for n, vs in files.items()}
     messages.write_files(contents, overwrite)
