@@ -34,9 +34,9 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     ended = {status: take(f"{status}_jobs") for status in STATUSES[1:]}
     finished, unfinished = take("finished_jobs"), take("unfinished_jobs")
     yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
-    times = (f"{n} {_seconds(take(f'{n}_response_time'))}" for n in ("mean", "p50", "p90", "p99"))
+    times = (f"{n} {seconds(take(f'{n}_response_time'))}" for n in ("mean", "p50", "p90", "p99"))
     yield "Response time", ", ".join(times)
-    yield "Wait for a decision", f"mean {_seconds(take('mean_wait'))}"
+    yield "Wait for a decision", f"mean {seconds(take('mean_wait'))}"
     yield "Containers a job", f"mean {_number(take('mean_containers'))}"
     yield "Attempts", f"{take('attempts'):,}, busyness {take('busyness'):.1%}"
     yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
@@ -46,7 +46,8 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     for name in ("format_version", "span", "utilisation"):
         del left[name]
     for name, value in left.items():
-        yield name.replace("_", " ").capitalize(), _number(value)
+        is_time = name.endswith(("_time", "_overrun"))
+        yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)
 
 
 def by_scheduler(result: "Result") -> pd.DataFrame:
@@ -55,8 +56,8 @@ def by_scheduler(result: "Result") -> pd.DataFrame:
             "Scheduler": name,
             "Jobs": f"{own['jobs']:,}",
             "Unfinished": f"{own['unfinished_jobs']:,}",
-            "Response": _seconds(own["mean_response_time"]),
-            "Wait": _seconds(own["mean_wait"]),
+            "Response": seconds(own["mean_response_time"]),
+            "Wait": seconds(own["mean_wait"]),
             "Conflicts": f"{own['conflicts']:,}",
             "Busyness": f"{own['busyness']:.1%}",
         }
@@ -73,7 +74,7 @@ def summary_tables(result: "Result") -> Iterator[Table]:
     yield table
     schedulers = by_scheduler(result)
     if 1 < len(schedulers) <= _MOST_SCHEDULERS:
-        table = Table(*schedulers.columns, box=box.SIMPLE_HEAD)
+        table = Table(*schedulers.columns, box=box.SIMPLE_HEAD, collapse_padding=True)
         for column in table.columns[1:]:
             column.justify = "right"
         for cells in schedulers.itertuples(index=False):
@@ -81,13 +82,17 @@ def summary_tables(result: "Result") -> Iterator[Table]:
         yield table
 
 
-def summary_html(result: "Result") -> str:
+def headline_html(result: "Result") -> str:
     left = 'style="text-align: left"'  # Jupyter sets every cell to the right
     rows = "".join(
         f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(value)}</td></tr>"
         for label, value in headline(result)
     )
-    html, schedulers = f'<table class="facts">{rows}</table>', by_scheduler(result)
+    return f'<table class="facts">{rows}</table>'
+
+
+def summary_html(result: "Result") -> str:
+    html, schedulers = headline_html(result), by_scheduler(result)
     if len(schedulers) > 1:
         html += schedulers.to_html(index=False, border=0, max_rows=_MOST_SCHEDULERS)
     # The classes keep Jupyter from reading dollar signs in names as mathematics.
@@ -135,7 +140,7 @@ def _parts(counts: dict[str, int]) -> str:
     return f" ({', '.join(parts)})" if parts else ""
 
 
-def _seconds(value: float | None) -> str:
+def seconds(value: float | None) -> str:
     return "none" if value is None else f"{_number(value)} s"
 
 
@@ -143,5 +148,5 @@ def _number(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {_number(inner)}" for name, inner in value.items())
     if isinstance(value, float):
-        return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+        return f"{value:.3g}" if abs(value) < 10 else f"{value:,.{int(abs(value) < 1000)}f}"
     return "none" if value is None else f"{value:,}" if type(value) is int else str(value)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from conflict_sched import result_series as series
 from conflict_sched.cluster.commit import CAUSES
-from conflict_sched.display import differences, title
+from conflict_sched.display import differences, seconds, title
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOUR_MAP, COLOURS, figure, legend, log_scale, shorten
 from conflict_sched.result_series import Window
@@ -55,23 +55,24 @@ def conflicts(result: "Result", start: float | None, end: float | None) -> Figur
 
 
 def attribution(result: "Result") -> Figure:
-    fig, axes = _single([result], (7.2, 5.2))
+    fig, axes = _single([result], (7.2, 4.0 if len(result.summary["schedulers"]) <= 12 else 6.0))
     _attribution(axes, result)
     return fig
 
 
 def time_axis(axes: Axes, result: "Result", window: Window) -> float:
     """Label the x axis, mark the warm-up and the last arrival, and return the seconds in a unit."""
-    unit, seconds = window.unit
+    unit, scale = window.unit
     submitted, warmup = result.jobs["submit_time"], result.scenario["workload"]["warmup"]
     if len(submitted):
-        first, last = submitted.min() / seconds, submitted.max() / seconds
+        first, last = submitted.min() / scale, submitted.max() / scale
         if warmup and window.start < submitted.min() + warmup:
-            axes.axvspan(first, first + warmup / seconds, color="0.92", zorder=0, label="warm-up")
+            axes.axvspan(first, first + warmup / scale, color="0.92", zorder=0, label="warm-up")
         if window.start < submitted.max() < window.end:
             axes.axvline(last, color="0.35", linestyle=":", linewidth=1, label="last arrival")
-    axes.set(xlim=(window.start / seconds, window.end / seconds), xlabel=f"time ({unit})")
-    return seconds
+    rest = f"; the run ends at {window.last / scale:,.1f}" if window.end < window.last else ""
+    axes.set(xlim=(window.start / scale, window.end / scale), xlabel=f"time ({unit}){rest}")
+    return scale
 
 
 def nothing(axes: Axes, why: str) -> None:
@@ -95,7 +96,7 @@ def _response_times(axes: Axes, results: Sequence["Result"]) -> None:
     for result, name in zip(results, names, strict=True):
         jobs, summary = result.jobs, result.summary
         mean, left = summary["mean_response_time"], summary["unfinished_jobs"]
-        label = name + ("" if mean is None else f": mean {_brief(mean)} s")
+        label = name + ("" if mean is None else f": mean {seconds(mean)}")
         label += f", {left:,} unfinished" if left else ""
         _share_done(axes, jobs["response_time"][jobs["measured"]], label=label)
     if len(results) == 1:
@@ -115,21 +116,21 @@ def _share_done(axes: Axes, times: pd.Series, **style: object) -> None:
 
 def _utilisation(axes: Axes, result: "Result", window: Window) -> None:
     edges = window.edges(_BINS)
-    seconds = time_axis(axes, result, window)
+    scale = time_axis(axes, result, window)
     axes.set_ylabel("capacity held (%)")
     shares = series.utilisation(result, edges)
     if not shares.to_numpy().any():
         return nothing(axes, "No container held anything")
     for name, share in shares.items():
         steps = np.append(share, share.iloc[-1])
-        axes.step(edges / seconds, 100 * steps, where="post", label=name)
+        axes.step(edges / scale, 100 * steps, where="post", label=name)
     axes.set_ylim(bottom=0)
     legend(axes)
 
 
 def _conflicts(axes: Axes, result: "Result", window: Window) -> None:
     edges = window.edges(_BINS)
-    seconds = time_axis(axes, result, window)
+    scale = time_axis(axes, result, window)
     axes.set_ylabel("conflicts (claims/s)")
     rates = series.rejections(result, edges) / (edges[1] - edges[0])
     if rates.empty:
@@ -139,7 +140,7 @@ def _conflicts(axes: Axes, result: "Result", window: Window) -> None:
     for cause, colour in zip(CAUSES, COLOURS, strict=False):
         if cause in rates:
             above, name = below + rates[cause].to_numpy(), cause.replace("_", " ")
-            axes.stairs(above, edges / seconds, baseline=below, fill=True, fc=colour, label=name)
+            axes.stairs(above, edges / scale, baseline=below, fill=True, fc=colour, label=name)
             below = above
     axes.set_ylim(0, 1.05 * below.max())
     legend(axes)
@@ -165,15 +166,11 @@ def _attribution(axes: Axes, result: "Result") -> None:
     axes.set_xticks(range(len(winners)), winners, size=size, **slant if is_crowded else {})
     axes.set_yticks(range(len(losers)), losers, size=size)
     axes.grid(visible=False)
-    stale, fitted = _brief(rows["staleness"].median()), rows["would_have_fitted"].mean()
-    axes.set_title(f"Median staleness {stale} s; {fitted:.0%} would have fitted", fontsize="small")
+    stale, fitted = seconds(rows["staleness"].median()), rows["would_have_fitted"].mean()
+    axes.set_title(f"Median staleness {stale}; {fitted:.0%} would have fitted", fontsize="small")
     if len(losers) <= _MOST_WRITTEN:
         for row, column in zip(*counts.nonzero(), strict=True):
             count = counts[row, column]
             colour = "black" if count > counts.max() / 2 else "white"
             text = f"{count:,}" if count < 100_000 else f"{count / 1000:,.0f}k"
             axes.text(column, row, text, ha="center", va="center", color=colour, size="x-small")
-
-
-def _brief(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -25,32 +25,49 @@ class Window:
 
     start: float
     end: float
+    #: When the run itself ends.
+    last: float
 
     @classmethod
     def of(cls, result: "Result", start: float | None = None, end: float | None = None) -> "Window":
-        """By default from the first submission to the last thing that happened."""
+        """By default from the first submission until all but a long, thin tail is over."""
         for name, value in (("start", start), ("end", end)):
             if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
                 raise InputError(f"{name} should be a number of seconds, not {value!r}.")
         submitted = result.jobs["submit_time"]
         first = float(submitted.min()) if len(submitted) else 0.0
         last = first + result.scenario["workload"]["warmup"] + (result.summary["span"] or 1.0)
-        start, end = first if start is None else start, last if end is None else end
+        start = first if start is None else start
+        if end is None:
+            busy = _busy_until(result, first, last)
+            end = busy if start < busy else last
         if start >= end:
             raise InputError(
                 f"start ({start:,g} s) should come before end ({end:,g} s). "
                 f"The run lasts from {first:,.0f} to {last:,.0f} s."
             )
-        return cls(start, end)
+        return cls(start, end, last)
 
     @property
     def unit(self) -> tuple[str, float]:
         """A unit that suits the window's length, and its seconds."""
-        fitting = (unit for unit in _UNITS.items() if self.end - self.start >= 3 * unit[1])
+        fitting = (unit for unit in _UNITS.items() if self.end - self.start >= 5 * unit[1])
         return next(fitting, ("s", 1.0))
 
     def edges(self, bins: int) -> Floats:
         return np.linspace(self.start, self.end, bins + 1)
+
+
+def _busy_until(result: "Result", first: float, last: float) -> float:
+    """A few stragglers can outlast the rest many times over, and would squeeze it into a corner."""
+    resource = next(iter(result.summary["utilisation_by_resource"]))
+    edges = np.linspace(first, last, 2_001)
+    work = mean_held(result.containers, [resource], edges)[resource].to_numpy().cumsum()
+    if not work[-1] > 0:
+        return last
+    events = (result.attempts["end_time"].max(), result.jobs["submit_time"].max())
+    busy = max(edges[np.searchsorted(work, 0.99 * work[-1]) + 1], *events) - first
+    return first + 1.05 * busy if busy < 0.75 * (last - first) else last
 
 
 def finished_within(times: pd.Series) -> tuple[Floats, Floats]:

@@ -24,7 +24,7 @@ _DEFAULT_MACHINES = 4
 _BINS = 400
 # Black would hide the conflicts' marks, so the palette's yellow stands in for it.
 _FILLS = (*COLOURS[:6], "#F0E442", COLOURS[7])
-_MARK: dict[str, Any] = {"marker": "v", "markersize": 4, "color": "black", "linestyle": ""}
+_MARK: dict[str, Any] = {"marker": "|", "markersize": 6, "color": "black", "linestyle": ""}
 
 
 def timeline(
@@ -48,15 +48,15 @@ def timeline(
     rows = max(len(names), 1)
     fig, panels = figure(rows, size=(9.5, max(1.2 + 1.2 * rows, 3.2)), sharex=True)
     for axes, name in zip(panels, names, strict=False):
-        seconds, whole = time_axis(axes, result, window), capacity.loc[name, resource]
+        scale, whole = time_axis(axes, result, window), capacity.loc[name, resource]
         here, below = containers["machine"] == name, np.zeros(_BINS)
         for index, own in containers[here].groupby(band[here.to_numpy()]):
             held = series.mean_held(own, [resource], edges)[resource].to_numpy()
             above = below + 100 * held / (whole or 1)
-            axes.stairs(above, edges / seconds, baseline=below, fill=True, fc=_FILLS[index])
+            axes.stairs(above, edges / scale, baseline=below, fill=True, fc=_FILLS[index])
             below = above
         lost = np.histogram(conflicts["time"][conflicts["machine"] == name], edges)[0] > 0
-        marks = (edges[1:] + edges[:-1])[lost] / 2 / seconds
+        marks = (edges[1:] + edges[:-1])[lost] / 2 / scale
         axes.plot(marks, np.full(len(marks), 108), **_MARK)
         axes.set(ylim=(0, 115), yticks=[0, 50, 100])
         heading = f"machine {shorten(str(name))}: {whole:.3g} {shorten(resource)}"

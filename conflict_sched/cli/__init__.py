@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from conflict_sched.cli import aws, compare, game, run, sweep, trace
+from conflict_sched.cli import aws, compare, game, report, run, sweep, trace
 from conflict_sched.errors import InputError, RunError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 for command in (run.run, compare.compare, sweep.sweep, game.game, run.policies, run.audit):
     app.command()(command)
+app.command()(report.report)
 app.add_typer(trace.app, name="trace")
 app.add_typer(aws.app, name="aws")
 
