@@ -12,6 +12,7 @@ from conflict_sched import workload
 from conflict_sched.errors import InputError
 from conflict_sched.result import Result
 from conflict_sched.schedulers.pods.catalogue import PLACEMENT
+from tests.in_process import assert_engines_agree, assert_same
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 INSTANT = {
@@ -250,6 +251,19 @@ def test_the_examples_conflict_and_pass_audit(name, tmp_path):
     result = conflict_sched.run(EXAMPLES / f"{name}.toml", out=tmp_path / "out")
     assert result.summary["conflicts"] > 0 and result.summary["finished_jobs"] > 30
     assert Result.load(tmp_path / "out").audit() == []
+
+
+def test_actors_agree_with_the_local_engine_when_schedulers_draw_at_random():
+    keys = {"ranking.top": 3, "commit.detect": "sequence", "commit.service_time": 0.01}
+    assert assert_engines_agree(EXAMPLES / "pods.toml", keys).summary["conflicts"] > 0
+
+
+def test_pods_on_ray(local_ray):
+    keys = {"schedulers.count": 2}
+    expected = conflict_sched.run(EXAMPLES / "pods.toml", keys)
+    assert_same(
+        conflict_sched.run(EXAMPLES / "pods.toml", keys | {"run.engine": "actors"}), expected
+    )
 
 
 @settings(max_examples=20)

@@ -107,6 +107,16 @@ def test_work_conserving_uses_room_that_no_deserving_job_fits():
     )
 
 
+def test_room_that_pods_release_is_not_waived_away_from_a_job_that_waits_for_it():
+    large = {"owner": "B", "cpu": 4, "duration": 100}
+    jobs = [{"duration": 1}, large | {"submit_time": 5}, large | {"submit_time": 10}]
+    jobs.append({"submit_time": 105.5})  # judged just after the first large job has ended
+    quota = {"owners": {"A": {"job_share": 0.1}}, "work_conserving": True}
+    keys = {"schedulers.placement": "pods-topsis", "pods.admission": "offline"}
+    result = run(jobs, quota, **keys, **{"cluster.machines": 1})
+    assert starts(result) == [1, 6, 107.5, 208.5]
+
+
 @pytest.mark.parametrize("schedulers", [1, 4])
 def test_weights_divide_a_busy_cell(schedulers):
     jobs = [{"owner": owner, "duration": 600, "cpu": 4} for owner in "AB" * 100]

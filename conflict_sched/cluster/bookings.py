@@ -20,7 +20,7 @@ def empty_ledger(rows: int, amounts: int) -> FloatGrid:
 
 def has_room(free: IntGrid, amounts: Ints) -> Flags:
     """Whether each place has room. Placement and the check at commit both judge by this alone."""
-    return (free >= amounts).all(axis=-1)
+    return np.asarray((free >= amounts).all(axis=-1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from conflict_sched.cluster.cell import touch
 from conflict_sched.cluster.commit import Transaction
 from conflict_sched.compiled.kernels import python_hook
 from conflict_sched.compiled.state import Ints
@@ -92,5 +93,7 @@ class Pods(Extension):
 
     def _finish(self, run: Run, job: int) -> int:
         self._layer.release(*self._rows.pop(job))
+        for host in self._booked[job].hosts:
+            touch(run.cell, host)  # which tells quotas that a job without room may now have some
         finish_job(run, job)
         return 0

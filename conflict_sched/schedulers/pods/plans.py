@@ -39,9 +39,8 @@ class NoRoom(NamedTuple):
 def encode(plan: Embedding | NoRoom) -> Floats:
     if isinstance(plan, NoRoom):
         return np.array(plan, float)
-    hops = plan.hops()
-    parts = [plan.start], plan.hosts, plan.grants.ravel(), plan.bandwidths, hops, *plan.paths
-    return np.concatenate(parts, dtype=float)
+    parts = [plan.hosts, plan.grants.ravel(), plan.bandwidths, plan.hops(), *plan.paths]
+    return np.append(plan.start, np.concatenate(parts))
 
 
 def decode(payload: Floats, request: Request) -> Embedding | NoRoom:
