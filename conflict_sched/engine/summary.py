@@ -31,7 +31,8 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     counted = measured[attempts["job"]]
     attempts = attempts if counted.all() else {n: column[counted] for n, column in attempts.items()}
     begin = float(run.jobs.submit[0]) + setup.scenario.workload.warmup if len(jobs) else 0.0
-    held, last_release = _held(run, setup, tables, begin)
+    last_arrival = float(run.jobs.submit.max(initial=begin))
+    held, held_later, last_release = _held(run, setup, tables, begin, last_arrival)
     span = max(last_release, attempts["end"].max(initial=begin)) - begin
     capacity = setup.capacity.sum(axis=0) * span
     used = {n: _ratio(held[r], capacity[r]) for r, n in enumerate(setup.resources)}
@@ -54,6 +55,9 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
         "span": float(span),
         "utilisation": used[setup.resources[0]],
         "utilisation_by_resource": used,
+        "utilisation_during_arrivals": _ratio(
+            max(held[0] - held_later, 0), setup.capacity[:, 0].sum() * (last_arrival - begin), None
+        ),
         "held_idle": _ratio(idle, capacity[0]),
         **summarise_notes(attempts | notes | {"tasks": run.jobs.tasks[attempts["job"]]}),
         "schedulers": {
@@ -64,7 +68,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     }
 
 
-def _totals(run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures) -> dict[str, Floats]:
+def _totals(run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures) -> Figures:
     """Sums for each scheduler."""
     finished, wait = run.progress.status == FINISHED, jobs["wait"].to_numpy()
     late = ~np.isnan(run.jobs.deadline) & ~(jobs["finish_time"].to_numpy() <= run.jobs.deadline)
@@ -90,7 +94,7 @@ def _totals(run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures) ->
     owner = np.where(measured, scheduler, count)
     decider = scheduler[attempts["job"]]
     sums = {n: np.bincount(owner, v, count + 1)[:count] for n, v in by_job.items()}
-    return sums | {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}  # type: ignore[return-value]
+    return sums | {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}
 
 
 def _figures(total: Figures, span: float) -> Figures:
@@ -127,18 +131,22 @@ def _causes(run: Run, counted: Flags, rejected: int) -> dict[str, int]:
     return dict(zip(CAUSES, counts.tolist(), strict=True))
 
 
-def _held(run: Run, setup: Setup, tables: Tables, begin: float) -> tuple[Floats, float]:
-    """Resource-seconds held from a time on, and the time of the last release."""
+def _held(
+    run: Run, setup: Setup, tables: Tables, begin: float, later: float
+) -> tuple[Floats, float, float]:
+    """Resource-seconds held from `begin`; of the first resource from `later`; the last release."""
     if tables.is_built("containers"):  # by an extension, which may have added rows
         table = tables["containers"]
-        end, shapes = table["end_time"].to_numpy(), table[list(setup.resources)].to_numpy()
-        seconds = np.maximum(end - np.maximum(table["start_time"].to_numpy(), begin), 0)
-    else:
+        start, end = table["start_time"].to_numpy(), table["end_time"].to_numpy()
+        shapes = table[list(setup.resources)].to_numpy()
+        first, size = np.arange(len(table)), 1
+    else:  # containers that started together share a row of all but their ends
         blocks, end = run.work.blocks.columns(), run.work.containers.columns()["end"]
-        start, shapes = (
-            np.maximum(blocks["start"], begin),
-            granted_shapes(run, setup)[blocks["job"]],
-        )
-        ends = np.maximum(end, begin) if setup.scenario.workload.warmup else end
-        seconds = np.add.reduceat(ends, blocks["first"]) - start * blocks["size"]
-    return (seconds[:, None] * shapes).sum(axis=0), float(end.max(initial=begin))
+        start, first, size = blocks["start"], blocks["first"], blocks["size"]
+        shapes = granted_shapes(run, setup)[blocks["job"]]
+    ends = np.maximum(end, begin) if setup.scenario.workload.warmup else end
+    seconds = np.add.reduceat(ends, first) - np.maximum(start, begin) * size
+    (tail,) = np.nonzero(end > later)
+    block = np.searchsorted(first, tail, side="right") - 1
+    held_later = ((end[tail] - np.maximum(start[block], later)) * shapes[block, 0]).sum()
+    return (seconds[:, None] * shapes).sum(axis=0), held_later, float(end.max(initial=begin))
