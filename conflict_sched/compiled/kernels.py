@@ -25,7 +25,8 @@ R = TypeVar("R")
 S = TypeVar("S", bound=State)
 
 INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
+_UNWRAPPED: Any = {"no_cfunc_wrapper": True, **_OPTIONS}
 _failed = threading.local()
 
 
@@ -48,9 +49,9 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
 def _compile(function: Callable[..., Any], returns: Any = None) -> Any:
     hints = get_type_hints(function, include_extras=True)
     arguments = tuple(numba_type(hint) for name, hint in hints.items() if name != "return")
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_UNWRAPPED)(function)
     enable_cache(dispatcher)
-    with progress(f"Compiling {function.__name__} (first run only)"):
+    with progress(f"Compiling {function.__name__.strip('_')} (first run only)"):
         dispatcher.compile(returns(*arguments) if returns else arguments)
     return dispatcher.overloads[arguments]
 
@@ -131,7 +132,7 @@ def python_hook(function: Callable[[int], int]) -> Hook:
 
 def _call_python(callback: _Callback, argument: int) -> int:
     callback.returned = False
-    result = _call_c(callback.function, argument)  # type: ignore[call-arg]
+    result: int = _call_c(callback.function, argument)  # type: ignore[call-arg]
     if not callback.returned:
         raise _PythonFailed
     return result
@@ -151,9 +152,7 @@ def _call_hook(target: Hook, argument: int) -> int:
     return call(target, argument)
 
 
-@overload(
-    call, jit_options={"no_cfunc_wrapper": True, "forceinline": True, **_OPTIONS}, strict=False
-)
+@overload(call, jit_options=_UNWRAPPED | {"forceinline": True}, strict=False)
 def _compiled_call(target: Any, argument: Any) -> Any:
     def implementation(target: Any, argument: Any) -> Any:
         if not target.function:

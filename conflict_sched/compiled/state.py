@@ -154,7 +154,7 @@ def _unbox(kind: Any, state: Any, c: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = _StateType
 
-    def generic_resolve(self, kind: _StateType, name: str) -> Any:
+    def generic_resolve(self, kind: _StateType, name: str) -> Any:  # type: ignore[override]
         return kind.fields[name][1] if name in kind.fields else None
 
 

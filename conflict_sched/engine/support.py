@@ -6,7 +6,7 @@ from conflict_sched.schedulers.catalogue import built_in
 
 _ON_ACTORS = ("shared", "partitioned")
 # Keys that these architectures would have to ignore, with their harmless values.
-_MEANINGLESS = {
+_MEANINGLESS: dict[str, dict[str, object]] = {
     "monolithic": {"schedulers.refresh": 0, "commit.service_time": 0},
     "offers": {"schedulers.refresh": 0, "commit.service_time": 0, "commit.detect": "fit"},
     "apollo": {

@@ -153,7 +153,8 @@ def _members(cls: type) -> list[Any]:
 
 
 def _ingredients(function: FunctionType) -> list[Any]:
-    codes, names = [function.__code__], set()
+    codes = [function.__code__]
+    names: set[str] = set()
     for code in codes:
         names.update(code.co_names)
         codes.extend(inner for inner in code.co_consts if isinstance(inner, CodeType))

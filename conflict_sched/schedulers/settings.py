@@ -52,6 +52,12 @@ class SchedulerSettings(Settings):
         1.0, gt=0, le=1e9, description="Its weight when a partitioned cell's machines are divided."
     )
 
+    @model_validator(mode="after")
+    def _clock_moves(self) -> Self:
+        if 0 < self.refresh < 0.001:
+            raise ValueError("refresh should be 0, or at least 0.001 seconds.")
+        return self
+
 
 class SchedulersSettings(SchedulerSettings):
     """The schedulers, named s0, s1 and so on unless the workload names them."""
@@ -76,10 +82,3 @@ class SchedulersSettings(SchedulerSettings):
         """Every policy named, with its kind."""
         tables = [self, *map(self.of, self.each)]
         return [(kind, getattr(one, kind)) for one in tables for kind in ("sizing", "placement")]
-
-    @model_validator(mode="after")
-    def _clock_moves(self) -> Self:
-        for table in (self, *self.each.values()):
-            if 0 < table.refresh < 0.001:
-                raise ValueError("refresh should be 0, or at least 0.001 seconds.")
-        return self

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint tested-versions.txt --editable
+
+# Tests that start Ray or an AWS client skip unless the network is loopback only. Linux can
+# give a command such a network.
+LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
+OFFLINE = $(if $(shell $(LOOPBACK) echo yes 2>/dev/null),$(LOOPBACK))
+
+.PHONY: install develop demo test lint bench notebooks lab
+
+install: .venv/installed
+develop: .venv/developed
+
+demo: install
+	$(BIN)/conflict-sched compare --sizing max,fraction:0.5,cap:128,nash --seeds 2 --set run.engine=actors
+
+test: develop
+	$(OFFLINE) $(BIN)/pytest
+
+lint: develop
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: develop
+	$(BIN)/python benchmarks/suite.py
+
+notebooks: develop
+	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+
+lab: develop
+	$(BIN)/jupyter lab notebooks
+
+.venv/installed: setup.cfg tested-versions.txt
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) . --quiet
+	@touch $@
+
+.venv/developed: .venv/installed
+	$(INSTALL) '.[aws,dev,notebooks,predictor,protobuf]' --quiet
+	@touch $@
