@@ -1,0 +1,39 @@
+"""Rewrites the list of keys in scenarios.md from the code: `python docs/scenario_keys.py`."""
+
+import json
+from itertools import groupby
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from conflict_sched.scenario import keys
+
+PAGE = Path(__file__).with_name("scenarios.md")
+MARK = "<!-- scenario_keys.py writes the rest. -->\n"
+# These take the same keys as a table that is listed in full.
+REPEATS = ("schedulers.each.", "quota.default.")
+
+
+def row(key: str, field: FieldInfo) -> str:
+    default = field.default
+    shown = "" if default is None or isinstance(default, BaseModel) else f"`{json.dumps(default)}`"
+    if get_origin(field.annotation) is Literal:
+        others = [choice for choice in get_args(field.annotation) if choice != default]
+        shown += "".join(f", or `{json.dumps(choice)}`" for choice in others)
+    return f"| `{key}` | {shown} | {field.description} |\n"
+
+
+def page() -> str:
+    text = PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK
+    listed = [(k, field) for k, field in keys() if field.description and not k.startswith(REPEATS)]
+    for table, fields in groupby(listed, lambda item: "".join(item[0].split(".", 1)[:-1])):
+        text += f"\n### {f'`[{table}]`' if table else 'Top level'}\n\n"
+        text += "| Key | Default | Meaning |\n|---|---|---|\n"
+        text += "".join(row(key.removeprefix(f"{table}."), field) for key, field in fields)
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
