@@ -14,6 +14,8 @@ _HOMES = {
     "Comparison": "experiments.compare",
     "EmpiricalGame": "experiments.game_result",
     "InputError": "errors",
+    "Node": "schedulers.ranking.registry",
+    "NodeRegistry": "schedulers.ranking.registry",
     "RunError": "errors",
     "Result": "result",
     "Sweep": "experiments.sweep",

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conflict_sched import Node, NodeRegistry
 from conflict_sched.cluster.places import codes, continents_of
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.schedulers.ranking.constraints import allowed_machines
 from conflict_sched.schedulers.ranking.labels import NODE, PREFERRED, REQUIRED
-from conflict_sched.schedulers.ranking.registry import Node, NodeRegistry
 from conflict_sched.schedulers.ranking.settings import RankingSettings
 
 CITY, COUNTRY, CONTINENT = (f"{NODE}/{level}" for level in ("city", "country", "continent"))

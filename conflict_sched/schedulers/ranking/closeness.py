@@ -1,10 +1,8 @@
 """`dics` and `kcss`: TOPSIS over the machines that are large enough, full or not.
 
-A call to NumPy takes longer than a whole decision may, so `closeness` repeats `topsis.topsis` as a
-kernel. A test holds the two to the same scores.
+A call to NumPy takes longer than a whole decision may, so `closeness` takes the steps of
+`topsis.py` in a kernel.
 """
-
-import math
 
 import numpy as np
 
@@ -15,6 +13,7 @@ from conflict_sched.schedulers.decision import Decision, has_room
 from conflict_sched.schedulers.ranking.affinity import Affinity, affinity_for, transfer_time
 from conflict_sched.schedulers.ranking.picking import Shortlist, placement, shortlist_for
 from conflict_sched.schedulers.ranking.rows import numbers
+from conflict_sched.schedulers.ranking.topsis import ideals, normaliser, relative_closeness
 from conflict_sched.schedulers.ranking.usage import (
     CPU,
     HELD,
@@ -128,11 +127,10 @@ def closeness(matrix: Matrix, weights: Floats, benefit: Flags, scores: Floats) -
         for place in range(count):
             value = values[row, place]
             squares, low, high = squares + value * value, min(low, value), max(high, value)
-        factor = weights[row] / (math.sqrt(squares) + EPSILON)
-        best, worst = (high, low) if benefit[row] else (low, high)
+        factor = normaliser(weights[row], squares, EPSILON)
+        best, worst = ideals(low, high, benefit[row])
         for place in range(count):
             near[place] += (factor * (values[row, place] - best)) ** 2
             far[place] += (factor * (values[row, place] - worst)) ** 2
     for place in range(count):
-        away = math.sqrt(far[place])
-        scores[place] = away / (math.sqrt(near[place]) + away + EPSILON)
+        scores[place] = relative_closeness(near[place], far[place], EPSILON)
