@@ -46,6 +46,19 @@ def test_lists_are_crossed_in_the_order_given():
     assert list(table["difference"]) == pytest.approx(list(table["mean"] - table["mean"].iloc[0]))
 
 
+def test_arms_change_several_keys_together(tmp_path):
+    slow = {"schedulers": {"sizing": "cap:2", "job_time": 5.0}, "jobs.tasks": "pull"}
+    vary = {"arm": {"plain": {}, "slow": slow}, "schedulers.count": [2, 3]}
+    small(vary=vary, seeds=1, out=tmp_path / "out")
+    table = Comparison.load(tmp_path / "out").table
+    assert list(table.index) == ["plain, 2", "plain, 3", "slow, 2", "slow, 3"]
+    for name, overrides in vary["arm"].items():
+        alone = run(SMALL, overrides).summary["mean_response_time"]
+        assert table.loc[f"{name}, 3", "mean"] == alone
+    unnamed = small(vary={"arm": [{}, slow]}, seeds=1).table
+    assert list(unnamed.index) == ["unchanged", "sizing=cap:2 job_time=5.0 tasks=pull"]
+
+
 def test_unfinished_jobs_stand_beside_the_mean():
     jobs = {"job_id": [1, 2], "submit_time": 0, "tasks": 1, "duration": 10, "cpu": [1, 3]}
     comparison = compare(
@@ -68,7 +81,7 @@ def test_folder_loads_again_and_is_not_replaced_unasked(tmp_path):
     pd.testing.assert_frame_equal(loaded.table, saved.paired("mean_wait"), check_exact=True)
     assert "<i>" not in loaded._repr_html_()
     assert (out / "comparison.png").read_bytes()[1:4] == b"PNG"
-    assert json.loads((out / "comparison.json").read_text())["table"][1]["arm"] == "$one_$"
+    assert json.loads((out / "comparison.json").read_text())["table"][1]["name"] == "$one_$"
     with pytest.raises(InputError, match="already holds"):
         small(["min"], out=out)
     small(["min"], seeds=1, out=out, overwrite=True)
@@ -89,6 +102,10 @@ def test_failed_run_stops_it_and_leaves_no_folder(tmp_path):
         ({"sizing": ["max"], "vary": {"schedulers.sizing": ["min"]}}, "given twice"),
         ({"vary": {"seed": [1, 2]}}, "not both"),
         ({"architecture": ["apollo"], "overrides": {"run.engine": "actors"}}, "apollo .* actors"),
+        ({"architecture": ["shared", "apollo"], "placement": ["matching"]}, "apollo .* matching"),
+        ({"vary": {"arm": ["max", "min"]}}, "set of overrides"),
+        ({"vary": {"arm": [{"seed": 1}]}}, "cannot set seed"),
+        ({"sizing": ["max"], "vary": {"arm": [{"schedulers": {"sizing": "min"}}]}}, "cannot set"),
         ({"out": "s3://bucket/name"}, "saved in a folder"),
     ],
 )

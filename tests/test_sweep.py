@@ -192,14 +192,15 @@ def test_unusable_output_is_refused_before_any_run(tmp_path, simulated):
 
 def test_values_on_the_command_line():
     texts = ["a=1, 2.5", "b=max, cap:8,", 'c=["cpu"],["cpu","gpu"]', 'd="x,y",true']
-    assert varied(texts) == {
+    assert varied(texts, ['e.f=max, g=["cpu","gpu"]', "h=1"]) == {
+        "arm": [{"e.f": "max", "g": ["cpu", "gpu"]}, {"h": 1}],
         "a": [1, 2.5],
         "b": ["max", "cap:8"],
         "c": [["cpu"], ["cpu", "gpu"]],
         "d": ["x,y", True],
     }
     with pytest.raises(InputError, match="varied twice"):
-        varied(["a=1", "a=2"])
+        varied(["a=1", "a=2"], None)
 
 
 @given(st.lists(st.integers(0, 10**6), min_size=2, max_size=30, unique=True))

@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 from conflict_sched.cli.options import Assignments, Overwrite, ScenarioFile, overrides
-from conflict_sched.cli.sweep import SEEDS_HELP, Address, Vary, Workers, parse_values, varied
+from conflict_sched.cli.sweep import SEEDS_HELP, Address, Arms, Vary, Workers, parse_values, varied
 
 _LIST = "A,B,..."
 
@@ -19,6 +19,7 @@ def compare(
     ] = None,
     architecture: Annotated[list[str] | None, Option(metavar=_LIST, help="Architectures.")] = None,
     vary: Vary = None,
+    arms: Arms = None,
     seeds: Annotated[int, Option(metavar="N", help=SEEDS_HELP)] = 5,
     metric: Annotated[
         str, Option(metavar="NAME", help="The figure of the summary to compare by.")
@@ -39,7 +40,7 @@ def compare(
     comparison = run_comparison(
         scenario,
         *(parse_values(",".join(texts)) if texts else None for texts in lists),
-        vary=varied(vary),
+        vary=varied(vary, arms),
         seeds=seeds,
         metric=metric,
         overrides=overrides(assignments),

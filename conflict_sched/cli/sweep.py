@@ -1,5 +1,6 @@
 """`conflict-sched sweep`: a grid of runs that can be stopped and resumed."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -17,6 +18,10 @@ from conflict_sched.errors import InputError, RunError
 Vary = Annotated[
     list[str] | None,
     Option(metavar="KEY=A,B,...", help="A scenario key and its values. May be repeated."),
+]
+Arms = Annotated[
+    list[str] | None,
+    Option("--arm", metavar="KEY=VALUE,...", help="Keys that change together. Once for each arm."),
 ]
 Address = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster. On its head: auto.")
@@ -39,8 +44,11 @@ def parse_values(text: str) -> list[Any]:
     return [parse_value(part) for part in text.split(",") if part.strip()]
 
 
-def varied(assignments: list[str] | None) -> dict[str, list[Any]]:
+def varied(assignments: list[str] | None, arms: list[str] | None) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
+    if arms:
+        # Only a comma before KEY= ends a value, which may itself be an array.
+        axes["arm"] = [overrides(re.split(r",(?=\s*[\w.-]+\s*=)", arm)) for arm in arms]
     for key, text in map(split_assignment, assignments or []):
         if key in axes:
             raise InputError(f"{key} is varied twice. Give all its values at once, as A,B,C.")
@@ -54,6 +62,7 @@ def sweep(
     ],
     scenario: ScenarioFile = None,
     vary: Vary = None,
+    arms: Arms = None,
     seeds: Annotated[int | None, Option(metavar="N", help=f"{SEEDS_HELP} Default: 1.")] = None,
     assignments: Assignments = None,
     address: Address = None,
@@ -66,7 +75,7 @@ def sweep(
     try:
         done = run_sweep(
             scenario,
-            varied(vary),
+            varied(vary, arms),
             seeds=seeds,
             overrides=overrides(assignments),
             out=out,

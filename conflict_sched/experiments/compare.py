@@ -78,7 +78,7 @@ class Comparison:
         differences = [interval(sample - samples[base]) for sample in samples]
         table[["difference", "difference_low", "difference_high"]] = differences
         table["change"] = table["difference"] / (table["mean"].iloc[base] or np.nan)
-        return table.set_axis(pd.Index(names, name="arm"))
+        return table.set_axis(pd.Index(names, name="name"))
 
     def plot(self, metric: str | None = None, baseline: str | None = None) -> "Figure":
         """Each arm's seeds and mean, beside its paired difference from the baseline."""
@@ -169,7 +169,7 @@ def compare(
     """Run every combination of the values given on the same seeds. The first is the baseline.
 
     `sizing`, `placement` and `architecture` are lists, or dicts that give each value a name, and
-    `vary` adds any other keys. With none of them, `nash` is compared with four other sizing rules.
+    `vary` is as in `sweep`. With none of them, `nash` is compared with four other sizing rules.
     A run that fails stops the comparison. The other arguments are those of `sweep`.
     """
     lists = {

@@ -125,10 +125,12 @@ def sweep(
 ) -> Sweep:
     """Run every combination of the values in `vary`, once for each seed.
 
-    `vary` maps dotted keys to lists of values, or to dicts that give each value a name. `seeds` is
-    a list, or a count that starts at the scenario's seed. Each run is stored as it ends in `out`, a
-    folder or an s3:// address, and runs already there are not repeated. A run that fails is
-    recorded with its error, and tried again by the next call.
+    `vary` maps dotted keys to lists of values, or to dicts that give each value a name. The values
+    of the key "arm" are dicts of overrides, for keys that change together. `seeds` is a list, or a
+    count that starts at the scenario's seed.
+
+    Each run is stored as it ends in `out`, a folder or an s3:// address, and runs already there are
+    not repeated. A run that fails is recorded with its error, and tried again by the next call.
 
     Runs go to the Ray cluster at `address`, at most `workers` at a time. Without an address,
     `workers=1` keeps them in this process, and by default a local Ray starts once it saves time.

@@ -15,6 +15,8 @@ import pandas as pd
 from conflict_sched.errors import InputError
 
 MAX_RUNS = 250_000
+#: Not a scenario key: each of its values is a dict of overrides, for keys that change together.
+ARM = "arm"
 
 Seeds = int | Iterable[int]
 
@@ -32,7 +34,11 @@ class Grid:
             raise InputError('vary should map keys to values, as in {"schedulers.count": [2, 4]}.')
         if "seed" in vary and seeds is not None:
             raise InputError("Either vary seed or give seeds, not both.")
-        axes = {key: _axis(key, values) for key, values in vary.items() if key != "seed"}
+        axes = {
+            key: _arms(values, ["seed", *vary]) if key == ARM else _axis(key, values)
+            for key, values in vary.items()
+            if key != "seed"
+        }
         chosen = _values(vary["seed"]) if "seed" in vary else 1 if seeds is None else seeds
         grid = cls(axes, _seeds(chosen, first_seed))
         if len(grid.seeds) * math.prod(map(len, axes.values())) > MAX_RUNS:
@@ -41,7 +47,8 @@ class Grid:
 
     def changes(self) -> list[dict[str, Any]]:
         """The overrides of each run. The last key changes fastest, after the seed."""
-        return self._points([axis.values() for axis in self.axes.values()])
+        points = self._points([axis.values() for axis in self.axes.values()])
+        return [point.pop(ARM, {}) | point for point in points]
 
     def table(self, summaries: Sequence[Mapping[str, Any] | None]) -> pd.DataFrame:
         """A row a run: its labels, its seed and its summary, with dots in nested names."""
@@ -77,6 +84,27 @@ def _axis(key: str, given: Any) -> dict[Any, Any]:
     are_plain = all(isinstance(value, str | Real) for value in values)
     _refuse_repeats(key, labels, "" if are_plain else " Name the values in a dict.")
     return dict(zip(labels, values, strict=True))
+
+
+def _arms(given: Any, varied: Sequence[str]) -> dict[Any, Any]:
+    arms = _values(given.values() if isinstance(given, Mapping) else given)
+    if not all(isinstance(arm, Mapping) for arm in arms):
+        raise InputError(
+            'Each arm should be a set of overrides, such as {"schedulers.sizing": "max"}. '
+            "On the command line: --arm schedulers.sizing=max."
+        )
+    arms = [dict(_flat(arm)) for arm in arms]
+    if clashes := [key for arm in arms for key in arm if key in varied]:
+        raise InputError(f"An arm cannot set {clashes[0]}, which is varied across the arms.")
+    names = list(given if isinstance(given, Mapping) else map(_arm_name, arms))
+    if names:
+        _refuse_repeats(ARM, names)
+    return _axis(ARM, dict(zip(names, arms, strict=True)))
+
+
+def _arm_name(arm: Mapping[str, Any]) -> str:
+    settings = (f"{key.partition('.')[2]}={label_of(value)}" for key, value in arm.items())
+    return " ".join(settings) or "unchanged"
 
 
 def _values(given: Any) -> list[Any]:
