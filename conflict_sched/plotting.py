@@ -30,7 +30,10 @@ class _Figure(Figure):
     def draw(self, renderer: Any) -> None:
         # Names come from users' files, where a dollar sign is a dollar sign.
         for text in self.findobj(Text):
-            text.set_parse_math(False)
+            # Wrapping measures text as mathematics whatever it is told, unless it is escaped.
+            if text.get_wrap():
+                text.set_text(re.sub(r"(?<!\\)\$", r"\\$", text.get_text()))
+            text.set_parse_math(text.get_wrap())
         for axis in self.findobj(Axis):
             for formatter, ticks in (
                 (axis.get_major_formatter(), axis.get_major_ticks()),

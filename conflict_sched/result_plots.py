@@ -14,12 +14,12 @@ from conflict_sched.cluster.commit import CAUSES
 from conflict_sched.display import differences, seconds, title
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOUR_MAP, COLOURS, figure, legend, log_scale, shorten
-from conflict_sched.result_series import Window
+from conflict_sched.result_series import Floats, Window
 
 if TYPE_CHECKING:
     from conflict_sched.result import Result
 
-_SIZE = (7.2, 4.0)
+_SIZE = (6.4, 4.0)
 _BINS = 150
 _MOST_SCHEDULERS = 24
 _MOST_WRITTEN = 10
@@ -55,7 +55,7 @@ def conflicts(result: "Result", start: float | None, end: float | None) -> Figur
 
 
 def attribution(result: "Result") -> Figure:
-    fig, axes = _single([result], (7.2, 4.0 if len(result.summary["schedulers"]) <= 12 else 6.0))
+    fig, axes = _single([result], _SIZE if len(result.summary["schedulers"]) <= 12 else (7.6, 6.0))
     _attribution(axes, result)
     return fig
 
@@ -73,6 +73,18 @@ def time_axis(axes: Axes, result: "Result", window: Window) -> float:
     rest = f"; the run ends at {window.last / scale:,.1f}" if window.end < window.last else ""
     axes.set(xlim=(window.start / scale, window.end / scale), xlabel=f"time ({unit}){rest}")
     return scale
+
+
+def stack(
+    axes: Axes, edges: Floats, below: Floats, heights: Floats, colour: str, label: str = ""
+) -> Floats:
+    """Fill a band on top of `below`, and return its upper side."""
+    above = below + heights
+    # Bins like the one before them would only swell a vector image.
+    new = np.append(True, abs(np.diff([above, below])).max(axis=0) > 1e-9 * above.max())
+    steps = edges[np.append(new, True)]
+    axes.stairs(above[new], steps, baseline=below[new], fill=True, fc=colour, label=label)
+    return above
 
 
 def nothing(axes: Axes, why: str) -> None:
@@ -139,9 +151,8 @@ def _conflicts(axes: Axes, result: "Result", window: Window) -> None:
     # A cause has one colour in every figure, whichever others occur.
     for cause, colour in zip(CAUSES, COLOURS, strict=False):
         if cause in rates:
-            above, name = below + rates[cause].to_numpy(), cause.replace("_", " ")
-            axes.stairs(above, edges / scale, baseline=below, fill=True, fc=colour, label=name)
-            below = above
+            name = cause.replace("_", " ")
+            below = stack(axes, edges / scale, below, rates[cause].to_numpy(), colour, name)
     axes.set_ylim(0, 1.05 * below.max())
     legend(axes)
 
@@ -169,8 +180,9 @@ def _attribution(axes: Axes, result: "Result") -> None:
     stale, fitted = seconds(rows["staleness"].median()), rows["would_have_fitted"].mean()
     axes.set_title(f"Median staleness {stale}; {fitted:.0%} would have fitted", fontsize="small")
     if len(losers) <= _MOST_WRITTEN:
+        digits = "small" if len(winners) <= 8 else "x-small"
         for row, column in zip(*counts.nonzero(), strict=True):
             count = counts[row, column]
             colour = "black" if count > counts.max() / 2 else "white"
             text = f"{count:,}" if count < 100_000 else f"{count / 1000:,.0f}k"
-            axes.text(column, row, text, ha="center", va="center", color=colour, size="x-small")
+            axes.text(column, row, text, ha="center", va="center", color=colour, size=digits)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 _UNITS = {"days": 86_400.0, "h": 3_600.0, "min": 60.0}
 _POINTS = 400
+#: The share of its peak below which what the cell holds counts as a tail.
+_THIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Window:
                 raise InputError(f"{name} should be a number of seconds, not {value!r}.")
         submitted = result.jobs["submit_time"]
         first = float(submitted.min()) if len(submitted) else 0.0
-        last = first + result.scenario["workload"]["warmup"] + (result.summary["span"] or 1.0)
+        times = (submitted, result.attempts["end_time"], result.containers["end_time"])
+        last = max(float(column.to_numpy().max(initial=first)) for column in times)
+        last = last if last > first else first + 1
         start = first if start is None else start
         if end is None:
             busy = _busy_until(result, first, last)
@@ -61,12 +65,11 @@ class Window:
 def _busy_until(result: "Result", first: float, last: float) -> float:
     """A few stragglers can outlast the rest many times over, and would squeeze it into a corner."""
     resource = next(iter(result.summary["utilisation_by_resource"]))
-    edges = np.linspace(first, last, 2_001)
-    work = mean_held(result.containers, [resource], edges)[resource].to_numpy().cumsum()
-    if not work[-1] > 0:
-        return last
-    events = (result.attempts["end_time"].max(), result.jobs["submit_time"].max())
-    busy = max(edges[np.searchsorted(work, 0.99 * work[-1]) + 1], *events) - first
+    edges = np.linspace(first, last, 10_001)
+    held = mean_held(result.containers, [resource], edges)[resource].to_numpy()
+    drained = edges[np.flatnonzero(held >= _THIN * held.max())[-1] + 1]
+    conflict = result.conflicts["time"].to_numpy().max(initial=first)
+    busy = max(drained, conflict, result.jobs["submit_time"].to_numpy().max(initial=first)) - first
     return first + 1.05 * busy if busy < 0.75 * (last - first) else last
 
 

@@ -13,8 +13,9 @@ from conflict_sched import result_series as series
 from conflict_sched.display import title
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOURS, figure, legend, shorten
-from conflict_sched.result_plots import nothing, time_axis
+from conflict_sched.result_plots import nothing, stack, time_axis
 from conflict_sched.result_series import Window
+from conflict_sched.workload.description import number
 
 if TYPE_CHECKING:
     from conflict_sched.result import Result
@@ -52,14 +53,12 @@ def timeline(
         here, below = containers["machine"] == name, np.zeros(_BINS)
         for index, own in containers[here].groupby(band[here.to_numpy()]):
             held = series.mean_held(own, [resource], edges)[resource].to_numpy()
-            above = below + 100 * held / (whole or 1)
-            axes.stairs(above, edges / scale, baseline=below, fill=True, fc=_FILLS[index])
-            below = above
+            below = stack(axes, edges / scale, below, 100 * held / (whole or 1), _FILLS[index])
         lost = np.histogram(conflicts["time"][conflicts["machine"] == name], edges)[0] > 0
         marks = (edges[1:] + edges[:-1])[lost] / 2 / scale
         axes.plot(marks, np.full(len(marks), 108), **_MARK)
         axes.set(ylim=(0, 115), yticks=[0, 50, 100])
-        heading = f"machine {shorten(str(name))}: {whole:.3g} {shorten(resource)}"
+        heading = f"machine {shorten(str(name))}, capacity {number(whole)}"
         axes.set_title(heading, loc="left", fontsize="small", pad=3)
         axes.label_outer()
     if not names:

@@ -25,9 +25,8 @@ from conflict_sched.workload.store import whole_file
 NAME = "report.html"
 _METRICS = {
     RESPONSE_TIME: "Mean response time of the jobs that finished.",
-    "p99_response_time": "The response time that one finished job in a hundred exceeds.",
+    "p99_response_time": "The 99th percentile of response time.",
     "conflict_fraction": "Failed transactions for each successful one.",
-    "utilisation": "The mean share of the first resource that containers hold.",
 }
 Content = tuple[str, list[Html]]
 
@@ -116,7 +115,7 @@ def _run(result: Result) -> Content:
     ]
     if len(schedulers := display.by_scheduler(result)) > 1:
         parts.append(html.section("Schedulers", _long_table(schedulers, "scheduler")))
-    return f"A run on {display.title([result])}", parts
+    return f"A run on {summary['workload']}", parts
 
 
 def _comparison(comparison: Comparison) -> Content:
@@ -138,7 +137,8 @@ def _sweep(sweep: Sweep) -> Content:
     for metric, caption in _METRICS.items():
         if keys and (_varies(results, metric) or (metric == RESPONSE_TIME and metric in results)):
             x = next((key for key in keys if is_numeric(results[key])), keys[0])
-            log = "x" * _is_wide(results[x]) + "y" * _is_wide(results[metric])
+            is_time = metric.endswith("_time")
+            log = "x" * _is_wide(results[x]) + "y" * (is_time and _is_wide(results[metric]))
             plots[caption] = partial(sweep.plot, metric, x, log)
             if len(keys) > 1:
                 plots[f"{caption[:-1]}, as a heat map."] = partial(sweep.heat_map, metric)
@@ -157,8 +157,8 @@ def _game(game: EmpiricalGame) -> Content:
     equilibrium, profiles = game.equilibrium, game.profiles
     name = "equilibrium" if equilibrium.converged else "least regret"
     tiles = {
-        f"Mean response time, {name}": display.seconds(equilibrium.mean_response_time.mean),
-        "Mean response time, optimum": display.seconds(game.optimum.mean_response_time.mean),
+        f"Mean response, {name}": display.seconds(equilibrium.mean_response_time.mean),
+        "Mean response, optimum": display.seconds(game.optimum.mean_response_time.mean),
         "Price of anarchy": number(equilibrium.price_of_anarchy.mean),
         "Regret, at most (95%)": display.seconds(equilibrium.regret_bound),
     }
