@@ -2,23 +2,23 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, PlainValidator, Strict
+from pydantic import Field, PlainValidator, Strict, ValidationInfo
 
 from conflict_sched.errors import InputError
 from conflict_sched.schedulers.custom import Custom
-from conflict_sched.settings import Settings, folder_of
+from conflict_sched.settings import Settings
 
 SIMULATED, SLEEP = "simulated", "sleep"
 
 
-def _container(value: Any) -> str | Custom:
+def _container(value: Any, info: ValidationInfo) -> str | Custom:
     if isinstance(value, Custom):
         return value
     if callable(value):
         named = value if hasattr(value, "__qualname__") else type(value)
         return Custom(f"{named.__module__}:{named.__name__.strip('<>')}", target=value)
     if isinstance(value, str) and ":" in value:
-        return Custom(value.strip(), folder_of(value))
+        return Custom(value.strip(), (info.context or {}).get("folder"))
     if isinstance(value, str) and value.strip().lower() in (SIMULATED, SLEEP):
         return value.strip().lower()
     raise InputError(f"{value!r} should be {SIMULATED}, {SLEEP}, or your own module:function.")
