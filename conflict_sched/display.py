@@ -43,10 +43,13 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Conflict fraction", _number(take("conflict_fraction"))
     used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
     yield "Utilisation", f"{used}; held but idle {take('held_idle'):.1%}"
+    if (share := take("utilisation_during_arrivals", None)) is not None:
+        first = next(iter(result.summary["utilisation_by_resource"]))
+        yield "", f"{first} {share:.1%} while jobs arrive"
     for name in ("format_version", "span", "utilisation"):
         del left[name]
     for name, value in left.items():
-        is_time = name.endswith(("_time", "_overrun"))
+        is_time = name.endswith(("_time", "_overrun", "lost_work"))
         yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)
 
 
@@ -107,23 +110,26 @@ def title(results: Sequence["Result"]) -> str:
 
 def differences(results: Sequence["Result"]) -> list[str]:
     """A name for each run, from the scenario's keys on which the runs differ."""
-    settings = [dict(dotted(result.scenario)) for result in results]
+    settings = [dict(_dotted(result.scenario)) for result in results]
+    for own, result in zip(settings, results, strict=True):
+        own["workload.format"] = result.summary["workload"]
+        own.pop("workload.path", None)
     keys = dict.fromkeys(key for own in settings for key in own)
     telling = [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
 
     def word(key: str, value: Any) -> str:
         if isinstance(value, str) and ".each." not in key:
             return value
-        return f"{key.removeprefix('schedulers.each.')} = {value}"
+        return f"{key.removeprefix('schedulers.').removeprefix('each.')} = {value}"
 
     names = [", ".join(word(key, own[key]) for key in telling if key in own) for own in settings]
     return [name or f"run {number}" for number, name in enumerate(names, 1)]
 
 
-def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, Mapping):
-            yield from dotted(value, f"{prefix}{key}.")
+            yield from _dotted(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

@@ -88,7 +88,7 @@ def legend(holder: Axes | Figure, handles: list[Any] | None = None, **options: A
         handles = [each for each in drawn if not re.fullmatch(r"|_child\d+", str(each.get_label()))]
     above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4, "borderaxespad": 0.1}
     if handles:
-        names = [shorten(each.get_label(), 70) for each in handles]
+        names = [each.get_label() for each in handles]
         holder.legend(handles, names, frameon=False, fontsize="small", **options or above)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
@@ -15,6 +16,7 @@ from conflict_sched.display import differences, seconds, title
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOUR_MAP, COLOURS, figure, legend, log_scale, shorten
 from conflict_sched.result_series import Floats, Window
+from conflict_sched.workload.description import number
 
 if TYPE_CHECKING:
     from conflict_sched.result import Result
@@ -70,7 +72,8 @@ def time_axis(axes: Axes, result: "Result", window: Window) -> float:
             axes.axvspan(first, first + warmup / scale, color="0.92", zorder=0, label="warm-up")
         if window.start < submitted.max() < window.end:
             axes.axvline(last, color="0.35", linestyle=":", linewidth=1, label="last arrival")
-    rest = f"; the run ends at {window.last / scale:,.1f}" if window.end < window.last else ""
+    ending = f"; the run ends at {number(window.last / scale)} {unit}"
+    rest = ending if window.end < window.last else ""
     axes.set(xlim=(window.start / scale, window.end / scale), xlabel=f"time ({unit}){rest}")
     return scale
 
@@ -108,7 +111,7 @@ def _response_times(axes: Axes, results: Sequence["Result"]) -> None:
     for result, name in zip(results, names, strict=True):
         jobs, summary = result.jobs, result.summary
         mean, left = summary["mean_response_time"], summary["unfinished_jobs"]
-        label = name + ("" if mean is None else f": mean {seconds(mean)}")
+        label = shorten(name, 60) + ("" if mean is None else f": mean {seconds(mean)}")
         label += f", {left:,} unfinished" if left else ""
         _share_done(axes, jobs["response_time"][jobs["measured"]], label=label)
     if len(results) == 1:
@@ -118,7 +121,9 @@ def _response_times(axes: Axes, results: Sequence["Result"]) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0, symbol=""))
     if any(np.any(line.get_xdata()) for line in axes.lines):
         log_scale(axes, "x")
-    legend(axes, loc="best")
+    is_long = max(map(len, names)) > 20
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22)}
+    legend(axes, None, **below if is_long else {"loc": "best"})
 
 
 def _share_done(axes: Axes, times: pd.Series, **style: object) -> None:
@@ -135,7 +140,7 @@ def _utilisation(axes: Axes, result: "Result", window: Window) -> None:
         return nothing(axes, "No container held anything")
     for name, share in shares.items():
         steps = np.append(share, share.iloc[-1])
-        axes.step(edges / scale, 100 * steps, where="post", label=name)
+        axes.step(edges / scale, 100 * steps, where="post", label=shorten(str(name), 16))
     axes.set_ylim(bottom=0)
     legend(axes)
 
@@ -164,10 +169,16 @@ def _attribution(axes: Axes, result: "Result") -> None:
         return nothing(axes, "No conflicts")
     table = series.attribution(rows, list(result.summary["schedulers"]), _MOST_SCHEDULERS)
     counts = table.to_numpy()
-    image = axes.imshow(np.ma.masked_equal(counts, 0), cmap=COLOUR_MAP, vmin=0, aspect="auto")
+    # One large count, such as that of the pooled schedulers, would leave the others one colour.
+    is_wide = counts.max() > 20 * np.median(counts[counts > 0])
+    norm = LogNorm(1, counts.max()) if is_wide else Normalize(0, counts.max())
+    image = axes.imshow(np.ma.masked_equal(counts, 0), COLOUR_MAP, norm, aspect="auto")
     assert axes.figure is not None
-    ticks, plain = MaxNLocator(6, integer=True), StrMethodFormatter("{x:,.0f}")
-    axes.figure.colorbar(image, ax=axes, label="conflicts (claims)", ticks=ticks, format=plain)
+    ticks, plain = None if is_wide else MaxNLocator(6, integer=True), StrMethodFormatter("{x:,.0f}")
+    bar = axes.figure.colorbar(
+        image, ax=axes, label="conflicts (claims)", ticks=ticks, format=plain
+    )
+    bar.minorticks_off()
     winners, losers = (
         [shorten(name, 18) for name in side] for side in (table.columns, table.index)
     )
@@ -183,6 +194,6 @@ def _attribution(axes: Axes, result: "Result") -> None:
         digits = "small" if len(winners) <= 8 else "x-small"
         for row, column in zip(*counts.nonzero(), strict=True):
             count = counts[row, column]
-            colour = "black" if count > counts.max() / 2 else "white"
+            colour = "black" if norm(count) > 0.5 else "white"
             text = f"{count:,}" if count < 100_000 else f"{count / 1000:,.0f}k"
             axes.text(column, row, text, ha="center", va="center", color=colour, size=digits)

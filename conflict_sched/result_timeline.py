@@ -63,7 +63,9 @@ def timeline(
         axes.label_outer()
     if not names:
         nothing(panels[0], "No machines")
-    keys: list[Any] = [Patch(color=_FILLS[index], label=labels[index]) for index in np.unique(band)]
+    keys: list[Any] = [
+        Patch(color=_FILLS[index], label=shorten(labels[index], 24)) for index in np.unique(band)
+    ]
     if conflicts["time"].between(window.start, window.end).any():
         keys.append(Line2D([], [], label="conflict", **_MARK))
     legend(fig, keys + panels[0].get_legend_handles_labels()[0], loc="outside right center")

@@ -88,14 +88,13 @@ def _check_replaceable(out: Path) -> None:
 def _run(result: Result) -> Content:
     summary = result.summary
     # Read here, so that a damaged table stops the report rather than one of its figures.
-    for name in ("jobs", "containers", "machines", "attempts", "conflicts"):
-        result.tables[name]
+    tables = dict(result.tables)
     tiles = {
         "Mean response time": display.seconds(summary["mean_response_time"]),
         "99th percentile": display.seconds(summary["p99_response_time"]),
         "Unfinished jobs": f"{summary['unfinished_jobs']:,} of {summary['jobs']:,}",
         "Conflicts": f"{summary['conflicts']:,}",
-        "Utilisation": f"{summary['utilisation']:.1%}",
+        "Conflict fraction": number(summary["conflict_fraction"]),
     }
     plots = {
         "Response time, from a job's submission to its finish.": result.plot_response_times,
@@ -106,7 +105,7 @@ def _run(result: Result) -> Content:
             result.plot_attribution
         )
         plots["Claims that the commit layer rejected, by cause."] = result.plot_conflicts
-    if len(result.containers):
+    if len(tables["containers"]):
         plots["The machines with the most conflicts, then containers."] = result.plot_timeline
     parts = [
         html.tiles(tiles),

@@ -67,7 +67,7 @@ def tiles(figures: Mapping[str, str]) -> Html:
 
 
 def table(rows: pd.DataFrame, of_words: bool = False) -> Html:
-    return Html(rows.to_html(index=False, border=0, classes="words" if of_words else None))
+    return Html(rows.to_html(index=False, border=0, classes="words" if of_words else "numbers"))
 
 
 def folded(label: str, part: Html) -> Html:
