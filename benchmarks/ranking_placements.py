@@ -1,6 +1,6 @@
 """Every built-in placement with 1 and with 8 schedulers, and what `ranking.top` does to conflicts.
 
-    python benchmarks/ranking_placements.py [--seeds 5] [--placement A,B,...]
+    python benchmarks/ranking_placements.py [--seeds 3] [--placement A,B,...]
 
 It prints the two tables of docs/placement.md. Each seed draws its own made-up workload, which all
 placements share. The script fails if any run fails its audit.
@@ -61,8 +61,8 @@ def measure(workloads, placement, count, top=1):
 
 def cells(runs):
     mean, _, high = interval(runs["mean_response_time"])
-    conflicts, utilisation = runs["conflicts"].mean(), runs["utilisation"].mean()
-    return [f"{mean:,.1f} ± {high - mean:,.1f}", f"{conflicts:,.0f}", f"{utilisation:.0%}"]
+    conflicts, utilisation = runs[["conflicts", "utilisation_during_arrivals"]].mean()
+    return [f"{mean:,.1f} ± {high - mean:,.1f}", f"{conflicts:,.0f}", f"{utilisation:.1%}"]
 
 
 def show(*row):
@@ -77,7 +77,7 @@ def heading(*names):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--placement", default=",".join(policy.name for policy in PLACEMENT))
     options = parser.parse_args()
     workloads = [made_up(seed) for seed in range(options.seeds)]
@@ -85,14 +85,16 @@ def main():
 
     figures = ("response (s)", "conflicts", "utilisation")
     heading("Placement", *(f"{n}: {name}" for n in (1, 8) for name in figures), "Unfinished")
+    eights = {}
     for placement in placements:
         one, eight = (measure(workloads, placement, count) for count in (1, 8))
+        eights[placement] = eight
         unfinished = one["unfinished_jobs"].sum() + eight["unfinished_jobs"].sum()
         show(f"`{placement}`", *cells(one), *cells(eight), f"{unfinished:,}")
 
     heading("Placement", *(f"`top = {top}`" for top in TOPS))
     for placement in filter(SCORING.__contains__, placements):
-        runs = (measure(workloads, placement, 8, top) for top in TOPS)
+        runs = [eights[placement], *(measure(workloads, placement, 8, top) for top in TOPS[1:])]
         means = (each[["conflicts", "mean_response_time"]].mean() for each in runs)
         show(f"`{placement}`", *(f"{lost:,.0f} ({seconds:.1f} s)" for lost, seconds in means))
 

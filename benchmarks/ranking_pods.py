@@ -3,7 +3,7 @@
     python benchmarks/ranking_pods.py pods-300-nodes.json.gz
 
 The file holds "nodes" and "tasks" in ScheduleSimPy's fields. One scheduler takes a pod each
-millisecond. The time is the best of five whole runs, set-up and summary included, once the kernels
+millisecond. The time is the best of nine whole runs, set-up and summary included, once the kernels
 are compiled. The script fails if a policy drops a pod that a node could hold, or fails its audit.
 """
 
@@ -62,7 +62,7 @@ def main():
     print(f"{holdable.sum():,} of {len(holdable):,} pods fit some node")
     print("policy   placed  dropped  attempts  mismatched  response   pods/s  x original")
     for placement, original in ORIGINAL.items():
-        runs = (timed(workload, placement) for _ in range(5))
+        runs = (timed(workload, placement) for _ in range(9))
         seconds, result = min(runs, key=lambda run: run[0])
         summary, placed = result.summary, (result.jobs["status"] == "finished").to_numpy()
         dropped, rate = (holdable & ~placed).sum(), placed.sum() / seconds

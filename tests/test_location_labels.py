@@ -121,6 +121,12 @@ def test_an_unknown_name_is_skipped_with_a_warning():
     assert chosen(nodes, {REQUIRED: "--EU"}) == {"a"}
 
 
+@pytest.mark.parametrize("key", [f"{NODE}/town", f"{NODE}/City"])
+def test_a_misspelt_key_of_a_node_draws_a_warning(key):
+    with pytest.warns(UserWarning, match=f"{key} is not a location label.*{CITY}"):
+        assert "a" not in registry(a={key: "Braga"})
+
+
 def test_admission_update_and_delete():
     nodes = registry(plain={"zone": "a"}, empty={CITY: ""})
     assert ("plain" in nodes, "empty" in nodes) == (False, True)
@@ -162,6 +168,12 @@ def test_allowed_machines():
     assert rows[row].tolist() == [[1, 1, 1, 1], [1, 0, 1, 0], [1, 1, 0, 0], [0, 0, 0, 0]]
     assert row[0] == 0
     assert allowed("", f"{PREFERRED}=-PT-", "dataset=logs") is None
+
+
+def test_a_label_that_no_machine_has_draws_a_warning():
+    with pytest.warns(UserWarning, match="No machine has the label disk=sdd"):
+        rows, row = allowed("disk=sdd")
+    assert not rows[row].any()
 
 
 @pytest.mark.parametrize(

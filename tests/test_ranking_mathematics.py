@@ -139,6 +139,7 @@ def test_an_inconsistent_matrix_names_the_entry_to_change():
         ({"weights": {"memry": 1}}, "Did you mean 'memory'"),
         ({"weights": {"cpu": 1, "vcpu": 1}}, "second time"),
         ({"weights": {"cpu": 0}}, "above 0"),
+        ({"dics_weights": [0] * 5}, "above 0"),
         ({"costs": ["disk"]}, "not a criterion"),
         ({"preset": "frags"}, "Did you mean 'frag'"),
         ({"preset": "bw", "weights": {"cpu": 1}}, "Keep one"),

@@ -10,10 +10,12 @@ from conflict_sched.errors import InputError
 from conflict_sched.schedulers.ranking.catalogue import PLACEMENT
 from conflict_sched.schedulers.ranking.labels import NODE, PREFERRED, REQUIRED
 from conflict_sched.workload import from_pandas
+from tests.in_process import assert_engines_agree, run_in_process
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 EXAMPLE_OF = {"ScheduleSimPy": "gpu-models", "GPUACS": "host-ranking", "geolocate": "location"}
-OURS = [policy.name for policy in PLACEMENT]
+EXAMPLE = {policy.name: EXAMPLES / f"{EXAMPLE_OF[policy.source]}.toml" for policy in PLACEMENT}
+OURS = list(EXAMPLE)
 T4 = {"cpu": [8], "memory": 8, "gpu": 2, "gpu_model": "T4"}
 WORLD = {
     "machine": ["braga", "lisbon", "madrid", "tokyo", "nowhere"],
@@ -36,7 +38,8 @@ def simulate(machines, placement="first-fit", overrides=None, **jobs):
 
 @pytest.mark.parametrize("placement", ["first-fit", "lrp", "rccs"])
 @pytest.mark.parametrize(
-    ("models", "slowdown", "gpus"), [("", 1, 1), ("P100|t4", 1, 1), ("P100", 3.6, 0)]
+    ("models", "slowdown", "gpus"),
+    [("", 1, 1), ("P100|t4", 1, 1), ("P100, T4", 1, 1), ("P100", 3.6, 0)],
 )
 def test_a_mismatch_is_slower_and_takes_no_gpu(placement, models, slowdown, gpus):
     result = simulate(T4, placement, gpu=1, gpu_models=models, transfer_time=2)
@@ -107,7 +110,8 @@ def test_location_needs_labelled_machines():
 @pytest.mark.parametrize("placement", ["random", "first-fit", "best-fit", "worst-fit", *OURS])
 def test_required_labels_bind_every_placement(placement):
     labels = [f"{REQUIRED}=-PT-"] * 6 + [f"{REQUIRED}=-BR-", "disk=ssd"]
-    result = simulate(WORLD, placement, job_id=range(8), labels=labels)
+    with pytest.warns(UserWarning, match="No machine has the label disk=ssd"):
+        result = simulate(WORLD, placement, job_id=range(8), labels=labels)
     assert set(result.containers["machine"]) == {"braga", "lisbon"}
     assert list(result.jobs["status"]) == ["finished"] * 6 + ["unschedulable"] * 2
 
@@ -139,11 +143,18 @@ def test_the_audit_finds_a_container_on_the_wrong_machine(labels, message):
     ],
 )
 def test_the_examples_pass_their_audit(placement, overrides):
-    name = EXAMPLE_OF[next(policy.source for policy in PLACEMENT if policy.name == placement)]
-    overrides = overrides | {"schedulers.placement": placement}
-    result = run(EXAMPLES / f"{name}.toml", overrides)
+    result = run(EXAMPLE[placement], overrides | {"schedulers.placement": placement})
     assert result.audit() == []
     assert result.summary["finished_jobs"] > 0.8 * result.summary["jobs"]
+
+
+@pytest.mark.parametrize("placement", OURS)
+def test_every_placement_runs_on_the_other_engines(placement):
+    overrides = {"schedulers.placement": placement, "ranking.top": 2}
+    expected = assert_engines_agree(EXAMPLE[placement], overrides)
+    live = run_in_process(EXAMPLE[placement], overrides | {"run.engine": "live", "live.speed": 1e4})
+    assert live.audit() == []
+    assert live.summary["finished_jobs"] == expected.summary["finished_jobs"]
 
 
 @pytest.mark.parametrize("placement", ["lrp", "bra", "dics", "kcss", "odcs", "rccs"])

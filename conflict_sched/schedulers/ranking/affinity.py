@@ -3,6 +3,7 @@
 The cell charges both. Some placements also read them, to avoid them.
 """
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -70,7 +71,7 @@ def affinity(jobs: pd.DataFrame, machines: pd.DataFrame, settings: RankingSettin
 
 
 def _names(text: str) -> set[str]:
-    return {name.strip().casefold() for name in text.split("|")} - {""}
+    return {name.strip().casefold() for name in re.split("[|,;]", text)} - {""}
 
 
 def _label(table: pd.DataFrame, key: str) -> tuple[list[str], Ints]:

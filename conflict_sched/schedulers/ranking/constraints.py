@@ -1,5 +1,6 @@
 """Jobs' labels against machines' labels. What a label requires holds under every placement."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -79,7 +80,13 @@ class LabelledMachines:
     def allowed(self, wish: Wish) -> NDArray[np.bool_]:
         allowed = self.tiers(wish) < OUTSIDE if wish.required else self._among(range(self._count))
         for label in wish.labels:
-            allowed &= self._among(self._carrying[label])
+            if label not in self._carrying:
+                warnings.warn(
+                    f"No machine has the label {'='.join(label)}, so the jobs that have it are "
+                    "unschedulable. Add it to a machine, or remove it from the jobs.",
+                    stacklevel=1,
+                )
+            allowed &= self._among(self._carrying.get(label, ()))
         return allowed
 
     def _among(self, nodes: Iterable[int]) -> NDArray[np.bool_]:

@@ -28,6 +28,14 @@ class Wish:
     labels: frozenset[tuple[str, str]]  # which a node must carry
 
 
+def warn_of_stray_keys(labels: Mapping[str, str]) -> None:
+    """A misspelt key would otherwise leave a node without its place, and nothing to show why."""
+    for key in labels:
+        if key.lower().startswith(NODE) and key not in NODE_KEYS:
+            message = f"{key} is not a location label. Write one of: {', '.join(NODE_KEYS)}."
+            warnings.warn(message, stacklevel=1)
+
+
 def node_places(labels: Mapping[str, str]) -> Places:
     """Where a node is. A country or continent that it leaves out follows from the level below."""
     city, country, continent = (labels.get(key, "") for key in NODE_KEYS[1:])

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from conflict_sched.cluster.places import LEVELS, continents_of, countries_of
 from conflict_sched.errors import InputError, RunError, suggestion
-from conflict_sched.schedulers.ranking.labels import NODE, NODE_KEYS, Wish, job_wish, node_places
+from conflict_sched.schedulers.ranking.labels import (
+    NODE,
+    NODE_KEYS,
+    Wish,
+    job_wish,
+    node_places,
+    warn_of_stray_keys,
+)
 from conflict_sched.seeds import generator
 
 _ALGORITHMS = ("location", "naive-location", "random")
@@ -44,6 +51,7 @@ class NodeRegistry:
 
     def add(self, node: Node) -> None:
         """Admit a node if its labels allow. It replaces one of the same name."""
+        warn_of_stray_keys(node.labels)
         self.delete(node.name)
         if not any(key in node.labels for key in self._admitting):
             return

@@ -104,6 +104,13 @@ class RankingSettings(Settings):
         positions(names)
         return names
 
+    @field_validator("dics_weights")
+    @classmethod
+    def _some_weight(cls, weights: tuple[float, ...]) -> tuple[float, ...]:
+        if not any(weights):
+            raise ValueError("at least one weight must be above 0.")
+        return weights
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         given = [f"ranking.{key}" for key in _SOURCES if getattr(self, key) is not None]
