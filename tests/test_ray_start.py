@@ -39,6 +39,18 @@ def test_malformed_address_is_named(unconnected, address):
         ray_start.connect(address)
 
 
+def test_failed_start_is_worded_and_gives_the_home_back(unconnected, monkeypatch):
+    def time_out(**_):
+        raise Exception("The current node timed out during startup.")
+
+    home = os.environ["HOME"]
+    with ray_start.loopback_environment():
+        monkeypatch.setattr("ray.init", time_out)
+    with pytest.raises(RunError, match=r"Ray did not start.*timed out"):
+        ray_start.connect()
+    assert os.environ["HOME"] == home
+
+
 def test_closed_port_is_named(unconnected):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

@@ -105,13 +105,18 @@ def _start() -> None:
     with loopback_environment(), _environment({"RAY_enable_worker_prestart": "0"}):
         import ray
 
-        ray.init(
-            address=OWN,
-            include_dashboard=False,
-            runtime_env={"env_vars": worker_variables},
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
+        try:
+            ray.init(
+                address=OWN,
+                include_dashboard=False,
+                runtime_env={"env_vars": worker_variables},
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+        except Exception as error:  # Ray reports its own time-outs as a bare Exception
+            raise RunError(
+                f"Ray did not start. If this machine is very busy, try again later. {error}"
+            ) from error
     # Unlike Ray's own exit handler, this one waits until the processes have gone.
     atexit.register(disconnect)
 
