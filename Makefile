@@ -28,7 +28,7 @@ bench: develop
 	$(BIN)/python benchmarks/suite.py
 
 notebooks: develop
-	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	CONFLICT_SCHED_PROGRESS=0 $(BIN)/jupyter execute --inplace notebooks/*.ipynb
 
 lab: develop
 	$(BIN)/jupyter lab notebooks

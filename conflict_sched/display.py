@@ -38,15 +38,16 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Response time", ", ".join(times)
     yield "Wait for a decision", f"mean {seconds(take('mean_wait'))}"
     yield "Containers a job", f"mean {_number(take('mean_containers'))}"
-    yield "Attempts", f"{take('attempts'):,}, busyness {take('busyness'):.1%}"
+    yield "Attempts", f"{take('attempts'):,}"
     yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
     yield "Conflict fraction", _number(take("conflict_fraction"))
     used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
-    yield "Utilisation", f"{used}; held but idle {take('held_idle'):.1%}"
-    if (share := take("utilisation_during_arrivals", None)) is not None:
-        first = next(iter(result.summary["utilisation_by_resource"]))
-        yield "", f"{first} {share:.1%} while jobs arrive"
-    for name in ("format_version", "span", "utilisation"):
+    busy, held = take("busyness_during_arrivals"), take("utilisation_during_arrivals")
+    if busy is not None:
+        yield "While jobs arrive", f"busyness {busy:.1%}, utilisation of cpu {held or 0:.1%}"
+    yield "Over the whole run", f"{seconds(take('span'))}, busyness {take('busyness'):.1%}"
+    yield "", f"utilisation of {used}; held but idle {take('held_idle'):.1%}"
+    for name in ("format_version", "utilisation"):
         del left[name]
     for name, value in left.items():
         is_time = name.endswith(("_time", "_overrun", "lost_work"))
@@ -62,7 +63,7 @@ def by_scheduler(result: "Result") -> pd.DataFrame:
             "Response": seconds(own["mean_response_time"]),
             "Wait": seconds(own["mean_wait"]),
             "Conflicts": f"{own['conflicts']:,}",
-            "Busyness": f"{own['busyness']:.1%}",
+            "Busyness": f"{own['busyness_during_arrivals'] or own['busyness']:.1%}",
         }
         for name, own in result.summary["schedulers"].items()
     ]

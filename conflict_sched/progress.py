@@ -1,12 +1,13 @@
 """Progress of long work, on standard error. Nothing is drawn for work that ends quickly."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 QUIET_SECONDS = 1.0
 #: Batch work turns this off in its workers, whose own bars would bury the batch's.
-enabled = True
+enabled = os.environ.get("CONFLICT_SCHED_PROGRESS") != "0"
 
 
 @contextmanager

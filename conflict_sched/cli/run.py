@@ -29,19 +29,23 @@ def run(
 
 
 def policies() -> None:
-    """List the sizing and placement policies."""
+    """List the built-in policies, with their sources."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    from conflict_sched.schedulers.catalogue import POLICIES
+    from conflict_sched.schedulers.catalogue import OTHER_KEYS, POLICIES
 
     console = Console(markup=False, highlight=False, emoji=False)
-    for kind, entries in POLICIES.items():
-        table = Table(f"schedulers.{kind}", "What it chooses", "Source", box=box.SIMPLE_HEAD)
+    listed = {
+        f"schedulers.{kind}": [(one.usage, one.description, one.source) for one in entries]
+        for kind, entries in POLICIES.items()
+    }
+    for heading, rows in (listed | {"Other keys": list(OTHER_KEYS)}).items():
+        table = Table(heading, "What it chooses", "Source", box=box.SIMPLE_HEAD)
         table.columns[0].no_wrap = True
-        for policy in entries:
-            table.add_row(policy.usage, policy.description, policy.source)
+        for row in rows:
+            table.add_row(*row)
         console.print(table)
     typer.echo("Your own policy is named module:Name.")
 

@@ -45,8 +45,7 @@ def fits(cell: Cell, machine: int, shape: Ints, count: int) -> bool:
     room = (free[machine, 0] >= shape[0] * count) & (free[machine, 1] >= shape[1] * count)
     # Every cell has CPU and memory. Taking them out of the loop makes the usual case much quicker.
     for resource in range(2, shape.size):
-        if free[machine, resource] < shape[resource] * count:
-            return False
+        room &= free[machine, resource] >= shape[resource] * count  # a branch would mispredict
     return room
 
 

@@ -38,10 +38,9 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     used = {n: _ratio(held[r], capacity[r]) for r, n in enumerate(setup.resources)}
     idle = (run.work.idle * granted_shapes(run, setup)[:, 0])[measured].sum()
 
-    totals = _totals(run, jobs, measured, attempts)
-    overall = _figures(
-        {name: column.sum() for name, column in totals.items()}, span * run.schedulers
-    )
+    totals, arrivals = _totals(run, jobs, measured, attempts, last_arrival), last_arrival - begin
+    sums = {name: column.sum() for name, column in totals.items()}
+    overall = _figures(sums, span * run.schedulers, arrivals * run.schedulers)
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     return {
@@ -56,19 +55,23 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
         "utilisation": used[setup.resources[0]],
         "utilisation_by_resource": used,
         "utilisation_during_arrivals": _ratio(
-            max(held[0] - held_later, 0), setup.capacity[:, 0].sum() * (last_arrival - begin), None
+            max(held[0] - held_later, 0), setup.capacity[:, 0].sum() * arrivals, None
         ),
         "held_idle": _ratio(idle, capacity[0]),
         **summarise_notes(attempts | notes | {"tasks": run.jobs.tasks[attempts["job"]]}),
         "schedulers": {
-            name: _figures({field: column[index] for field, column in totals.items()}, span)
+            name: _figures(
+                {field: column[index] for field, column in totals.items()}, span, arrivals
+            )
             for index, name in enumerate(setup.names)
         },
         "workload_report": setup.workload.report,
     }
 
 
-def _totals(run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures) -> Figures:
+def _totals(
+    run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures, last_arrival: float
+) -> Figures:
     """Sums for each scheduler."""
     finished, wait = run.progress.status == FINISHED, jobs["wait"].to_numpy()
     late = ~np.isnan(run.jobs.deadline) & ~(jobs["finish_time"].to_numpy() <= run.jobs.deadline)
@@ -89,6 +92,9 @@ def _totals(run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures) ->
         "failed": rejected > 0,
         "successful": (rejected == 0) & (attempts["claims"] > 0),
         "busy": attempts["decided"] - attempts["start"],
+        "busy_early": np.maximum(
+            np.minimum(attempts["decided"], last_arrival) - attempts["start"], 0
+        ),
     }
     count, scheduler = run.schedulers, run.jobs.scheduler
     owner = np.where(measured, scheduler, count)
@@ -97,7 +103,7 @@ def _totals(run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures) ->
     return sums | {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}
 
 
-def _figures(total: Figures, span: float) -> Figures:
+def _figures(total: Figures, span: float, arrivals: float) -> Figures:
     return {
         "jobs": int(total["jobs"]),
         "tasks": int(total["tasks"]),
@@ -111,6 +117,7 @@ def _figures(total: Figures, span: float) -> Figures:
         "conflicts": int(total["conflicts"]),
         "conflict_fraction": _ratio(total["failed"], total["successful"]),
         "busyness": _ratio(total["busy"], span),
+        "busyness_during_arrivals": _ratio(total["busy_early"], arrivals, None),
     }
 
 

@@ -62,6 +62,8 @@ PLACEMENT = (
 )
 
 POLICIES = {"sizing": SIZING, "placement": PLACEMENT}
+#: Policies that other keys of a scenario choose: key, description, source.
+OTHER_KEYS = (*matching.TABLES, *pods.TABLES)
 
 
 def look_up(kind: str, text: str) -> tuple[Policy, tuple[float, ...]] | None:
