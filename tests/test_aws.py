@@ -1,7 +1,9 @@
 import json
 import platform
+import runpy
 import tomllib
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 import yaml
@@ -47,6 +49,13 @@ def test_launcher_is_valid_and_keeps_none_of_the_unsafe_defaults(tmp_path):
     assert f"--python {platform.python_version()} " in text
     assert config["provider"]["cache_stopped_nodes"] is False
     assert "availability_zone" not in config["provider"]
+
+
+def test_examples_in_deploy_are_current_and_valid():
+    folder = Path(__file__).parents[1] / "deploy"
+    for name, text in runpy.run_path(str(folder / "refresh.py"))["FILES"].items():
+        assert (folder / name).read_text() == text, "run python deploy/refresh.py"
+    completed_by_ray(yaml.safe_load((folder / "cluster.yaml").read_text()))
 
 
 def test_nodes_get_this_source_and_these_versions(tmp_path):

@@ -34,6 +34,7 @@ class Deployment:
     max_workers: int
     spot: bool = True
     image: str | None = None
+    python: str = platform.python_version()
 
     def __post_init__(self) -> None:
         _check("name", self.name, r"[a-zA-Z][a-zA-Z0-9-]{2,49}", "conflict-sched")
@@ -61,10 +62,17 @@ def write_deployment(deployment: Deployment, folder: Path, overwrite: bool = Fal
     """Write the launcher file, the head's IAM policy, the stack that holds it, and this build."""
     with whole_folder(folder, LAUNCHER, overwrite) as fresh:
         write_build(fresh / "build")
-        config = launcher(deployment, folder.resolve() / "build")
-        (fresh / LAUNCHER).write_text(yaml.safe_dump(config, sort_keys=False, width=200))
-        (fresh / "iam-policy.json").write_text(json.dumps(head_policy(deployment), indent=2) + "\n")
-        (fresh / "stack.json").write_text(json.dumps(stack(deployment), indent=2) + "\n")
+        for name, text in files(deployment, folder.resolve() / "build").items():
+            (fresh / name).write_text(text)
+
+
+def files(deployment: Deployment, build: Path) -> dict[str, str]:
+    """The text of each file, by name."""
+    return {
+        LAUNCHER: yaml.safe_dump(launcher(deployment, build), sort_keys=False, width=200),
+        "iam-policy.json": json.dumps(head_policy(deployment), indent=2) + "\n",
+        "stack.json": json.dumps(stack(deployment), indent=2) + "\n",
+    }
 
 
 def launcher(deployment: Deployment, build: Path) -> dict[str, Any]:
@@ -96,7 +104,7 @@ def launcher(deployment: Deployment, build: Path) -> dict[str, Any]:
         # The head takes no runs, so that none can starve the sweep's driver of memory.
         "available_node_types": {"head": {"resources": {"CPU": 0}, "node_config": head}, **workers},
         "file_mounts": {_NODE_BUILD: str(build)},
-        "setup_commands": _setup_commands(),
+        "setup_commands": _setup_commands(deployment.python),
         "head_setup_commands": [],
         "worker_setup_commands": [],
         "head_start_ray_commands": [
@@ -196,14 +204,14 @@ def _node(deployment: Deployment, instance_type: str) -> dict[str, Any]:
     }
 
 
-def _setup_commands() -> list[str]:
+def _setup_commands(python: str) -> list[str]:
     uv = "~/.local/bin/uv"
     activate = "source ~/venv/bin/activate"
     return [
         # A fresh instance holds the package lock until its first boot is over.
         "cloud-init status --wait || true",
         f"test -x {uv} || (sudo apt-get update && sudo apt-get install -y pipx && pipx install uv)",
-        f"test -d ~/venv || {uv} venv --python {platform.python_version()} ~/venv",
+        f"test -d ~/venv || {uv} venv --python {python} ~/venv",
         f"{uv} pip install --python ~/venv --reinstall-package conflict_sched {_NODE_BUILD}",
         f"grep -qF '{activate}' ~/.bashrc || echo '{activate}' >> ~/.bashrc",
         # Compiles the kernels once a node, rather than once a core at the first run.

@@ -30,4 +30,5 @@ def _arms(axes: Axes, samples: np.ndarray, mean: pd.Series, high: pd.Series, col
     rows = np.arange(len(samples))
     below = np.repeat(rows, samples.shape[1]) + 0.22
     axes.scatter(samples.ravel(), below, s=9, color="0.55", linewidths=0)
+    axes.locator_params(axis="x", nbins=5)
     axes.errorbar(mean, rows, xerr=high - mean, fmt="o", color=colour, capsize=3)

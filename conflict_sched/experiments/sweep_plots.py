@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
 from pandas.api.types import is_any_real_numeric_dtype as is_numeric
 
 from conflict_sched.errors import InputError, suggestion
@@ -69,8 +68,9 @@ def heat_map(
         axes.set_title(f"{', '.join(others)} = {name}" if others else "", fontsize="medium")
     for axes in panels[len(groups) :]:
         axes.set_visible(False)
-    ticks = LogFormatter() if is_wide else None
-    fig.colorbar(panels[0].images[0], ax=panels, label=metric_title(metric), format=ticks)
+    bar = fig.colorbar(panels[0].images[0], ax=panels, label=metric_title(metric))
+    if is_wide:
+        log_scale(bar.ax, "y")
     fig.suptitle(title + _note(means, "Starred"), fontsize="medium", wrap=True)
     return fig
 

@@ -1,0 +1,87 @@
+cluster_name: conflict-sched
+max_workers: 8
+idle_timeout_minutes: 5
+provider:
+  type: aws
+  region: us-east-1
+  cache_stopped_nodes: false
+auth_mode: token
+auth:
+  ssh_user: ubuntu
+head_node_type: head
+available_node_types:
+  head:
+    resources:
+      CPU: 0
+    node_config:
+      InstanceType: m7i.xlarge
+      LaunchTemplate:
+        LaunchTemplateName: conflict-sched
+        Version: $Latest
+      BlockDeviceMappings:
+      - DeviceName: /dev/sda1
+        Ebs:
+          VolumeSize: 60
+          VolumeType: gp3
+          Encrypted: true
+          DeleteOnTermination: true
+      MetadataOptions:
+        HttpTokens: required
+      IamInstanceProfile:
+        Name: conflict-sched-us-east-1-head
+  worker.c7i.4xlarge:
+    min_workers: 0
+    max_workers: 8
+    resources: {}
+    node_config:
+      InstanceType: c7i.4xlarge
+      LaunchTemplate:
+        LaunchTemplateName: conflict-sched
+        Version: $Latest
+      BlockDeviceMappings:
+      - DeviceName: /dev/sda1
+        Ebs:
+          VolumeSize: 60
+          VolumeType: gp3
+          Encrypted: true
+          DeleteOnTermination: true
+      MetadataOptions:
+        HttpTokens: required
+      InstanceMarketOptions: &id001
+        MarketType: spot
+  worker.m7i.4xlarge:
+    min_workers: 0
+    max_workers: 8
+    resources: {}
+    node_config:
+      InstanceType: m7i.4xlarge
+      LaunchTemplate:
+        LaunchTemplateName: conflict-sched
+        Version: $Latest
+      BlockDeviceMappings:
+      - DeviceName: /dev/sda1
+        Ebs:
+          VolumeSize: 60
+          VolumeType: gp3
+          Encrypted: true
+          DeleteOnTermination: true
+      MetadataOptions:
+        HttpTokens: required
+      InstanceMarketOptions: *id001
+file_mounts:
+  ~/conflict-sched-build: /path/to/aws/build
+setup_commands:
+- cloud-init status --wait || true
+- test -x ~/.local/bin/uv || (sudo apt-get update && sudo apt-get install -y pipx && pipx install uv)
+- test -d ~/venv || ~/.local/bin/uv venv --python 3.11 ~/venv
+- ~/.local/bin/uv pip install --python ~/venv --reinstall-package conflict_sched ~/conflict-sched-build
+- grep -qF 'source ~/venv/bin/activate' ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
+- ~/venv/bin/python -c 'import conflict_sched; conflict_sched.run()'
+head_setup_commands: []
+worker_setup_commands: []
+head_start_ray_commands:
+- ray stop
+- ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ ray start --disable-usage-stats --object-manager-port=8076 --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+- ray stop
+- ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ ray start --disable-usage-stats --object-manager-port=8076 --address=$RAY_HEAD_IP:6379
