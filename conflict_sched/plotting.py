@@ -87,6 +87,7 @@ def legend(holder: Axes | Figure, handles: list[Any] | None = None, **options: A
         drawn = [child for child in holder.get_children() if isinstance(child, Line2D | Patch)]
         handles = [each for each in drawn if not re.fullmatch(r"|_child\d+", str(each.get_label()))]
     above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4, "borderaxespad": 0.1}
+    above |= {"columnspacing": 1.0, "handlelength": 1.6, "handletextpad": 0.5}
     if handles:
         names = [each.get_label() for each in handles]
         holder.legend(handles, names, frameon=False, fontsize="small", **options or above)

@@ -1,6 +1,7 @@
 """A run in plots: response times, utilisation, conflicts and who caused them."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -138,9 +139,10 @@ def _utilisation(axes: Axes, result: "Result", window: Window) -> None:
     shares = series.utilisation(result, edges)
     if not shares.to_numpy().any():
         return nothing(axes, "No container held anything")
-    for name, share in shares.items():
-        steps = np.append(share, share.iloc[-1])
-        axes.step(edges / scale, 100 * steps, where="post", label=shorten(str(name), 16))
+    # Resources often move together, and a solid line would hide the one beneath it.
+    for (name, share), dashes in zip(shares.items(), cycle(("-", "--", "-."))):
+        steps, label = 100 * np.append(share, share.iloc[-1]), shorten(str(name), 16)
+        axes.step(edges / scale, steps, where="post", linestyle=dashes, label=label)
     axes.set_ylim(bottom=0)
     legend(axes)
 

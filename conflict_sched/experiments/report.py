@@ -96,7 +96,7 @@ def _run(result: Result) -> Content:
         "Conflicts": f"{summary['conflicts']:,}",
         "Conflict fraction": number(summary["conflict_fraction"]),
     }
-    plots = {
+    plots: dict[str, Any] = {
         "Response time, from a job's submission to its finish.": result.plot_response_times,
         "The share of the cell that containers hold.": result.plot_utilisation,
     }
