@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from conflict_sched.cluster.bookings import Calendar, empty_ledger
 from conflict_sched.cluster.routing import Router
 from conflict_sched.cluster.topology import build_network
+from conflict_sched.scenario import load_scenario
 from conflict_sched.schedulers.pods import admission
 from conflict_sched.schedulers.pods.admission import Planner
 from conflict_sched.schedulers.pods.demands import Request
 from conflict_sched.schedulers.pods.hosts import HostChooser, grant, ranking
 from conflict_sched.schedulers.pods.plans import Embedding, NoRoom, decode, encode
-from conflict_sched.schedulers.ranking.settings import RankingSettings
 
 RESOURCES = ("cpu", "memory", "bandwidth")
 
@@ -21,7 +21,7 @@ RESOURCES = ("cpu", "memory", "bandwidth")
 def planner(capacity, method="best-fit", groups=None, top=1):
     """Machines under one switch."""
     network = build_network("dcell", max(len(capacity), 2), 0, len(capacity))
-    rank = ranking(method, RankingSettings(), RESOURCES[:2], np.ones(2))
+    rank = ranking(method, load_scenario(), RESOURCES[:2], np.ones(2))
     groups = None if groups is None else np.array(groups)
     return Planner(
         hosts=Calendar(np.array(capacity), empty_ledger(99, 2)),
@@ -64,9 +64,8 @@ def test_both_ways_of_granting(free, either, stepped):
 def test_the_order_of_three_hosts(method, preset, order):
     scale = np.array([1000, 1, 10])
     free = np.array([[24, 256, 1000, 0], [12, 64, 800, -2], [6, 128, 400, -1]]) * [*scale, 1]
-    assert (
-        list(1 + ranking(method, RankingSettings(preset=preset), RESOURCES, scale)(free)) == order
-    )
+    rank = ranking(method, load_scenario({"ranking.preset": preset}), RESOURCES, scale)
+    assert list(1 + rank(free)) == order
 
 
 @pytest.mark.parametrize(
@@ -74,6 +73,20 @@ def test_the_order_of_three_hosts(method, preset, order):
 )
 def test_ties(method, host):
     assert plan(planner([[4, 4]] * 3, method), request([[1]])).hosts.tolist() == [host]
+
+
+def test_a_file_of_weights_is_not_needed_where_the_scheduler_runs(tmp_path):
+    file = tmp_path / "weights.json"
+    file.write_text('{"weights": [{"name": "ram", "value": 1, "prop": false}]}')
+    scenario = load_scenario({"ranking.weights_file": file})
+    scenario.ranking.load(scenario)
+    file.unlink()
+    rank = ranking("topsis", scenario, RESOURCES[:2], np.ones(2))
+    assert rank(np.array([[1, 5, 0], [1, 9, 0], [1, 2, 0]])).tolist() == [2, 0, 1]
+
+
+def test_pods_that_ask_for_nothing_all_fit():
+    assert len(plan(planner([[0, 0]]), request([[0]] * 3)).hosts) == 3
 
 
 def test_links_get_their_maximum_then_their_minimum_and_then_fail_the_job():
@@ -125,6 +138,7 @@ def test_online_admission_finds_what_trying_every_tick_finds(seed, method):
         with pytest.MonkeyPatch.context() as patch:
             ticks = np.arange(now, job.deadline - job.duration + 1)
             patch.setattr(admission, "online_starts", lambda *_, ticks=ticks: ticks)
+            patch.setattr(admission, "_slots", lambda *_: math.inf)
             patch.setattr(Planner, "_promising", lambda *_, ticks=ticks: ticks)
             np.testing.assert_array_equal(encode(plan(cell, job, now)), encode(found))
         np.testing.assert_equal(decode(encode(found), job), found)

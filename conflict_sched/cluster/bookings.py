@@ -48,9 +48,14 @@ class Calendar:
         if counted:
             capacity = np.column_stack((capacity, np.zeros(len(capacity), np.int64)))
             rows = np.column_stack((rows, np.ones(len(rows))))
+        free = capacity.copy()
+        if (rows[:, _START] <= start).all():  # the peak is then at the start, which saves a sort
+            places = rows[:, _PLACE].astype(np.int64)
+            for column, amounts in enumerate(rows[:, _AMOUNTS:].T):
+                free[:, column] -= np.bincount(places, amounts, len(free)).astype(np.int64)
+            return free
         places, _, levels = _steps(rows)
         firsts = np.flatnonzero(np.diff(places, prepend=-1))
-        free = capacity.copy()
         free[places[firsts]] -= np.maximum.reduceat(levels, firsts)
         return free
 

@@ -1,15 +1,16 @@
 """When a job starts: online admission books ahead, and offline admission tries now."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
 
 from conflict_sched.cluster.bookings import Calendar, has_room
 from conflict_sched.cluster.routing import Router
-from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Ints
+from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.schedulers.pods.demands import Request
 from conflict_sched.schedulers.pods.hosts import HostChooser
 from conflict_sched.schedulers.pods.links import route_links
@@ -40,7 +41,7 @@ class Planner:
         if not len(starts):
             return NoRoom(math.nan)
         horizon = request.deadline if request.deadline > now else now + TICK
-        order = self.chooser.order(self.hosts.free(now, horizon, counted=True))
+        order = cache(lambda: self.chooser.order(self.hosts.free(now, horizon, counted=True)))
         for start in self._promising(request, allowed, starts):
             if embedding := self._embed(request, allowed, order, start):
                 return embedding
@@ -63,16 +64,26 @@ class Planner:
         yield from starts[possible & (slots >= pods)].tolist()
 
     def _embed(
-        self, request: Request, allowed: Flags, order: Ints, start: float
+        self, request: Request, allowed: Flags, order: Callable[[], Ints], start: float
     ) -> Embedding | None:
         end = booked_until(request, start)
         free = self.hosts.free(start, end, counted=True)
-        if (pods := self.chooser.place(request, order, free, allowed)) is None:
+        # Offline, a job is tried again at every completion, so failing must be cheap.
+        if _slots(free[allowed, :-1], request.low.min(axis=0)) < len(request.low):
+            return None
+        if (pods := self.chooser.place(request, order(), free, allowed)) is None:
             return None
         if not len(request.links):
             return Embedding(start, *pods, request.links[:, 0], [])
         links = route_links(self.router, request.links, pods[0], self.edges.free(start, end)[:, 0])
         return None if links is None else Embedding(start, *pods, *links)
+
+
+def _slots(free: IntGrid, least: Ints) -> float:
+    """An upper bound on how many pods of at least this size the hosts can hold."""
+    needed = least > 0
+    each = (free[:, needed] // least[needed]).astype(float)
+    return float(each.min(axis=1, initial=np.inf).sum())
 
 
 def booked_until(request: Request, start: Times) -> Times:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,10 @@ from conflict_sched.cluster.bookings import has_room
 from conflict_sched.compiled.state import Flags, Floats, IntGrid, Ints
 from conflict_sched.schedulers.pods.demands import Request
 from conflict_sched.schedulers.ranking.hosts import best_first, host_scorer
-from conflict_sched.schedulers.ranking.settings import RankingSettings
 from conflict_sched.schedulers.ranking.weights import CRITERIA
+
+if TYPE_CHECKING:
+    from conflict_sched.scenario import Scenario
 
 #: From what hosts have free, best first. After the resources comes minus the number of pods held.
 Ranking = Callable[[IntGrid], NDArray[np.intp]]
@@ -20,7 +23,7 @@ _STEPS = 10
 
 
 def ranking(
-    method: str, settings: RankingSettings, resources: tuple[str, ...], scale: Floats
+    method: str, scenario: "Scenario", resources: tuple[str, ...], scale: Floats
 ) -> Ranking:
     """Hosts are compared in the workload's own units."""
     known = [criterion for criterion, name in enumerate(CRITERIA[:-1]) if name in resources]
@@ -34,7 +37,7 @@ def ranking(
     if method in ("best-fit", "worst-fit"):
         sign = 1 if method == "best-fit" else -1
         return lambda free: np.argsort(sign * criteria(free)[:, :2].sum(axis=1), kind="stable")
-    score = host_scorer(method, settings)
+    score = host_scorer(method, scenario.ranking, scenario.read)
     return lambda free: best_first(score(criteria(free)))
 
 
@@ -81,7 +84,8 @@ class HostChooser:
         roomy = np.bincount(self.groups[fits], minlength=len(order)) > 0
         for group in order[roomy[order]]:
             members = self._members[group]
-            members = members[self.rank(free[members])]
+            if fits[members].sum() > 1:  # a ranking is most of the cost of placing a pod
+                members = members[self.rank(free[members])]
             yield from members[fits[members]]
 
     def _draw(self, candidates: Iterator[int]) -> int:

@@ -41,7 +41,7 @@ def _shared(site: Site) -> tuple[Model, Router]:
 def _chooser(site: Site, model: Model) -> HostChooser:
     scenario, method = site.scenario, site.settings.placement.removeprefix("pods-")
     return HostChooser(
-        rank=ranking(method, scenario.ranking, site.workload.resources, model.scale),
+        rank=ranking(method, scenario, site.workload.resources, model.scale),
         groups=site.ledgers.get(GROUPS),
         stepping=scenario.pods.grant == "step",
         top=scenario.ranking.top,
