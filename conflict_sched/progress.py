@@ -1,5 +1,6 @@
 """Progress of long work, on standard error. Nothing is drawn for work that ends quickly."""
 
+import html
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -43,7 +44,10 @@ def _draw(
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
+    if console.is_jupyter:
+        _draw_in_notebook(label, total, done, finished)
+        return
+    if not console.is_terminal:
         # A log gets a line now and then instead of a bar.
         console.out(f"{label}...", highlight=False)
         while not finished.wait(15):
@@ -55,3 +59,16 @@ def _draw(
         task = bar.add_task(escape(label), total=total)
         while not finished.wait(0.1):
             bar.update(task, completed=done())
+
+
+def _draw_in_notebook(
+    label: str, total: float | None, done: Callable[[], float], finished: threading.Event
+) -> None:
+    # Rich's own bar needs ipywidgets there.
+    from IPython.display import HTML, display
+
+    handle = display(HTML(""), display_id=True)
+    while not finished.wait(0.25):
+        value = f' value="{done() / total}"' if total else ""
+        handle.update(HTML(f"{html.escape(label)} <progress{value}></progress>"))
+    handle.update(HTML(""))
