@@ -3,7 +3,8 @@
     python benchmarks/ranking_placements.py [--seeds 3] [--placement A,B,...]
 
 It prints the two tables of docs/placement.md. Each seed draws its own made-up workload, which all
-placements share. The script fails if any run fails its audit.
+placements share. The script fails if any run fails its audit. The pods placements plan in Python,
+and take most of its time.
 """
 
 import argparse
@@ -62,7 +63,8 @@ def measure(workloads, placement, count, top=1):
 def cells(runs):
     mean, _, high = interval(runs["mean_response_time"])
     conflicts, utilisation = runs[["conflicts", "utilisation_during_arrivals"]].mean()
-    return [f"{mean:,.1f} ± {high - mean:,.1f}", f"{conflicts:,.0f}", f"{utilisation:.1%}"]
+    margin = f" ± {high - mean:,.1f}" if len(runs) > 1 else ""
+    return [f"{mean:,.1f}{margin}", f"{conflicts:,.0f}", f"{utilisation:.1%}"]
 
 
 def show(*row):
