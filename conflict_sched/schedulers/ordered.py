@@ -53,7 +53,8 @@ def score(order: Ordered, machine: int, shape: Ints, containers: int) -> float:
     for resource in range(shape.size):
         left = order.cell.free[machine, resource] - shape[resource] * containers
         total += order.weights[resource] * left
-    return total
+    # Rounded, or the last bits of the sum would decide between machines that are equal.
+    return np.rint(total * 2.0**36)
 
 
 @kernel
