@@ -18,6 +18,8 @@ def retry(run: Run, job: int, found_room: bool, had_started: bool) -> None:
     """Send the job back to its queue, unless it has all it needs or must do without."""
     retries = run.retries
     retries.pending[job] = False
+    if found_room:
+        retries.hopeless[job] = 0
     if wanted(run, job) == 0:
         return
     if retries.omega:
@@ -58,8 +60,13 @@ def _hopeless(run: Run, job: int) -> bool:
         or run.arrived < run.jobs.submit.size
         or run.timers > 0
         or (desk.refresh > 0 and desk.seen != run.public.changes)
-        or (run.returns > 0 and not could_start(run, run.cell, job))
     ):
+        return False
+    if could_start(run, run.cell, job):
+        # The cell may have emptied only while the scheduler was deciding.
+        if run.attempts.snapshot[desk.scheduler.decision.plan.attempt] < run.busy_until:
+            return False
+    elif run.returns > 0:
         return False
     run.retries.hopeless[job] += 1
     return run.retries.hopeless[job] >= _HOPELESS_ATTEMPTS
