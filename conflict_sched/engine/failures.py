@@ -91,7 +91,12 @@ class Failures(Extension):
             lost_containers=state.lost, lost_work=state.lost_work
         )
         measured = tables["jobs"][tables["jobs"]["measured"]]
-        summary["machine_failures"] = int((~changes["up"]).sum())
+        # Machines go on failing until the last event, which may be a retry that nothing needs.
+        begin = tables["jobs"]["submit_time"].min() + setup.scenario.workload.warmup
+        ends = (table.columns()["end"] for table in (run.work.containers, run.attempts))
+        end = max(times.max(initial=-math.inf) for times in ends)
+        within = (begin <= changes["time"]) & (changes["time"] <= end)
+        summary["machine_failures"] = int((within & ~changes["up"]).sum())
         summary["lost_containers"] = int(measured["lost_containers"].sum())
         summary["lost_work"] = float(measured["lost_work"].sum())
 

@@ -78,7 +78,7 @@ class _Apollo(State):
     barred: Ints  # the last attempt that was to duplicate a claim queued on each machine
     review_delay: Floats  # of each job; 0 while no review is due
     grace: float
-    duplicate_seconds: float
+    duplicate_seconds: Floats  # spent deciding on duplicates, for each job
 
 
 class Architecture(Extension):
@@ -104,6 +104,7 @@ class Architecture(Extension):
             best=Heap(),
             barred=np.full(len(setup.machines), NONE),
             review_delay=np.zeros(len(run.jobs.submit)),
+            duplicate_seconds=np.zeros(len(run.jobs.submit)),
             grace=setup.scenario.commit.duplicate_after,
         )
         handle(run, DECIDE, hook(_decide, apollo))
@@ -122,13 +123,14 @@ class Architecture(Extension):
 
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         claims = self._state.queues.claims.columns()
-        measured = tables["jobs"]["measured"].to_numpy()[claims["job"]]
+        jobs = tables["jobs"]["measured"].to_numpy()
+        measured = jobs[claims["job"]]
         waited, started = claims["left"] - claims["joined"], claims["state"] == STARTED
         duplicate = claims["duplicate"] & measured
         summary["queued_claims"] = int((measured & ~duplicate & (waited > 0)).sum())
         summary["duplicates"] = int(duplicate.sum())
         summary["duplicates_won"] = int((duplicate & started).sum())
-        summary["duplicate_decision_time"] = self._state.duplicate_seconds
+        summary["duplicate_decision_time"] = float(self._state.duplicate_seconds[jobs].sum())
         summary["cancelled_queue_time"] = float(waited[measured & ~started].sum())
 
 
@@ -227,7 +229,7 @@ def _dispatch(apollo: _Apollo, scheduler: int) -> int:
     plan, job = decision.plan, decision.job
     run.attempts.decided[plan.attempt] = run.now
     if _next_overdue(queues.claims, queues.first_claim[job]) != NONE:
-        apollo.duplicate_seconds += run.now - decision.now
+        apollo.duplicate_seconds[job] += run.now - decision.now
     verdict = judge(run, scheduler)
     if verdict == PROCEED and plan.count > 0:
         accept(run, scheduler)
