@@ -10,6 +10,11 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from conflict_sched.errors import InputError
+
+STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
+_MALFORMED = (LookupError, TypeError, ValueError, pd.errors.InvalidIndexError)
+
 
 class Record(Protocol):
     """What a result or its folder holds."""
@@ -27,7 +32,9 @@ def find_faults(record: Record) -> list[str]:
     for module in iter_modules(__path__):
         try:
             found.extend(import_module(f"{__name__}.{module.name}").check(record))
-        except (KeyError, TypeError, IndexError, pd.errors.InvalidIndexError) as error:
+        except InputError:
+            raise
+        except _MALFORMED as error:
             found.append(f"The {module.name} check met a missing or malformed field: {error}.")
     return found
 

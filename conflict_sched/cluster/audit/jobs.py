@@ -5,21 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.audit import Record, fault
-
-_STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
+from conflict_sched.cluster.audit import STATUSES, Record, fault
 
 
 def check(record: Record) -> Iterator[str]:
     jobs, containers = record.tables["jobs"], record.tables["containers"]
     yield from fault(jobs[jobs["job_id"].duplicated()], "job_id", "Listed twice")
-    yield from fault(jobs[~jobs["status"].isin(_STATUSES)], "job_id", "Has no final status")
+    yield from fault(jobs[~jobs["status"].isin(STATUSES)], "job_id", "Has no final status")
     orphans = containers[~containers["job_id"].isin(jobs["job_id"])]
     yield from fault(orphans, "job_id", "Has containers but is not among the jobs")
     finished = jobs["status"] == "finished"
     wrong = finished != jobs["finish_time"].notna()
     yield from fault(jobs[wrong], "job_id", "Its status and finish time disagree")
-    yield from _summary(record, jobs[jobs["measured"]])
 
     seconds = containers["end_time"] - containers["start_time"]
     held = (
@@ -30,12 +27,19 @@ def check(record: Record) -> Iterator[str]:
             seconds=("seconds", "sum"),
             longest_held=("seconds", "max"),
             first=("start_time", "min"),
+            latest=("start_time", "max"),
             last=("end_time", "max"),
         )
     )
     jobs = jobs.join(held, on="job_id")
     yield from fault(jobs[jobs["first"] < jobs["submit_time"]], "job_id", "Ran before submission")
-    spare = jobs["rows"] - jobs.get("lost_containers", 0) > jobs["containers"]
+    stated = jobs[["start_time", "placed_time", "response_time"]].to_numpy(float)
+    found = jobs[["first", "latest"]].assign(response=jobs["finish_time"] - jobs["submit_time"])
+    agree = np.isclose(stated, found.to_numpy(float), 1e-12, 0, equal_nan=True).all(axis=1)
+    yield from fault(jobs[~agree], "job_id", "Its own and its containers' times disagree")
+    # After a loss a gang starts again whole, even those containers that it had given back.
+    replaced = jobs.get("lost_containers", 0) * np.where(jobs.get("gang", False), jobs["tasks"], 1)
+    spare = jobs["rows"] - replaced > jobs["containers"]
     too_many = spare | (jobs["containers"] > jobs["tasks"])
     yield from fault(jobs[too_many], "job_id", "More containers than its size or its tasks")
     yield from _work(jobs[finished])
@@ -52,13 +56,3 @@ def _work(jobs: pd.DataFrame) -> Iterator[str]:
     work = jobs["tasks"] * jobs["duration"]
     too_little = ~((jobs["seconds"] + slack * jobs["rows"]) * speed >= work)
     yield from fault(jobs[too_little], "job_id", "Held its containers for less than its work")
-
-
-def _summary(record: Record, jobs: pd.DataFrame) -> Iterator[str]:
-    counted = {f"{status}_jobs": (jobs["status"] == status).sum() for status in _STATUSES}
-    response = (jobs["finish_time"] - jobs["submit_time"]).mean()
-    counted |= {"jobs": len(jobs), "tasks": jobs["tasks"].sum(), "mean_response_time": response}
-    for field, value in counted.items():
-        stated = record.summary[field]
-        if not np.isclose(np.nan if stated is None else stated, value, 1e-9, 0, equal_nan=True):
-            yield f"The summary has {field} = {stated}, but the jobs give {value}."
