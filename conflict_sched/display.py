@@ -42,9 +42,10 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
     yield "Conflict fraction", _number(take("conflict_fraction"))
     used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
-    busy, held = take("busyness_during_arrivals"), take("utilisation_during_arrivals")
+    busy, held = take("busyness_during_arrivals", None), take("utilisation_during_arrivals", None)
     if busy is not None:
-        yield "While jobs arrive", f"busyness {busy:.1%}, utilisation of cpu {held or 0:.1%}"
+        first = next(iter(result.summary["utilisation_by_resource"]))
+        yield "While jobs arrive", f"busyness {busy:.1%}, utilisation of {first} {held or 0:.1%}"
     yield "Over the whole run", f"{seconds(take('span'))}, busyness {take('busyness'):.1%}"
     yield "", f"utilisation of {used}; held but idle {take('held_idle'):.1%}"
     for name in ("format_version", "utilisation"):

@@ -94,8 +94,9 @@ def _run(result: Result) -> Content:
         "99th percentile": display.seconds(summary["p99_response_time"]),
         "Unfinished jobs": f"{summary['unfinished_jobs']:,} of {summary['jobs']:,}",
         "Conflicts": f"{summary['conflicts']:,}",
-        "Conflict fraction": number(summary["conflict_fraction"]),
     }
+    if (held := summary.get("utilisation_during_arrivals")) is not None:
+        tiles["Held while jobs arrive"] = f"{held:.1%}"
     plots: dict[str, Any] = {
         "Response time, from a job's submission to its finish.": result.plot_response_times,
         "The share of the cell that containers hold.": result.plot_utilisation,
