@@ -134,7 +134,7 @@ def _last_draw_times(
 def _last_draw_at(
     time: float, caps: NDArray[np.int64], machines: NDArray[np.int64], k: int
 ) -> list[Floats]:
-    """The density of the k-th draw being at this time, by what it leaves on a machine of each size."""
+    """The density of the k-th draw at this time, by what it leaves on each kind of machine."""
     each = _capped_poisson(time, caps)
     mean, spread = _moments(each, machines)
     longest = max(p.size for p in each)

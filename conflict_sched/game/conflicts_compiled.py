@@ -70,11 +70,12 @@ def empty_sample(resources: int, machines: int) -> Sample:
     )
 
 
+def empty_room(resources: int) -> Room:
+    return Room(shape=np.zeros(resources), layers=np.zeros(LAYERS), use=np.zeros(LAYERS))
+
+
 def empty_contest(resources: int, by_sequence: bool) -> Contest:
-    own, rival = (
-        Room(shape=np.zeros(resources), layers=np.zeros(LAYERS), use=np.zeros(LAYERS))
-        for _ in range(2)
-    )
+    own, rival = empty_room(resources), empty_room(resources)
     left = np.zeros((LAYERS + 1, LAYERS))
     return Contest(own=own, rival=rival, left=left, by_sequence=by_sequence)
 

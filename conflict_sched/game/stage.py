@@ -10,9 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from conflict_sched.compiled.kernels import entry
+from conflict_sched.compiled.state import FloatGrid
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.game import stage_cost, stage_solver
-from conflict_sched.game.stage_curves import HORIZONS
+from conflict_sched.game.stage_arrivals import HELD, add_arrivals, empty_arrivals
+from conflict_sched.game.stage_crowding import foresee
+from conflict_sched.game.stage_curves import HORIZONS, add_length
 from conflict_sched.game.stage_player import Player, check_count, check_number
 from conflict_sched.game.stage_state import LONGEST_BACKOFF, Rules, Seat, Stage, empty_stage
 
@@ -46,8 +49,9 @@ class StageGame:
 
     `free` is what each machine has free: a row of resources, or a single number. `releases` lists
     what running jobs will give back, as (seconds from now, amount of each resource). `dispersion`
-    is the standard deviation of a job's task durations over their mean. The other arguments mean
-    what they do in a scenario.
+    is the standard deviation of a job's task durations over their mean. `history` is the seconds
+    over which the players' arrival rates were seen. The other arguments mean what they do in a
+    scenario.
 
     A profile is a number of containers for each player. Players are counted from 0.
     """
@@ -60,6 +64,7 @@ class StageGame:
         toll: float = 0.0,
         releases: Iterable[tuple[float, ArrayLike]] = (),
         dispersion: float = 0.0,
+        history: float = 3600.0,
         tasks: str = "split",
         release: str = "job",
         patience: int = 50,
@@ -73,6 +78,7 @@ class StageGame:
                 raise InputError(f"{name} is {value!r}. {suggestion(str(value), _CHOICES[name])}")
         check_number("toll", toll)
         check_number("dispersion", dispersion)
+        check_number("history", history)
         check_count("patience", patience, 0, 10**9)
         rules = Rules(
             toll=float(toll),
@@ -86,12 +92,14 @@ class StageGame:
         stage = empty_stage(len(self.players), resources, count, rules, detect == "sequence")
         stage.players, stage.dispersion = len(self.players), float(dispersion)
         _fill_cell(stage, machines, releases)
-        _fill_seats(stage, self.players)
+        stage.history = float(history)
+        self._arrivals = _fill_seats(stage, self.players)
         self._stage = stage
         self._ask(_PREPARE)
 
     def __repr__(self) -> str:
-        return f"<StageGame: {len(self.players)} players, {self._stage.sample.count:,} machines>"
+        players = "".join(f"\n  {index}: {player}" for index, player in enumerate(self.players))
+        return f"StageGame on {self._stage.sample.count:,} machines, between{players}"
 
     def sizes(self, player: int) -> list[int]:
         """The sizes worth playing, smallest first: ceil(tasks / waves) for each number of waves."""
@@ -127,7 +135,7 @@ class StageGame:
         return int(self._ask(_RESPONSE, player) if fixed is None else fixed)
 
     def regret(self, profile: Profile) -> float:
-        """The most that any player could save by changing its size alone, as a share of its cost."""
+        """The most that a player could save by changing its size alone, as a share of its cost."""
         self._play(profile)
         return self._ask(_REGRET)
 
@@ -179,10 +187,10 @@ class StageGame:
         if question == _SOLVE:
             for seat, chosen in zip(self._stage.seats, self.players, strict=True):
                 seat.size = int(chosen.containers or chosen.tasks)
-        return entry(_answer)(self._stage, question, int(player), size)
+        return entry(_answer)(self._stage, self._arrivals, question, int(player), size)
 
 
-def _answer(stage: Stage, question: int, player: int, size: int) -> float:
+def _answer(stage: Stage, arrivals: FloatGrid, question: int, player: int, size: int) -> float:
     """One entry for every question, since each entry would compile all the kernels anew."""
     seat = stage.seats[player]
     if question == _COST:
@@ -197,6 +205,7 @@ def _answer(stage: Stage, question: int, player: int, size: int) -> float:
     if question == _REGRET:
         return stage_solver.largest_regret(stage)
     stage_solver.open_play(stage)
+    foresee(stage, arrivals, 1.0)
     if question == _SOLVE:
         stage_solver.solve(stage)
     return 0.0
@@ -248,13 +257,21 @@ def _fill_cell(
         stage.released[:, release[0] < HORIZONS] += amount[:, None]
 
 
-def _fill_seats(stage: Stage, players: Sequence[Player]) -> None:
+def _fill_seats(stage: Stage, players: Sequence[Player]) -> FloatGrid:
+    """Returns the arrivals that the players' rates stand for."""
+    arrivals = empty_arrivals(stage.worth.size)
+    loads = []
     for seat, player in zip(stage.seats, players, strict=True):
         _fill_seat(seat, player)
-    loads = np.array([seat.load for seat in stage.seats])
-    requests = np.array([seat.tasks * seat.contest.own.shape for seat in stage.seats])
-    total = loads.sum(axis=0)
-    np.divide((loads * requests).sum(axis=0), total, out=stage.appetite, where=total > 0)
+        jobs, shape = player.arrival_rate * stage.history, seat.contest.own.shape
+        for sums, size in zip(arrivals, shape, strict=True):
+            add_arrivals(sums, jobs, player.tasks, player.duration, size)
+            add_length(sums[HELD:], player.duration, jobs * player.tasks * size)
+        loads.append(jobs * player.tasks * player.duration * (shape @ stage.worth))
+    total = sum(loads)
+    for seat, load in zip(stage.seats, loads, strict=True):
+        seat.share = load / total if total > 0 else 0.0
+    return arrivals
 
 
 def _fill_seat(seat: Seat, player: Player) -> None:
@@ -262,6 +279,5 @@ def _fill_seat(seat: Seat, player: Player) -> None:
     seat.job_time, seat.container_time = player.job_time, player.container_time
     seat.slack = math.nan if player.deadline is None else player.deadline
     seat.size, seat.fixed = int(player.containers or player.tasks), player.containers is not None
-    seat.arrival_rate, seat.history = player.arrival_rate, math.inf
+    seat.arrival_rate = player.arrival_rate
     seat.contest.own.shape[:] = player.shape
-    seat.load[:] = seat.arrival_rate * seat.tasks * seat.duration * seat.contest.own.shape

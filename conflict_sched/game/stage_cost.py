@@ -4,6 +4,7 @@ import math
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.game.conflicts_compiled import expected_losses
+from conflict_sched.game.stage_crowding import crowding
 from conflict_sched.game.stage_curves import value_at
 from conflict_sched.game.stage_run_time import run_length
 from conflict_sched.game.stage_state import FIRST_BACKOFF, Seat, Stage
@@ -54,7 +55,7 @@ def least_cost(stage: Stage, seat: Seat, size: int) -> float:
     seconds = decision_time(seat, size)
     # A job that finds too little room runs on fewer containers, with fewer stragglers.
     finish = seconds + seat.duration * -(-seat.tasks // size)
-    return _objective(stage, seat, size, finish, _queueing(seat, seconds))
+    return _objective(stage, seat, size, finish, _queueing(stage, seat, seconds))
 
 
 @inline
@@ -64,18 +65,18 @@ def _objective(stage: Stage, seat: Seat, size: int, finish: float, to_others: fl
 
 
 @inline
-def _queueing(seat: Seat, seconds: float) -> float:
+def _queueing(stage: Stage, seat: Seat, seconds: float) -> float:
     """What one decision costs the jobs in the queue, and those that join it meanwhile."""
-    return seconds * (seat.queue + seat.arrival_rate * min(seconds, seat.history) / 2)
+    return seconds * (seat.queue + seat.arrival_rate * min(seconds, stage.history) / 2)
 
 
 @kernel
 def cost(stage: Stage, player: int, size: int) -> float:
     seat, rules = stage.seats[player], stage.rules
     slots, first = seat.contest.own.slots, decision_time(seat, size)
-    queueing = _queueing(seat, first)
+    queueing = _queueing(stage, seat, first)
     if slots <= 0:
-        # Nothing can be placed, and the size is chosen again. Only this decision's time is at stake.
+        # Nothing can be placed, and the size is chosen again. Only this decision's time counts.
         return _objective(stage, seat, size, first + seat.tasks * seat.duration, queueing)
     claims = min(float(size), slots)
     lost = conflicts(stage, player, claims, first)
@@ -85,8 +86,8 @@ def cost(stage: Stage, player: int, size: int) -> float:
         start, queueing, lost = first * tries + FIRST_BACKOFF * (tries - 1), queueing * tries, 0.0
     held, finish, retrying = _place_rest(stage, player, size, start, claims - lost, lost / claims)
     holding = seat.tasks * seat.duration / held if rules.release_early else finish - start
-    crowding = holding * _crowding(stage, player, held, holding)
-    return _objective(stage, seat, size, finish, queueing + retrying + crowding)
+    later = crowding(stage, player, held, holding)
+    return _objective(stage, seat, size, finish, queueing + retrying + later)
 
 
 @kernel
@@ -108,7 +109,7 @@ def _place_rest(
         wanted = size - held
         needed, seconds = min(wanted, 1.0), decision_time(seat, max(wanted, 1.0))
         now += several * needed * (backoff + seconds)
-        queueing += several * needed * _queueing(seat, seconds)
+        queueing += several * needed * _queueing(stage, seat, seconds)
         claims = min(wanted, max(_room(stage, player, now - seconds) - held, 0.0))
         placed = claims * (1 - loss * min(seconds / max(first, 1e-9), 1.0))
         held, lateness = held + placed, lateness + placed * (now - start)
@@ -133,44 +134,20 @@ def _room(stage: Stage, player: int, seconds: float) -> float:
     gained = math.inf
     for resource in range(own.shape.size):
         if own.shape[resource] > 0:
-            net = value_at(stage.released[resource], seconds) - _asked(stage, player, resource)
+            net = value_at(stage.released[resource], seconds)
+            net -= _asked(stage, player, resource, seconds)
             gained = min(gained, net / own.shape[resource])
     return own.slots + gained
 
 
 @inline
-def _asked(stage: Stage, player: int, resource: int) -> float:
-    """What the rivals that are deciding now can claim of a resource."""
+def _asked(stage: Stage, player: int, resource: int, seconds: float) -> float:
+    """What the rivals that are deciding now can claim of a resource, and will still hold then."""
     asked = 0.0
     for other in range(stage.players):
         seat = stage.seats[other]
-        if other != player and not seat.idle:
-            asked += (
-                min(float(seat.size), seat.contest.own.slots) * seat.contest.own.shape[resource]
-            )
+        claims = min(float(seat.size), seat.contest.own.slots)
+        running = seconds - decision_time(seat, seat.size)
+        if other != player and not seat.idle and running * claims < seat.tasks * seat.duration:
+            asked += claims * seat.contest.own.shape[resource]
     return asked
-
-
-@kernel
-def _crowding(stage: Stage, player: int, held: float, seconds: float) -> float:
-    """The delay to a player's later jobs, for each second that it holds these containers."""
-    seat = stage.seats[player]
-    own, worst, knobs = seat.contest.own, 0.0, stage.knobs
-    for resource in range(own.shape.size):
-        taken, appetite = held * own.shape[resource], stage.appetite[resource]
-        if taken > 0 and seat.load[resource] > 0:
-            free = max(stage.usable[resource], own.slots * own.shape[resource])
-            free -= _asked(stage, player, resource)
-            released = value_at(stage.released[resource], seconds / 2)
-            free += knobs[1] * released - knobs[2] * value_at(stage.retaken[resource], seconds / 2)
-            blur = knobs[3] * appetite + knobs[5] * released + own.shape[resource]
-            added = _stretch(free - taken, blur, appetite) - _stretch(free, blur, appetite)
-            worst = max(worst, seat.load[resource] * added)
-    return worst * knobs[0] * (1.0 if seconds <= seat.history else seat.history / seconds)
-
-
-@inline
-def _stretch(free: float, blur: float, appetite: float) -> float:
-    """The delay that a later job suffers for each unit of its work, when this much is free."""
-    found = (free + math.sqrt(free * free + blur * blur)) / 2
-    return appetite / (found * (found + appetite))

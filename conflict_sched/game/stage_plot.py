@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from conflict_sched.plotting import figure, log_scale
 
-_LABELS = {"cost": "Cost (s)", "conflicts": "Expected conflicts"}
+_LABELS = {"cost": "Cost (s)", "conflicts": "Expected conflicts (claims)"}
 
 
 def plot_curves(

@@ -74,7 +74,7 @@ def _hopeless(seat: Seat, size: int, least: float) -> bool:
 
 @kernel
 def best_response(stage: Stage, player: int) -> tuple[int, float]:
-    """The cheapest size, the smallest among equals, and the share of its cost that it would save."""
+    """The cheapest size, the smallest among equals, and the share of its cost that it saves."""
     seat = stage.seats[player]
     seat.cost = least = cost(stage, player, seat.size)
     best, size = seat.size, seat.tasks

@@ -1,9 +1,16 @@
-"""The stage game as kernels see it. The policy fills it from a snapshot, and `StageGame` by hand."""
+"""The stage game as kernels see it. The policy fills it from a snapshot, `StageGame` by hand."""
 
 import numpy as np
 
 from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid, State
-from conflict_sched.game.conflicts_compiled import Contest, Sample, empty_contest, empty_sample
+from conflict_sched.game.conflicts_compiled import (
+    Contest,
+    Room,
+    Sample,
+    empty_contest,
+    empty_room,
+    empty_sample,
+)
 from conflict_sched.game.stage_curves import POINTS
 
 #: Best responses that have neither settled nor repeated after this many rounds count as a cycle.
@@ -21,8 +28,7 @@ class Seat(State):
     container_time: float
     queue: float
     arrival_rate: float  # of its scheduler's later jobs
-    load: Floats  # what those would hold of each resource, on average, if none waited
-    history: float  # the seconds behind those two rates, and so the furthest they are carried
+    share: float  # of all later jobs, the part that is its own
     #: The size is given, and not the player's to choose.
     fixed: bool
     #: It is between jobs, and commits `commits` jobs like this one by each horizon.
@@ -32,6 +38,7 @@ class Seat(State):
     contest: Contest
     bulk: float  # the container's shares of the free resources, summed
     rival_bulk: float
+    footprint: float  # the container's size, in slots for later jobs
     size: int
     cost: float
 
@@ -48,6 +55,23 @@ class Rules(State):
     packed: bool  # all schedulers prefer the same machines
 
 
+class Later(State):
+    """The jobs that have yet to arrive. Means over them are weighted by their work."""
+
+    horizon: float  # the seconds for which they are expected to go on arriving
+    room: Room  # for their mean container
+    # Of each resource.
+    load: Floats  # the work that arrives in a second
+    unit: Floats
+    roots: FloatGrid  # a histogram of the square roots of that work, in that unit
+    # In slots.
+    slots_load: float
+    request: float  # the mean of one job
+    released: Floats  # by each horizon
+    retaken: Floats  # what they will hold at each horizon
+    scratch: Floats
+
+
 class Stage(State):
     seats: list[Seat]
     players: int
@@ -59,10 +83,9 @@ class Stage(State):
     #: The standard deviation of a job's task durations, over their mean.
     dispersion: float
     released: FloatGrid  # (resources, horizons): what the running jobs give back
-    retaken: FloatGrid  # what jobs that have yet to arrive will hold
-    usable: Floats  # free resources that typical containers could use
-    appetite: Floats  # of each resource: what a later job would take, weighted by its work
-    knobs: Floats
+    #: The seconds behind the rates of arrival, and so the furthest that they are carried.
+    history: float
+    later: Later
 
     visited: IntGrid  # (rounds, players)
     regret: float
@@ -74,23 +97,21 @@ def empty_stage(
 ) -> Stage:
     return Stage(
         seats=[
-            Seat(
-                load=np.zeros(resources),
-                commits=np.zeros(POINTS),
-                contest=empty_contest(resources, by_sequence),
-            )
+            Seat(commits=np.zeros(POINTS), contest=empty_contest(resources, by_sequence))
             for _ in range(seats)
         ],
         rules=rules,
         sample=empty_sample(resources, machines),
         worth=np.zeros(resources),
         released=np.zeros((resources, POINTS)),
-        retaken=np.zeros((resources, POINTS)),
-        usable=np.zeros(resources),
-        appetite=np.zeros(resources),
+        later=Later(
+            room=empty_room(resources),
+            load=np.zeros(resources),
+            unit=np.zeros(resources),
+            roots=np.zeros((resources, POINTS)),
+            released=np.zeros(POINTS),
+            retaken=np.zeros(POINTS),
+            scratch=np.zeros(POINTS),
+        ),
         visited=np.zeros((MAX_ROUNDS, seats)),
-        knobs=KNOBS,
     )
-
-
-KNOBS = np.array([1.0, 1.0, 1.0, 0.1, 1.0, 0, 0, 0, 0, 0])

@@ -7,6 +7,7 @@ import numpy as np
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FloatGrid, Floats, Ints, State
+from conflict_sched.game.stage_arrivals import HELD, WORK, add_arrivals, empty_arrivals
 from conflict_sched.game.stage_curves import POINTS, add_length, horizon_after
 from conflict_sched.game.stage_run_time import run_length, straggling
 from conflict_sched.schedulers.jobs import Jobs, Progress
@@ -15,9 +16,6 @@ IDLE = -1
 #: Sums are halved when they cover this many jobs. Most work comes in a few rare jobs, so its
 #: mean takes thousands to settle. Conflicts depend on what the rivals are doing just now.
 _ARRIVALS_KEPT, _COMMITS_KEPT = 4096, 256
-#: Rows of `Board.arrivals`: container-seconds, the same times the job's whole request, and then
-#: what was committed by its expected run time.
-WORK, APPETITE, HELD = range(3)
 
 
 class Board(State):
@@ -34,7 +32,7 @@ class Board(State):
     arrivals_since: float
     arrived: float
     arrived_at: Floats  # each scheduler
-    arrivals: FloatGrid  # (resources, HELD + horizons)
+    arrivals: FloatGrid  # see `stage_arrivals`
 
     # Recent transactions that placed something.
     commits_since: float
@@ -64,14 +62,14 @@ def empty_board(schedulers: int, resources: int, detailed: bool) -> Board:
         board.wanted = np.zeros(schedulers, np.int64)
         board.started = np.zeros(schedulers, np.int64)
         board.arrived_at, board.claimed = np.zeros(schedulers), np.zeros(resources)
-        board.arrivals = np.zeros((resources, HELD + POINTS))
+        board.arrivals = empty_arrivals(resources)
         board.decided, board.released = np.zeros(POINTS), np.zeros((resources, POINTS))
     return board
 
 
 @inline
 def dispersion(board: Board) -> float:
-    """The standard deviation of a job's task durations over their mean, as finished jobs show it."""
+    """The standard deviation of a job's task durations over their mean, as finished jobs show."""
     return max(board.overrun, 0.0) / max(board.straggling, 1.0)
 
 
@@ -87,13 +85,12 @@ def note_arrival(board: Board, jobs: Jobs, progress: Progress, job: int, now: fl
         board.arrived, board.arrivals_since = board.arrived / 2, (board.arrivals_since + now) / 2
         _halve(board.arrived_at)
         for resource in range(arrivals.shape[0]):
-            _halve(arrivals[resource])
+            _halve(arrivals[resource, WORK:])
     board.arrived += 1
     board.arrived_at[jobs.scheduler[job]] += 1
     for resource in range(arrivals.shape[0]):
-        request = float(jobs.tasks[job]) * jobs.shape[job, resource]
-        arrivals[resource, WORK] += request * jobs.estimate[job]
-        arrivals[resource, APPETITE] += request * jobs.estimate[job] * request
+        size = float(jobs.shape[job, resource])
+        add_arrivals(arrivals[resource], 1.0, float(jobs.tasks[job]), jobs.estimate[job], size)
 
 
 @kernel

@@ -6,9 +6,10 @@ from conflict_sched.cluster.cell import fits, permits
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.random import Random, uniform
 from conflict_sched.compiled.state import State
+from conflict_sched.game.stage_crowding import foresee
 from conflict_sched.game.stage_curves import POINTS, flow
 from conflict_sched.game.stage_state import Seat, Stage
-from conflict_sched.schedulers.board import APPETITE, HELD, IDLE, WORK, dispersion
+from conflict_sched.schedulers.board import IDLE, dispersion
 from conflict_sched.schedulers.decision import Decision
 
 #: The most players in a game. Of more busy rivals than fit, the next in order are seated.
@@ -72,6 +73,7 @@ def seat_players(view: View) -> None:
     for resource in range(cell.total.size):
         stage.worth[resource] = 1 / max(cell.total[resource] - cell.used[resource], 1)
     stage.dispersion, stage.players = dispersion(board), 0
+    stage.history = decision.now - board.arrivals_since
     _seat_job(view, decision.scheduler, decision.job, decision.wanted if decision.containers else 0)
     schedulers = board.job.size
     if board.commits > 0:
@@ -124,29 +126,19 @@ def _seat_typical(view: View) -> None:
 @kernel
 def _expect_later_jobs(view: View, seat: Seat, arrived: float) -> None:
     """Its later jobs come at its own rate, and resemble the recent jobs of all schedulers."""
-    decision = view.decision
-    board = decision.board
-    seat.history = decision.now - board.arrivals_since
-    seat.arrival_rate = max(arrived, 0.0) / seat.history if seat.history > 0 else 0.0
-    for resource in range(seat.load.size):
-        work = board.arrivals[resource, WORK]
-        if not seat.idle:
-            work -= seat.tasks * seat.duration * seat.contest.own.shape[resource]
-        seat.load[resource] = seat.arrival_rate * max(work, 0.0) / max(board.arrived - 1, 1.0)
+    history, arrived = view.stage.history, max(arrived, 0.0)
+    seat.arrival_rate = arrived / history if history > 0 else 0.0
+    seat.share = arrived / max(view.decision.board.arrived, 1.0)
+    if not view.contested:
+        # All its jobs come to the part of the cell that it sees.
+        seat.share = min(seat.share / max(view.permitted, 1e-9), 1.0)
 
 
 @kernel
 def look_ahead(view: View) -> None:
     """Fill in what sizing needs beyond conflicts. Play must have been opened."""
-    decision, stage = view.decision, view.stage
-    board = decision.board
-    history = decision.now - board.arrivals_since
-    typical = stage.seats[1 if board.commits > 0 else 0].contest.own
+    stage, board = view.stage, view.decision.board
     for resource in range(board.claimed.size):
-        recent = board.arrivals[resource]
-        stage.usable[resource] = typical.slots * typical.shape[resource]
-        stage.appetite[resource] = recent[APPETITE] / max(recent[WORK], 1e-300)
-        flow(recent[HELD:], history, False, stage.retaken[resource])
         for point in range(POINTS):
             stage.released[resource, point] = board.released[resource, point] * view.permitted
-            stage.retaken[resource, point] *= view.permitted
+    foresee(stage, board.arrivals, view.permitted)
