@@ -64,7 +64,7 @@ def by_scheduler(result: "Result") -> pd.DataFrame:
             "Response": seconds(own["mean_response_time"]),
             "Wait": seconds(own["mean_wait"]),
             "Conflicts": f"{own['conflicts']:,}",
-            "Busyness": f"{own['busyness_during_arrivals'] or own['busyness']:.1%}",
+            "Busyness": f"{own.get('busyness_during_arrivals') or own['busyness']:.1%}",
         }
         for name, own in result.summary["schedulers"].items()
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -127,9 +127,9 @@ def _response_times(axes: Axes, results: Sequence["Result"]) -> None:
     legend(axes, None, **below if is_long else {"loc": "best"})
 
 
-def _share_done(axes: Axes, times: pd.Series, **style: object) -> None:
+def _share_done(axes: Axes, times: pd.Series, **style: Any) -> None:
     x, y = series.finished_within(times)
-    axes.step(np.append(x[:1], x), np.append(0 * y[:1], y), where="post", **style)  # type: ignore[arg-type]
+    axes.step(np.append(x[:1], x), np.append(0 * y[:1], y), where="post", **style)
 
 
 def _utilisation(axes: Axes, result: "Result", window: Window) -> None:
@@ -184,7 +184,7 @@ def _attribution(axes: Axes, result: "Result") -> None:
     winners, losers = (
         [shorten(name, 18) for name in side] for side in (table.columns, table.index)
     )
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     is_crowded = len(winners) * (max(map(len, winners)) + 1) > 50
     size = "small" if len(losers) <= 16 else "x-small"
     axes.set_xticks(range(len(winners)), winners, size=size, **slant if is_crowded else {})
