@@ -13,7 +13,11 @@ install: .venv/installed
 develop: .venv/developed
 
 demo: install
-	$(BIN)/conflict-sched compare --sizing max,fraction:0.5,cap:128,nash --seeds 2 --set run.engine=actors
+	$(BIN)/conflict-sched compare examples/demo.toml --seeds 1 --arm schedulers.sizing=max \
+		--arm schedulers.sizing=fraction:0.5 --arm schedulers.sizing=cap:128 \
+		--arm schedulers.sizing=nash,run.engine=actors
+	@echo "One seed ranks nothing. Here are twenty on the local engine, which gives the same results:"
+	$(BIN)/conflict-sched compare examples/demo.toml --seeds 20 --sizing max,fraction:0.5,cap:128,nash
 
 test: develop
 	$(OFFLINE) $(BIN)/pytest
@@ -28,7 +32,8 @@ bench: develop
 	$(BIN)/python benchmarks/suite.py
 
 notebooks: develop
-	CONFLICT_SCHED_PROGRESS=0 $(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	CONFLICT_SCHED_PROGRESS=0 $(BIN)/jupyter nbconvert --execute --inplace \
+		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
 lab: develop
 	$(BIN)/jupyter lab notebooks

@@ -1,6 +1,7 @@
 """The `conflict-sched` command. Commands import what they need late, to keep `--help` quick."""
 
 import sys
+import warnings
 
 import typer
 
@@ -21,6 +22,7 @@ app.add_typer(aws.app, name="aws")
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="conflict-sched")
     except (InputError, RunError, OSError) as error:

@@ -1,5 +1,7 @@
 """Tables of machines, from a file or from pandas."""
 
+import warnings
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from conflict_sched.workload.tables import Table, from_frame, read_table
 
 _TEXT = ("machine", "gpu_model", "labels")
 _USUAL = (*_TEXT, "count", "cpu", "memory", "gpu")
+# Policies take a missing one for 0, so a misspelling would go unnoticed.
+_RANKED_BY = ("bandwidth", "power", "price", "activation_cost", "transfer_time")
 
 
 def read_machines(path: str | Path) -> pd.DataFrame:
@@ -33,6 +37,11 @@ def checked_machines(table: Table) -> pd.DataFrame:
     if frame.empty:
         raise InputError(f"{table.source} has no machines.")
     further = [name for name in frame if name not in _TEXT]
+    absent = [name for name in (*_USUAL, *_RANKED_BY) if name not in frame]
+    for name in sorted(set(further) - {*_USUAL, *_RANKED_BY}):
+        for meant in get_close_matches(name, absent, n=1, cutoff=0.8):
+            message = f"{table.source} has a column {name!r}. Did you mean {meant!r}?"
+            warnings.warn(message, stacklevel=1)
     numeric = [name for name in further if name in _USUAL or values.holds_numbers(frame[name])]
     numbers = values.numbers(table, numeric)
     for name, column in numbers.items():

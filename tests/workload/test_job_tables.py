@@ -196,3 +196,8 @@ def test_a_machines_file(examples, write):
 def test_a_faulty_machines_file_is_refused(write, content, message):
     with pytest.raises(InputError, match=message):
         read_machines(write(content))
+
+
+def test_a_misspelt_column_of_machines_draws_a_warning():
+    with pytest.warns(UserWarning, match="'prise'. Did you mean 'price'"):
+        check_machines(pd.DataFrame({"cpu": [1], "memory": 1, "prise": 2}))
