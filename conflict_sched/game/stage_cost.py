@@ -46,7 +46,20 @@ def conflicts(stage: Stage, player: int, claims: float, seconds: float) -> float
         return 0.0
     if stage.rules.packed:
         return min(claims, bulk / seat.bulk)
-    return min(claims, expected_losses(stage.sample, seat.contest, claims, bulk / seat.rival_bulk))
+    lost = expected_losses(stage.sample, seat.contest, claims, bulk / seat.rival_bulk)
+    return min(claims, lost) * _unrelieved(stage, seat, seconds)
+
+
+@inline
+def _unrelieved(stage: Stage, seat: Seat, seconds: float) -> float:
+    """The chance that no container ends on a contested machine meanwhile, and makes room again."""
+    own, slots = seat.contest.own, math.inf
+    if seat.contest.by_sequence or own.slots <= 0:
+        return 1.0
+    for resource in range(own.shape.size):
+        if own.shape[resource] > 0:
+            slots = min(slots, value_at(stage.released[resource], seconds) / own.shape[resource])
+    return math.exp(-slots / own.layers[0])
 
 
 @kernel

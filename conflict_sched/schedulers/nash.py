@@ -6,6 +6,7 @@ from conflict_sched.cluster.cell import Cell
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.random import stream
 from conflict_sched.game.stage_cost import conflicts, decision_time
+from conflict_sched.game.stage_crowding import foresee
 from conflict_sched.game.stage_solver import open_play, solve
 from conflict_sched.game.stage_state import (
     FIRST_BACKOFF,
@@ -19,7 +20,7 @@ from conflict_sched.schedulers.nash_view import (
     MAX_SEATS,
     View,
     draw_sample,
-    look_ahead,
+    expect_releases,
     seat_players,
 )
 from conflict_sched.schedulers.notes import CYCLE, PREDICTED_CONFLICTS, REGRET
@@ -72,7 +73,7 @@ def _choose(view: View, job: int) -> int:
     if tasks == 1 or not draw_sample(view, min(_FEWEST + 2 * tasks, _MOST)):
         return 1
     _prepare(view)
-    look_ahead(view)
+    foresee(stage, decision.board.arrivals, view.permitted)
     solve(stage)
     if view.solves:
         decision.notes[REGRET], decision.notes[CYCLE] = stage.regret, stage.cycle
@@ -97,6 +98,7 @@ def _review(view: View, job: int) -> int:
 @kernel
 def _prepare(view: View) -> None:
     seat_players(view)
+    expect_releases(view)
     open_play(view.stage)
 
 

@@ -6,7 +6,6 @@ from conflict_sched.cluster.cell import fits, permits
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.random import Random, uniform
 from conflict_sched.compiled.state import State
-from conflict_sched.game.stage_crowding import foresee
 from conflict_sched.game.stage_curves import POINTS, flow
 from conflict_sched.game.stage_state import Seat, Stage
 from conflict_sched.schedulers.board import IDLE, dispersion
@@ -135,10 +134,8 @@ def _expect_later_jobs(view: View, seat: Seat, arrived: float) -> None:
 
 
 @kernel
-def look_ahead(view: View) -> None:
-    """Fill in what sizing needs beyond conflicts. Play must have been opened."""
+def expect_releases(view: View) -> None:
     stage, board = view.stage, view.decision.board
     for resource in range(board.claimed.size):
         for point in range(POINTS):
             stage.released[resource, point] = board.released[resource, point] * view.permitted
-    foresee(stage, board.arrivals, view.permitted)
