@@ -1,5 +1,6 @@
 """The protocol of the actors engine, without Ray. `test_engines_on_ray` has the real thing."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ from hypothesis import strategies as st
 
 import conflict_sched
 from conflict_sched.engine.actors import cell as cell_module
-from conflict_sched.scenario import load_scenario
 from tests.in_process import (
     SMALL,
     Nearby,
@@ -66,11 +66,32 @@ def test_any_rules_give_the_tables_of_local(rules):
     assert_engines_agree(None, SMALL | rules, workload=crowded(40, rules["seed"]))
 
 
-@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
+# The others are studies of the core policies, and some need a trace that has to be fetched.
+FAMILIES = [
+    pytest.param(path, id=path.stem)
+    for path in sorted(EXAMPLES.glob("*.toml"))
+    if not path.stem.startswith(("demo", "google"))
+]
+
+
+@pytest.mark.parametrize("example", FAMILIES)
 def test_policy_families_give_the_tables_of_local(example):
-    if load_scenario(example).commit.architecture != "shared":
-        pytest.skip("runs on the local engine alone")
-    assert assert_engines_agree(example, {"run.engine": "local"}).summary["finished_jobs"] > 0
+    assert assert_engines_agree(example).summary["finished_jobs"] > 0
+
+
+def test_a_policy_beside_the_scenario_travels_without_its_file(tmp_path):
+    (tmp_path / "beside.py").write_text("def halve(job, view):\n    return job.tasks / 2\n")
+    (tmp_path / "scenario.toml").write_text('schedulers.sizing = "beside:halve"')
+    overrides = {key: value for key, value in SMALL.items() if key != "schedulers.sizing"}
+    expected = conflict_sched.run(tmp_path / "scenario.toml", overrides, workload=crowded())
+
+    def elsewhere(*arguments):
+        (tmp_path / "beside.py").unlink(missing_ok=True)
+        sys.modules.pop("beside", None)
+        return Nearby(*arguments)
+
+    options = {"workload": crowded(), "remote": elsewhere}
+    assert_same(run_in_process(tmp_path / "scenario.toml", overrides, **options), expected)
 
 
 def test_bytes_of_a_request_do_not_grow_with_the_cell():
@@ -126,6 +147,19 @@ def test_a_request_delivered_twice_is_decided_once():
 
     overrides = SMALL | {"schedulers.sizing": Moody}
     result = run_in_process(None, overrides, workload=crowded(), remote=Echoing)
+    assert_same(result, conflict_sched.run(None, overrides, workload=crowded()), RESTARTS)
+
+
+def test_an_answer_that_is_lost_without_a_restart_is_not_decided_again():
+    class Lossy(Nearby):
+        def decide(self, number, request):
+            if number == 3:
+                return self._call(lambda: None)
+            answered = super().decide(number, request)
+            return self._call(lambda: None) if number == 6 else answered
+
+    overrides = SMALL | {"schedulers.sizing": Moody}
+    result = run_in_process(None, overrides, workload=crowded(), remote=Lossy)
     assert_same(result, conflict_sched.run(None, overrides, workload=crowded()), RESTARTS)
 
 

@@ -14,7 +14,7 @@ from conflict_sched.engine.live.replay import replay
 from conflict_sched.errors import InputError
 from conflict_sched.result import Result, Tables
 from tests.in_process import SMALL, Reference, assert_same, crowded, run_in_process
-from tests.test_actors import EXAMPLES, RULES, dying
+from tests.test_actors import FAMILIES, RULES, dying
 
 LIVE = SMALL | {"run.engine": "live", "live.speed": 1000.0}
 UNREPLAYED = ("wall_seconds", "scheduler_restarts", "scheduler_resets")
@@ -59,8 +59,13 @@ def test_any_rules_pass_the_audit_and_replay(rules):
     assert_same(replay(result, workload=workload), result, UNREPLAYED)
 
 
-def test_pods_replay_from_their_payloads(tmp_path):
-    result = run_in_process(EXAMPLES / "pods.toml", {"run.engine": "live", "live.speed": 1000.0})
+@pytest.mark.parametrize("example", FAMILIES)
+def test_policy_families_pass_the_audit_and_replay(example, tmp_path):
+    # Pods have deadlines of seconds, and the other examples decisions of as long.
+    speed = 50.0 if example.stem.startswith("pods") else 1000.0
+    result = run_in_process(example, {"run.engine": "live", "live.speed": speed})
+    # On a slow machine every deadline may pass, so no count of finished jobs is certain.
+    assert len(result.tables["commits"]) > 0
     result.save(tmp_path / "run")
     assert result.audit() == []
     assert_same(replay(tmp_path / "run"), result, UNREPLAYED)

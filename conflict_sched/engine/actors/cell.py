@@ -6,7 +6,8 @@ import time
 
 from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry, python_hook
-from conflict_sched.engine.actors.link import Link, Remote
+from conflict_sched.engine.actors.link import Link
+from conflict_sched.engine.actors.remote import Remote
 from conflict_sched.engine.assembly import assemble, cell_side
 from conflict_sched.engine.attempts import await_decision, begin_attempt
 from conflict_sched.engine.events import COLLECT, DECIDE, handle, schedule
@@ -34,12 +35,18 @@ class CellActor:
         self.setup, families = set_up(scenario, workload)
         self.extensions = cell_side(self.setup, families)
         self.run = assemble(self.setup, self.extensions, policies=False)
+        self._schedulers = schedulers
         room = JOURNAL_BYTES // len(schedulers)
         self.links = [
             Link(remote, desk.scheduler.decision, self.setup.ledgers, room)
             for remote, desk in zip(schedulers, self.run.desks, strict=True)
         ]
         self.install()
+
+    def open_lines(self) -> None:
+        """Once the schedulers are prepared, since one that serves a line takes no other call."""
+        for remote in self._schedulers:
+            remote.open_line()
 
     def install(self) -> None:
         raise NotImplementedError

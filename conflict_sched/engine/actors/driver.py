@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 from conflict_sched.engine.actors.cell import CellActor
-from conflict_sched.engine.actors.link import MAX_RESTARTS, Remote
+from conflict_sched.engine.actors.remote import MAX_RESTARTS, Remote
 from conflict_sched.engine.actors.scheduler import SchedulerActor
 from conflict_sched.engine.ray_start import connect
 from conflict_sched.engine.setup import Setup, set_up
@@ -70,14 +70,12 @@ def started(cell: type[CellActor], scenario: Scenario, workload: Workload) -> It
             # The run cannot outlive its caller anyway, so no other node's loss need end it.
             here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), True)
             lasting = {"max_restarts": MAX_RESTARTS, "max_task_retries": -1}
-            actors = Actors(
-                start(cell, scheduling_strategy=here),
-                [
-                    start(SchedulerActor, index, scheduling_strategy="SPREAD", **lasting)
-                    for index in range(len(setup.names))
-                ],
-                len(workload.jobs),
-            )
+            schedulers = [
+                start(SchedulerActor, index, scheduling_strategy="SPREAD", **lasting)
+                for index in range(len(setup.names))
+            ]
+            # Last to start is first to be ended, before it can try to revive a scheduler.
+            actors = Actors(start(cell, scheduling_strategy=here), schedulers, len(workload.jobs))
             _prepare(actors, setup, ray.put(packed))
         yield actors
 
@@ -114,6 +112,7 @@ def _prepare(actors: Actors, setup: Setup, stored: Any) -> None:
     for group in (dict(zip(kinds, actors.schedulers, strict=True)).values(), actors.schedulers):
         _get([actor.prepare.remote(stored) for actor in group], "A scheduler's actor")
     _get(cell)
+    _get(actors.cell.open_lines.remote())
 
 
 def _get(awaited: Any, who: str = "The cell's actor") -> Any:

@@ -1,42 +1,13 @@
-"""The cell's line to one scheduler's actor, which outlasts that actor's restarts."""
+"""The cell's exchange with one scheduler's actor, which outlasts that actor's restarts."""
 
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from conflict_sched.engine.actors.messages import Answer, Requests, read_answer
+from conflict_sched.engine.actors.remote import Remote
 from conflict_sched.errors import RunError
 from conflict_sched.schedulers.decision import Decision
-
-#: Of one actor in one run. Without a limit, a policy that crashes its process would never end.
-MAX_RESTARTS = 5
-
-
-@dataclass(frozen=True)
-class Remote:
-    """A scheduler's actor as Ray presents it. Calls return at once, with a reference to wait on."""
-
-    name: str
-    actor: Any
-    setup: Any  # a reference too
-
-    def decide(self, number: int, request: bytes) -> Any:
-        return self.actor.decide.remote(number, request)
-
-    def recover(self, number: int, requests: list[bytes]) -> Any:
-        return self.actor.recover.remote(self.setup, number, requests)
-
-    def wait(self, awaited: Any) -> bytes | None:
-        import ray
-
-        try:
-            return ray.get(awaited)
-        except ray.exceptions.RayActorError as error:
-            raise RunError(
-                f"The actor of scheduler {self.name} died, and up to {MAX_RESTARTS} restarts did "
-                "not bring it back. Its policy may be ending the process, or memory may be short."
-            ) from error
 
 
 class Link:
@@ -50,7 +21,7 @@ class Link:
         self._requests = Requests(decision, ledgers)
         self._journal: list[bytes] = []
         self._number = -1
-        #: Ray's reference to the answer that is awaited, if any.
+        #: What stands for the answer that is awaited, if any.
         self.awaited: Any = None
         self.bytes_sent = self.restarts = self.resets = 0
 

@@ -2,12 +2,17 @@
 
 import pickle
 import time
+from contextlib import suppress
+from multiprocessing.connection import Client, Connection
 
 from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.engine.actors.messages import Requests, write_answer
 from conflict_sched.engine.setup import Setup
 from conflict_sched.schedulers.decision import decide, decision_time
+
+#: Sent in place of an answer when the decision has raised.
+FAILED = b""
 
 
 class SchedulerActor:
@@ -16,6 +21,7 @@ class SchedulerActor:
     def __init__(self, index: int) -> None:
         self._index, self._ready = index, False
         self._next, self._answer = 0, b""
+        self._line: Connection | None = None
 
     def prepare(self, packed: bytes) -> None:
         """Not part of the constructor, whose errors Ray buries and whose arguments it may lose."""
@@ -29,11 +35,35 @@ class SchedulerActor:
         self._speed = setup.scenario.live.speed if setup.scenario.run.engine == "live" else None
         self._ready = True
 
+    def dial(self, node: str, path: str) -> bool:
+        """Connect to the cell's socket, if the cell's node is this one."""
+        import ray
+
+        if self._ready and node == ray.get_runtime_context().get_node_id():
+            # Containers of one node need not share a temporary folder.
+            with suppress(OSError):
+                self._line = Client(path, "AF_UNIX")
+        return self._line is not None
+
+    def serve(self) -> None:
+        """Answer on the socket until the cell hangs up. After a restart there is no socket."""
+        while self._line is not None:
+            try:
+                request = self._line.recv_bytes()
+            except (EOFError, OSError):
+                return
+            try:
+                self.decide(self._next, request)
+            except Exception:
+                self._line.send_bytes(FAILED)
+                raise
+            self._line.send_bytes(self._answer)
+
     def decide(self, number: int, request: bytes) -> bytes | None:
         """The answer, or None if a restart has lost the requests before this one."""
         if self._ready and number == self._next:
             began = time.perf_counter()
-            self._serve(request)
+            self._work_out(request)
             if self._speed is not None:
                 self._wait_out(began, self._speed)
         return self._answer if number == self._next - 1 else None
@@ -43,14 +73,14 @@ class SchedulerActor:
 
         Deciding them all again puts random streams and policies' own state back as they were.
         """
-        if self._next <= number:
-            self.prepare(packed)
-            self._next = number + 1 - len(requests)
-            for request in requests:
-                self._serve(request)
+        self.prepare(packed)
+        first = number + 1 - len(requests)
+        self._next = max(self._next, first)
+        for request in requests[self._next - first :]:
+            self._work_out(request)
         return self._answer
 
-    def _serve(self, request: bytes) -> None:
+    def _work_out(self, request: bytes) -> None:
         self._requests.read(request)
         self._decide(self._scheduler)
         self._answer = pickle.dumps(tuple(write_answer(self._scheduler.decision)))
