@@ -27,12 +27,11 @@ class Mortal:
 
     def size(self, job, view):
         self.calls += 1
-        killed = self.folder / "killed"
-        if (view.scheduler, self.calls) == ("s1", 4) and os.getpid() != self.caller:
-            if not killed.exists():
-                killed.touch()
-                os.kill(os.getpid(), signal.SIGKILL)
-        if self.calls == 1 and os.getpid() != self.caller:
+        killed, remote = self.folder / "killed", os.getpid() != self.caller
+        if remote and (view.scheduler, self.calls) == ("s1", 4) and not killed.exists():
+            killed.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if remote and self.calls == 1:
             import ray
 
             (self.folder / f"node-{ray.get_runtime_context().get_node_id()}").touch()
