@@ -20,7 +20,8 @@ SMALL = {
 
 
 def small(*lists, **options):
-    return compare(SMALL, *lists, **{"workers": 1, "seeds": 3, **options})
+    named = dict(zip(["sizing", "placement", "architecture"], lists, strict=False))
+    return compare(SMALL, **{"workers": 1, "seeds": 3, **named, **options})
 
 
 def test_table_equals_a_paired_t_test_on_separate_runs():

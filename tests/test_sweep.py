@@ -14,7 +14,7 @@ from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments import sweep_ray, sweep_runner, sweep_task
 from conflict_sched.experiments.sweep import Sweep, sweep
 from conflict_sched.experiments.sweep_runner import Runner
-from conflict_sched.experiments.sweep_statistics import interval
+from conflict_sched.game.student import interval
 from conflict_sched.workload import load
 
 SMALL = {

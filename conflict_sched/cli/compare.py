@@ -36,10 +36,10 @@ def compare(
     from conflict_sched.experiments.compare import PLOT
     from conflict_sched.experiments.compare import compare as run_comparison
 
-    lists = (sizing, placement, architecture)
+    lists = {"sizing": sizing, "placement": placement, "architecture": architecture}
     comparison = run_comparison(
         scenario,
-        *(parse_values(",".join(texts)) if texts else None for texts in lists),
+        **{name: parse_values(",".join(texts)) for name, texts in lists.items() if texts},
         vary=varied(vary, arms),
         seeds=seeds,
         metric=metric,

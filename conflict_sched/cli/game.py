@@ -65,5 +65,5 @@ def game(
     )
     typer.echo(result)
     if out:
-        result.save(out, overwrite)
+        result.save(out, overwrite=overwrite)
         typer.echo(f"\nSaved in {out}: {', '.join(sorted(file.name for file in out.iterdir()))}.")

@@ -16,8 +16,9 @@ from conflict_sched.experiments.store import FORMAT_VERSION, parse_marker
 from conflict_sched.experiments.sweep import RESULTS
 from conflict_sched.experiments.sweep_grid import Grid, Seeds
 from conflict_sched.experiments.sweep_runner import Runner
-from conflict_sched.experiments.sweep_statistics import RESPONSE_TIME, check_metric, interval, means
+from conflict_sched.experiments.sweep_statistics import RESPONSE_TIME, check_metric, means
 from conflict_sched.folders import check_output, whole_folder
+from conflict_sched.game.student import interval
 from conflict_sched.scenario import Source
 from conflict_sched.workload.model import Workload
 
@@ -46,12 +47,13 @@ class Comparison:
     @classmethod
     def load(cls, folder: str | Path) -> "Comparison":
         """Read a folder that `save` wrote."""
-        marker = Path(folder, MARKER)
+        folder = Path(folder).expanduser()
+        marker = folder / MARKER
         if not marker.is_file():
             raise InputError(f"{folder} does not hold a comparison (no {MARKER}).")
         about = parse_marker(marker.read_bytes(), str(marker))
         try:
-            results = pd.read_parquet(Path(folder, RESULTS))
+            results = pd.read_parquet(folder / RESULTS)
             return cls(results, tuple(about["varied"]), about["scenario"], about["metric"])
         except (pa.ArrowException, OSError, KeyError) as error:
             raise InputError(f"The comparison in {folder} is damaged: {error}") from None
@@ -89,7 +91,7 @@ class Comparison:
         base = 0 if baseline is None else list(table.index).index(baseline)
         return draw(table, self._samples(metric), base, metric, self._caption())
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the runs, the table and the plot. The folder appears whole or not at all."""
         about = {
             "format_version": FORMAT_VERSION,
@@ -152,10 +154,10 @@ def _heading(metric: str) -> str:
 
 def compare(
     scenario: Source = None,
+    *,
     sizing: Any = None,
     placement: Any = None,
     architecture: Any = None,
-    *,
     vary: Mapping[str, Any] | None = None,
     seeds: Seeds = 5,
     metric: str = RESPONSE_TIME,
@@ -193,9 +195,10 @@ def compare(
         check_output(Path(out), MARKER, overwrite)
     if metric != RESPONSE_TIME:
         # Only a run can tell which figures there are. The runner does not repeat it.
-        check_metric(pd.json_normalize(runner.summaries(changes[:1])), (), metric)
+        first = pd.json_normalize(runner.summaries(changes[:1]))
+        check_metric(first, (), metric, of="the baseline's")
     results = grid.table(runner.summaries(changes, "Comparing"))
     comparison = Comparison(results, tuple(grid.axes), runner.scenario.resolved(), metric)
     if out is not None:
-        comparison.save(out, overwrite)
+        comparison.save(out, overwrite=overwrite)
     return comparison

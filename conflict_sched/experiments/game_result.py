@@ -80,7 +80,7 @@ class EmpiricalGame:
         )
         return rules
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the findings, the runs, the plot and the export, whole or not at all."""
         about = {
             "format_version": FORMAT_VERSION,
@@ -99,7 +99,7 @@ class EmpiricalGame:
     @classmethod
     def load(cls, folder: str | Path) -> "EmpiricalGame":
         """Read a folder that `save` or `conflict-sched game --out` wrote."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         try:
             about = json.loads((folder / MARKER).read_bytes())
             if (version := about["format_version"]) == FORMAT_VERSION:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from conflict_sched.game.empirical_search import Candidate
 from conflict_sched.game.empirical_table import Outcome, Players, Profile, Run, Simulator, Totals
+from conflict_sched.game.student import interval
 from conflict_sched.seeds import generator
 
 _SEEDS_TO_FIT_A_SLOPE = 20
@@ -143,10 +143,7 @@ def _calmed(gains: np.ndarray, luck: np.ndarray) -> np.ndarray:
 
 
 def estimate(values: np.ndarray, tail: float = 0.025) -> Estimate:
-    """Student's interval, which misses on each side with probability `tail`."""
-    mean = float(values.mean())
-    margin = float(stdtrit(len(values) - 1, 1 - tail) * values.std(ddof=1) / np.sqrt(len(values)))
-    return Estimate(mean, mean - margin, mean + margin)
+    return Estimate(*interval(values, tail))
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
