@@ -25,7 +25,7 @@ import pyarrow.csv
 
 from conflict_sched import progress
 from conflict_sched.workload.loading import load_workload, settings_for
-from conflict_sched.workload.store import save
+from conflict_sched.workload.store import write
 
 NEW_IDS = 10**11
 
@@ -49,7 +49,7 @@ def import_trace(folder: Path) -> None:
     progress.enabled = False
     with tempfile.TemporaryDirectory() as scratch:
         workload = load_workload(settings_for(folder, {"format": "google-2011"}), cache=False)
-        save(workload, Path(scratch, "trace.parquet"))
+        write(workload, Path(scratch, "trace.parquet"))
 
 
 def timed(work: Callable[[Path], None], folder: Path) -> Cost:

@@ -48,8 +48,8 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
         yield "While jobs arrive", f"busyness {busy:.1%}, utilisation of {first} {held or 0:.1%}"
     yield "Over the whole run", f"{seconds(take('span'))}, busyness {take('busyness'):.1%}"
     yield "", f"utilisation of {used}; held but idle {take('held_idle'):.1%}"
-    for name in ("format_version", "utilisation"):
-        del left[name]
+    for name in ("format_version", "version", "utilisation"):
+        take(name, None)
     for name, value in left.items():
         is_time = name.endswith(("_time", "_overrun", "lost_work"))
         yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)

@@ -1,4 +1,4 @@
-"""Output folders that appear whole or not at all, and never replace other work unasked."""
+"""Folders and files that appear whole or not at all, and never replace other work unasked."""
 
 import shutil
 import tempfile
@@ -8,17 +8,24 @@ from pathlib import Path
 
 from conflict_sched.errors import InputError
 
+# An earlier result's files that its successor may lack. Left there, they would pass for new.
+_STALE = ("*.parquet", "report.html", "game.nfg")
+_OVERWRITE = "use --overwrite (in Python, overwrite=True)"
+
 
 def check_output(folder: Path, marker: str, overwrite: bool) -> None:
     """Refuse a folder that `whole_folder` could not write, before any work is spent on it.
 
     `marker` is a file that every folder of this kind holds. Only such a folder is ever replaced.
     """
+    if folder.as_posix().lower().startswith("s3:/"):
+        raise InputError("Only a sweep can be stored at an s3:// address. Name a folder.")
+    folder = folder.expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         if not (folder / marker).is_file():
             raise InputError(f"{folder} holds something else (no {marker}). Choose another folder.")
         if not overwrite:
-            raise InputError(f"{folder} already holds a result. Choose another or use --overwrite.")
+            raise InputError(f"{folder} already holds a result. Choose another, or {_OVERWRITE}.")
     if Path.cwd().is_relative_to(folder.resolve()):
         raise InputError(f"{folder} is or holds the working folder. Name a new folder inside it.")
     try:
@@ -29,9 +36,12 @@ def check_output(folder: Path, marker: str, overwrite: bool) -> None:
 
 @contextmanager
 def whole_folder(folder: Path, marker: str, overwrite: bool) -> Iterator[Path]:
-    """Yield an empty folder to fill. It takes the place of `folder` once the block has ended."""
+    """Yield an empty folder to fill. It takes the place of `folder` once the block has ended.
+
+    Whatever else the user keeps beside an earlier result stays.
+    """
     check_output(folder, marker, overwrite)
-    target = folder.resolve()
+    target = folder.expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
     fresh, old = scratch / "new", scratch / "old"
@@ -45,4 +55,27 @@ def whole_folder(folder: Path, marker: str, overwrite: bool) -> Iterator[Path]:
     finally:
         if old.exists() and not target.exists():
             old.rename(target)
+        if old.exists():
+            _keep_other_files(old, target)
         shutil.rmtree(scratch)
+
+
+def _keep_other_files(old: Path, new: Path) -> None:
+    for entry in list(old.iterdir()):
+        if not ((new / entry.name).exists() or any(map(entry.match, _STALE))):
+            entry.rename(new / entry.name)
+
+
+def check_file(path: Path, overwrite: bool) -> None:
+    if path.expanduser().exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or {_OVERWRITE}.")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write. It takes the place of `path` once the block has ended."""
+    path = path.expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+        yield Path(scratch, path.name)
+        Path(scratch, path.name).replace(path)

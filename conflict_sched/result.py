@@ -171,7 +171,7 @@ class Result:
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Result":
         """Read a folder that `save` wrote. Each table is read when it is first used."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         if not (folder / MARKER).is_file():
             raise InputError(f"{folder} is not a run's folder: it has no {MARKER}.")
         summary = _read_summary(folder / MARKER)

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from conflict_sched import result_series as series
+from conflict_sched.binning import Floats
 from conflict_sched.cluster.commit import CAUSES
 from conflict_sched.display import differences, seconds, title
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOUR_MAP, COLOURS, figure, legend, log_scale, shorten
-from conflict_sched.result_series import Floats, Window
+from conflict_sched.result_series import Window
 from conflict_sched.workload.description import number
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from conflict_sched.binning import Floats, mean_level
 from conflict_sched.errors import InputError
 
 if TYPE_CHECKING:
     from conflict_sched.result import Result
 
-Floats = NDArray[np.float64]
 _UNITS = {"days": 86_400.0, "h": 3_600.0, "min": 60.0}
 _POINTS = 400
 #: The share of its peak below which what the cell holds counts as a tail.
@@ -84,18 +84,12 @@ def finished_within(times: pd.Series) -> tuple[Floats, Floats]:
 
 def mean_held(containers: pd.DataFrame, resources: list[str], edges: Floats) -> pd.DataFrame:
     """The mean amount of each resource that containers hold, a row for each of some even bins."""
-    bins, width = len(edges) - 1, edges[1] - edges[0]
-    held = np.zeros((bins, len(resources)))
-    for column, sign in (("start_time", 1), ("end_time", -1)):
-        position = ((containers[column].to_numpy(np.float64) - edges[0]) / width).clip(0, bins)
-        index = position.astype(np.intp)
-        position -= index
-        for r, name in enumerate(resources):
-            amounts = containers[name].to_numpy(np.float64)
-            # An amount counts from the start of its bin on, less the part of that bin before it.
-            whole = np.bincount(index, amounts, bins + 1).cumsum()
-            held[:, r] += sign * (whole - np.bincount(index, amounts * position, bins + 1))[:bins]
-    return pd.DataFrame(held.clip(0), columns=resources)
+    starts, ends = (containers[name].to_numpy(np.float64) for name in ("start_time", "end_time"))
+    held = {}
+    for name in resources:
+        amounts = containers[name].to_numpy(np.float64)
+        held[name] = mean_level(edges, (starts, amounts), (ends, amounts))
+    return pd.DataFrame(held, index=range(len(edges) - 1))
 
 
 def utilisation(result: "Result", edges: Floats) -> pd.DataFrame:

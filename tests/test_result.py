@@ -167,3 +167,24 @@ def test_another_table_in_its_place_is_refused(folder):
     shutil.copy(folder / "machines.parquet", folder / "jobs.parquet")
     with pytest.raises(InputError, match=r"jobs\.parquet is damaged: it has no column job_id"):
         len(Result.load(folder).jobs)
+
+
+def test_replacing_a_result_keeps_the_user_s_files_but_no_stale_table(result, folder):
+    (folder / "figures").mkdir()
+    for name in ("analysis.ipynb", "figures/first.png", "commits.parquet"):
+        (folder / name).write_text(name)
+    other(result).save(folder, overwrite=True)
+    assert set(Result.load(folder).tables) == set(TABLES)
+    for name in ("analysis.ipynb", "figures/first.png"):
+        assert (folder / name).read_text() == name
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_tilde_is_the_home_folder_and_an_address_is_no_folder(result, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    result.save("~/run")
+    assert Result.load("~/run").summary == Result.load(tmp_path / "home/run").summary
+    with pytest.raises(InputError, match="Only a sweep"):
+        result.save("s3://bucket/run")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]

@@ -8,6 +8,7 @@ import typer
 
 from conflict_sched.cli.options import overrides
 from conflict_sched.errors import InputError, suggestion
+from conflict_sched.folders import check_file, whole_file
 from conflict_sched.workload.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -81,14 +82,14 @@ def import_(
 ) -> None:
     """Convert a trace to one Parquet file, and account for each of its rows."""
     from conflict_sched.workload.loading import load_workload
-    from conflict_sched.workload.store import save
+    from conflict_sched.workload.store import write
 
     settings = _settings(source, format_name, parts, keys)
     _check_output(out, (".parquet", ".pq"), overwrite, settings)
     if settings.warmup:
         raise InputError("workload.warmup is not stored in a workload. Set it in the scenario.")
     workload = load_workload(settings, cache=False)
-    save(workload, out)
+    write(workload, out)
     _echo_headline(workload)
     _echo_report(workload)
     typer.echo(f'\nSaved {out}. In a scenario, name it in workload.path, with format = "jobs".')
@@ -109,7 +110,6 @@ def describe(
     """Show arrivals, job sizes, durations, container shapes and offered load."""
     from conflict_sched import workload as workloads
     from conflict_sched.workload.loading import load_workload
-    from conflict_sched.workload.store import whole_file
 
     settings = _settings(source, format_name, parts, keys)
     if plot:
@@ -170,10 +170,9 @@ def _check_output(
 ) -> None:
     if file.suffix.lower() not in suffixes or file.is_dir():
         raise InputError(f"{file} should be a file whose name ends in {' or '.join(suffixes)}.")
-    if file.resolve() == settings.path:
+    if file.expanduser().resolve() == settings.path:
         raise InputError(f"{file} is the input. Choose another name.")
-    if file.exists() and not overwrite:
-        raise InputError(f"{file} exists. Choose another name or use --overwrite.")
+    check_file(file, overwrite)
 
 
 def _echo_headline(workload: "Workload") -> None:
@@ -194,6 +193,8 @@ def _echo_figures(figures: dict[str, Any]) -> None:
         capacity = figures["capacity"].get(name)
         share = f", or {load / capacity:.1%} of {number(capacity)}" if capacity else ""
         typer.echo(f"Offered load of {name}: {number(load)}{share}")
+    if figures["offered_load"] and figures["capacity"]:
+        typer.echo("Shares are of the workload's own machines, before [cluster] changes them.")
 
 
 def _echo_report(workload: "Workload") -> None:

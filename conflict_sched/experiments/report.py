@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ from conflict_sched.experiments.report_page import Html
 from conflict_sched.experiments.sweep import Sweep
 from conflict_sched.experiments.sweep_display import MAX_ROWS, count, number
 from conflict_sched.experiments.sweep_statistics import RESPONSE_TIME
+from conflict_sched.folders import whole_file
 from conflict_sched.result import MARKER, Result
-from conflict_sched.workload.store import whole_file
 
 NAME = "report.html"
 _METRICS = {
@@ -34,6 +35,7 @@ Content = tuple[str, list[Html]]
 def write_report(location: str, out: Path | None = None) -> Path:
     """Write the page, by default into the folder itself, and return its path."""
     is_address = "://" in location
+    location, out = expanduser(location), out and out.expanduser()
     load, describe = (Sweep.load, _sweep) if is_address else _kind(Path(location))
     out = out or Path("" if is_address else location, NAME)
     out = out / NAME if out.is_dir() else out

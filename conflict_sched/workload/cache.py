@@ -36,7 +36,7 @@ def parsed_once(path: Path, settings: WorkloadSettings, parse: Callable[[], Work
             stale.unlink()
     workload = parse()
     try:
-        store.save(workload, entry)
+        store.write(workload, entry)
     except OSError as error:
         log.warning("Cannot cache the parsed trace (%s). Set CONFLICT_SCHED_CACHE.", error)
     return workload

@@ -23,6 +23,12 @@ _TIMES = ("submit_time", "duration", "deadline", "estimate", "transfer_time")
 _OPTIONAL = (*TEXT, "deadline", "estimate", "transfer_time", "base_containers", "param", "gang")
 _NUMBERS = (*_TIMES, "tasks", "base_containers", "param")
 _KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
+# A resource of one of these names would displace a column of the machines, a profile or a result.
+_RESERVED = (
+    *("machine", "count", "service", "stretch", "containers", "attempts", "status", "wait"),
+    *("start_time", "end_time", "placed_time", "finish_time", "response_time", "queue_time"),
+    *("idle_time", "measured", "longest_task"),
+)
 
 
 def required_columns(resources: Sequence[str] | None) -> tuple[str, ...]:
@@ -41,6 +47,11 @@ def checked_jobs(
     )
     if set(resources) & set(_KNOWN) or len(set(resources)) < len(resources):
         raise InputError(f"Each resource needs a name of its own: {', '.join(resources)}.")
+    if reserved := [name for name in resources if name in _RESERVED]:
+        raise InputError(
+            f"{table.source}: a further column of numbers is a resource, but {', '.join(reserved)} "
+            'cannot be one. List the resources, as in workload.resources = ["cpu", "memory"].'
+        )
     notes: dict[str, Any] = {}
     if ignored := [name for name in further if name not in resources]:
         notes["columns ignored"] = ", ".join(ignored)
@@ -72,7 +83,9 @@ def check_workload(workload: Workload) -> None:
     table = Table(jobs, "The workload")
     names = [name for name in (*_NUMBERS, *resources) if name in jobs]
     _check_numbers(table, values.numbers(table, names), resources)
-    table.refuse(jobs[list(resources)].isna().any(axis=1), "job_id", "Its request has a gap.")
+    for name in names:
+        if name != "deadline":
+            table.refuse(jobs[name].isna(), name, f"It must be a number. {advice}")
     values.identifiers(table, "job_id")
     if not jobs["submit_time"].is_monotonic_increasing:
         raise InputError(f"The workload's jobs are not in order of submit_time. {advice}")

@@ -1,5 +1,6 @@
 """From a scenario's [workload] table to its workload."""
 
+import warnings
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -18,13 +19,21 @@ from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.synthetic import generate
 from conflict_sched.workload.tables import is_parquet
 
+_SOURCE_KEYS = ("path", "parts", "resources", "jobs", "tasks", "hours", "machines", "profile")
+#: Overrides for a scenario whose workload is passed as an object. Without them, the scenario that
+#: is saved with the result would name other jobs, and run those if it were run again.
+GIVEN = {"workload": {"format": "jobs", **dict.fromkeys(_SOURCE_KEYS)}}
+
 
 def load(path: str | Path | None = None, **keys: Any) -> Workload:
     """The workload that a scenario with these keys in its [workload] table would run.
 
     Without `format`, the path's name decides it. With neither, the workload is synthetic.
     """
-    return load_workload(settings_for(path, keys))
+    settings = settings_for(path, keys)
+    if settings.warmup:
+        warnings.warn("A workload does not keep its warmup. Set it in the scenario.", stacklevel=2)
+    return load_workload(settings)
 
 
 def settings_for(path: str | Path | None, keys: dict[str, Any]) -> WorkloadSettings:
@@ -62,7 +71,10 @@ def _original(settings: WorkloadSettings, cache: bool) -> Workload:
     path = settings.path
     if path is None:
         if settings.format != "google-2011":
-            raise InputError(f"The format {settings.format!r} needs workload.path.")
+            raise InputError(
+                f"The format {settings.format!r} needs workload.path. To repeat a run whose "
+                "workload came from Python, pass that again, or save it and name its file."
+            )
         path = cache_folder() / settings.format
     elif not path.exists():
         raise InputError(f"{path} does not exist.")

@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from conflict_sched.errors import InputError
+from conflict_sched.folders import check_file, whole_file
 from conflict_sched.workload.limits import MAX_JOBS
-from conflict_sched.workload.store import whole_file
 from conflict_sched.workload.tables import reading
 
 JOBS_FILE, WORKERS_FILE = "jobs.pb", "workers.pb"
@@ -115,8 +115,7 @@ def encode(messages: Iterable[Any]) -> bytes:
 
 def write_files(contents: dict[Path, bytes], overwrite: bool) -> None:
     for path in contents:
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} already exists. Choose another place, or overwrite=True.")
+        check_file(path, overwrite)
     for path, content in contents.items():
         try:
             with whole_file(path) as fresh:

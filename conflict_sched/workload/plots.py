@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from conflict_sched import plotting
+from conflict_sched.binning import Floats, mean_level
 from conflict_sched.errors import InputError
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.values import Floats
 
 _BINS = 100
 _MAX_SHAPES = 2_000
@@ -46,17 +46,8 @@ def demand(workload: Workload) -> dict[str, Floats]:
     for name in workload.resources:
         amounts = jobs[name].to_numpy()
         freed = amounts * tasks if durations is None else np.repeat(amounts, tasks)
-        work = _held(times, amounts * tasks, edges) - _held(ends, freed, edges)
-        used[name] = (work / np.diff(edges)).clip(0)
+        used[name] = mean_level(edges, (times, amounts * tasks), (ends, freed))
     return used
-
-
-def _held(since: Floats, amounts: Floats, edges: Floats) -> Floats:
-    """Amount times seconds in each bin, of amounts that are held from these times for ever."""
-    bins = np.searchsorted(edges[1:], since)
-    begun = np.bincount(bins, amounts, _BINS + 1)[:-1]
-    within = begun * edges[1:] - np.bincount(bins, amounts * since, _BINS + 1)[:-1]
-    return (np.cumsum(begun) - begun) * np.diff(edges) + within
 
 
 def _arrivals(axes: Axes, workload: Workload) -> None:

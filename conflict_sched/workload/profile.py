@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from pydantic import Field, ValidationError, model_validator
 
 from conflict_sched.errors import InputError
+from conflict_sched.folders import whole_file
 from conflict_sched.settings import Settings
 from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.store import FORMAT_VERSION, check_version, whole_file
+from conflict_sched.workload.store import FORMAT_VERSION, check_version
 from conflict_sched.workload.tables import reading
 
 EMBEDDED = Path(__file__).with_name("google-2011.json")

@@ -1,5 +1,6 @@
 """What the [workload] table does to jobs once they are read: windows, samples, load, deadlines."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -49,8 +50,14 @@ def _noted(change: str, before: Workload, after: Workload) -> Workload:
         return {"jobs": len(workload.jobs), "tasks": tasks, "load": workload.offered_load()}
 
     entry = {"change": change, "before": state(before), "after": state(after)}
-    changes = [*before.report.get("changes", []), entry]
-    return replace(after, report={**before.report, "changes": changes})
+    earlier = before.report.get("changes", [])
+    if any(one["change"] == change for one in earlier):
+        warnings.warn(
+            f"{before.name} has had this change already, and now gets it again: {change}. "
+            "A scenario's [workload] keys also apply to a workload that is passed in or imported.",
+            stacklevel=1,
+        )
+    return replace(after, report={**before.report, "changes": [*earlier, entry]})
 
 
 def _window(workload: Workload, start: float, end: float | None) -> Workload:

@@ -7,9 +7,6 @@ the rest under the key "conflict_sched", as JSON, with the other tables as Parqu
 import base64
 import hashlib
 import json
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from conflict_sched.errors import InputError
+from conflict_sched.folders import check_file, whole_file
+from conflict_sched.workload.jobs import check_workload
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.tables import is_parquet, reading
 
@@ -26,15 +25,6 @@ FORMAT_VERSION = 1
 _KEY = b"conflict_sched"
 _JOBS_PER_GROUP = 50_000
 _TABLES = ("machines", "machine_events")
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write. It takes the place of `path` once the block has ended."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
-        yield Path(scratch, path.name)
-        Path(scratch, path.name).replace(path)
 
 
 def check_version(version: Any, path: Path) -> None:
@@ -45,11 +35,18 @@ def check_version(version: Any, path: Path) -> None:
         )
 
 
-def save(workload: Workload, path: str | Path) -> None:
+def save(workload: Workload, path: str | Path, *, overwrite: bool = False) -> None:
     """Write a workload, with its machines and report, to one Parquet file that `load` reads."""
     path = Path(path)
     if not is_parquet(path):
         raise InputError(f"A workload is saved as Parquet, so {path} must end in .parquet.")
+    check_file(path, overwrite)
+    check_workload(workload)
+    write(workload, path)
+
+
+def write(workload: Workload, path: Path) -> None:
+    """As `save`, for a workload that a reader has just checked."""
     table = pa.Table.from_pandas(workload.jobs, preserve_index=False)
     if workload.task_durations is not None:
         offsets = np.concatenate([[0], np.cumsum(workload.jobs["tasks"])])

@@ -66,3 +66,20 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(examples, cache, ca
     cache.write_text("a file")
     assert len(load(examples / "example.tr").jobs) == 3
     assert "Cannot cache" in caplog.text
+
+
+def test_a_saved_workload_is_replaced_only_when_asked(examples, tmp_path):
+    first, second = load(examples / "example.tr"), load(examples / "jobs.csv")
+    save(first, path := tmp_path / "saved.parquet")
+    with pytest.raises(InputError, match="overwrite=True"):
+        save(second, path)
+    assert load(path).digest() == first.digest()
+    save(second, path, overwrite=True)
+    assert load(path).digest() == second.digest()
+
+
+def test_a_workload_that_was_spoilt_by_hand_is_not_saved(examples, tmp_path):
+    workload = load(examples / "example.tr")
+    spoilt = replace(workload, jobs=workload.jobs.assign(estimate=[1.0, None, 1.0]))
+    with pytest.raises(InputError, match="row 1: estimate is empty"):
+        save(spoilt, tmp_path / "saved.parquet")
