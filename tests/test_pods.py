@@ -218,7 +218,8 @@ def test_ordinary_jobs_are_booked_whole_whatever_the_sizing():
 def test_pods_keep_to_required_labels():
     jobs = ordinary(labels=["disk=ssd", "", "disk=tape"], submit_time=[0, 10, 20]).jobs
     machines = pd.DataFrame({"cpu": 4, "memory": 4, "labels": ["disk=hdd", "disk=ssd"]})
-    result = conflict_sched.run(None, INSTANT, workload=workload.from_pandas(jobs, machines))
+    with pytest.warns(UserWarning, match="No machine has the label disk=tape"):
+        result = conflict_sched.run(None, INSTANT, workload=workload.from_pandas(jobs, machines))
     assert result.containers["machine"].tolist() == [1, 1, 0, 0]
     assert outcomes(result) == [0, 10, "unschedulable"]
 
