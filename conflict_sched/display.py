@@ -23,7 +23,10 @@ def headline(result: "Result") -> Iterator[tuple[str, str]]:
     left, scenario = dict(result.summary), result.scenario
     take = left.pop
     yield "Workload", f"{take('workload')}: {take('jobs'):,} jobs, {take('tasks'):,} tasks"
-    for line in change_lines(take("workload_report")):
+    report = take("workload_report")
+    if ignored := report.get("notes", {}).get("columns ignored"):
+        yield "", f"columns ignored: {ignored}"
+    for line in change_lines(report):
         yield "", line
     yield (
         "Cell",

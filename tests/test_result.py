@@ -188,3 +188,9 @@ def test_a_tilde_is_the_home_folder_and_an_address_is_no_folder(result, tmp_path
     with pytest.raises(InputError, match="Only a sweep"):
         result.save("s3://bucket/run")
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_the_summary_names_the_columns_that_were_ignored(result):
+    report = {"notes": {"columns ignored": "disk, user"}}
+    noted = replace(result, summary=result.summary | {"workload_report": report})
+    assert "columns ignored: disk, user" in noted._repr_html_()

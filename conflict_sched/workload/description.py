@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conflict_sched.workload.jobs import check_workload
 from conflict_sched.workload.model import Workload
 
 _QUANTILES = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
@@ -12,6 +13,7 @@ _QUANTILES = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 
 def describe(workload: Workload) -> dict[str, Any]:
     """Counts, distributions, offered load and the import's report, in values that JSON can hold."""
+    check_workload(workload)
     jobs, machines = workload.jobs, workload.machines
     times = jobs["submit_time"].to_numpy()
     hours = float(np.ptp(times)) / 3600 if len(times) else 0.0

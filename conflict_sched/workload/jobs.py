@@ -103,7 +103,12 @@ def _find_resources(table: Table, further: list[str]) -> tuple[str, ...]:
                 "If not, list the resource columns in workload.resources."
             )
     extra = (n for n in further if n not in ("cpu", "memory"))
-    return ("cpu", "memory", *sorted(n for n in extra if values.holds_numbers(table.frame[n])))
+    return ("cpu", "memory", *sorted(n for n in extra if _is_resource(table.frame[n])))
+
+
+def _is_resource(column: pd.Series) -> bool:
+    # Whatever is written under gpu is a request, and is better refused than taken for a remark.
+    return values.holds_numbers(column) or (column.name == "gpu" and bool(column.notna().any()))
 
 
 def _read_numbers(table: Table, resources: Sequence[str], notes: dict) -> dict[str, Floats]:
@@ -169,6 +174,8 @@ def _fill_blanks(columns: dict[str, Any]) -> None:
 def _read_words(table: Table) -> dict[str, Any]:
     words = {name: values.text(table.frame[name]) for name in TEXT if name in table.frame}
     if "gpu_models" in words:
+        listed = words["gpu_models"].str.contains(r"^[\[({]")
+        table.refuse(listed, "gpu_models", "Write the models as plain text, such as T4|V100M32.")
         words["gpu_models"] = values.models(words["gpu_models"])
     if "labels" in words:
         words["labels"] = values.labels(table, "labels")

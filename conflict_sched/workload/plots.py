@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from conflict_sched import plotting
 from conflict_sched.binning import Floats, mean_level
 from conflict_sched.errors import InputError
+from conflict_sched.workload.jobs import check_workload
 from conflict_sched.workload.model import Workload
 
 _BINS = 100
@@ -15,6 +16,7 @@ _MAX_SHAPES = 2_000
 
 def plot(workload: Workload) -> Figure:
     """Arrivals, offered load, job sizes, durations, container shapes and where the work is."""
+    check_workload(workload)
     if workload.jobs.empty:
         raise InputError(f"{workload.name} has no jobs to plot.")
     figure, panels = plotting.figure(3, 2)

@@ -7,6 +7,7 @@ the rest under the key "conflict_sched", as JSON, with the other tables as Parqu
 import base64
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,9 @@ def save(workload: Workload, path: str | Path, *, overwrite: bool = False) -> No
         raise InputError(f"A workload is saved as Parquet, so {path} must end in .parquet.")
     check_file(path, overwrite)
     check_workload(workload)
-    write(workload, path)
+    # Parquet changes some types, such as lists into arrays. The checksum is of what comes back.
+    extras = {name: _unpack(_pack(table)) for name, table in workload.extras.items()}
+    write(replace(workload, extras=extras), path)
 
 
 def write(workload: Workload, path: Path) -> None:

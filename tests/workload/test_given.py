@@ -5,7 +5,7 @@ import pytest
 
 from conflict_sched import InputError
 from conflict_sched.scenario import load_scenario
-from conflict_sched.workload import from_pandas, load
+from conflict_sched.workload import describe, from_pandas, load, plot, save
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 
 
@@ -34,3 +34,22 @@ def test_a_recorded_outcome_is_not_taken_for_a_resource(examples):
     with pytest.raises(InputError, match="end_time cannot be one"):
         from_pandas(jobs)
     assert from_pandas(jobs, resources=["cpu", "memory"]).resources == ("cpu", "memory")
+
+
+@pytest.mark.parametrize(("name", "value"), [("gpu", "2x"), ("gpu_models", ["T4", "V100"])])
+def test_a_request_for_gpus_is_never_misread(examples, name, value):
+    jobs = pd.read_csv(examples / "jobs.csv")[:1]
+    with pytest.raises(InputError, match=f"row 0: {name} is"):
+        from_pandas(jobs.assign(**{name: [value]}))
+
+
+@pytest.mark.parametrize("function", [describe, plot])
+def test_a_plain_table_is_pointed_to_from_pandas(examples, function):
+    with pytest.raises(InputError, match="from_pandas"):
+        function(pd.read_csv(examples / "jobs.csv"))
+
+
+def test_extras_that_parquet_converts_can_be_read_back(examples, tmp_path):
+    extras = {"own": pd.DataFrame({"sizes": [[1], [2, 3]]})}
+    save(from_pandas(pd.read_csv(examples / "jobs.csv"), extras=extras), tmp_path / "own.parquet")
+    assert load(tmp_path / "own.parquet").extras["own"]["sizes"][1].tolist() == [2, 3]
