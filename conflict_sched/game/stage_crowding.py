@@ -75,7 +75,8 @@ def crowding(stage: Stage, player: int, held: float, seconds: float) -> float:
             if added > 0:
                 price = max(price, added - _overload(later, resource, max(supply, size)))
     squeeze = _squeeze(later, free, held * seat.footprint, overlap)
-    return seat.share * later.slots_load * squeeze + price * later.horizon**2
+    # Its own later jobs count in full. Its rivals' count by half, since they pass a shortage on.
+    return (1 + seat.share) / 2 * (later.slots_load * squeeze + price * later.horizon**2)
 
 
 @inline
