@@ -163,14 +163,21 @@ class StageGame:
         return list(np.moveaxis(table, -1, 0))
 
     def plot(self, profile: Profile | None = None) -> "Figure":
-        """Each player's cost and conflicts by size, with `profile` or else the solution marked."""
+        """Each player's cost and conflicts by size, with `profile` or else the solution marked.
+
+        Two players also get their best responses to each other, which cross at an equilibrium.
+        """
         from conflict_sched.game.stage_plot import plot_curves
 
         profile = self.solve().containers if profile is None else profile
         names = [p.name or f"player {index}" for index, p in enumerate(self.players)]
         curves = [self.cost_curve(player, profile) for player in range(len(names))]
         played = {"cost": self.costs(profile), "conflicts": self.conflicts(profile)}
-        return plot_curves(names, curves, pd.DataFrame(played, list(profile)))
+        responses = None
+        if len(names) == 2:
+            first = {k: self.best_response(0, (profile[0], k)) for k in self.sizes(1)}
+            responses = first, {k: self.best_response(1, (k, profile[1])) for k in self.sizes(0)}
+        return plot_curves(names, curves, pd.DataFrame(played, list(profile)), responses)
 
     def _index(self, player: int) -> int:
         check_count("player", player, 0, len(self.players) - 1)

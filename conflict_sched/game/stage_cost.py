@@ -124,7 +124,8 @@ def _place_rest(
         now += several * needed * (backoff + seconds)
         queueing += several * needed * _queueing(stage, seat, seconds)
         claims = min(wanted, max(_room(stage, player, now - seconds) - held, 0.0))
-        placed = claims * (1 - loss * min(seconds / max(first, 1e-9), 1.0))
+        # However the first attempt went, a retry is as likely to commit before a rival as after.
+        placed = claims * (1 - min(loss * min(seconds / max(first, 1e-9), 1.0), 0.5))
         held, lateness = held + placed, lateness + placed * (now - start)
         fruitless = claims < needed * several / 2
         backoff = min(backoff * 2.0**several, rules.longest_backoff) if fruitless else FIRST_BACKOFF

@@ -11,11 +11,14 @@ _LABELS = {"cost": "Cost (s)", "conflicts": "Expected conflicts (claims)"}
 
 
 def plot_curves(
-    names: Sequence[str], curves: Sequence[pd.DataFrame], played: pd.DataFrame
+    names: Sequence[str],
+    curves: Sequence[pd.DataFrame],
+    played: pd.DataFrame,
+    responses: tuple[dict[int, int], dict[int, int]] | None,
 ) -> Figure:
     """A line for each player, with a dot at its row of `played`."""
-    fig, panels = figure(columns=2)
-    for axes, (column, label) in zip(panels, _LABELS.items(), strict=True):
+    fig, panels = figure(columns=3 if responses else 2)
+    for axes, (column, label) in zip(panels, _LABELS.items(), strict=False):
         for player, curve in enumerate(curves):
             (line,) = axes.plot(curve.index, curve[column])
             axes.plot(played.index[player], played[column].iloc[player], "o", c=line.get_color())
@@ -23,6 +26,15 @@ def plot_curves(
         log_scale(axes, "x")
     if all((curve["cost"] > 0).all() for curve in curves):
         log_scale(panels[0], "y")
+    if responses:
+        axes, (first, second) = panels[2], responses
+        axes.plot(list(first.values()), list(first))
+        axes.plot(list(second), list(second.values()))
+        axes.plot(*played.index, "ko")
+        axes.set(title="Best responses")
+        axes.set(xlabel=f"Containers of {names[0]}", ylabel=f"Containers of {names[1]}")
+        log_scale(axes, "x")
+        log_scale(axes, "y")
     fig.legend(panels[0].lines[::2], names, loc="outside right upper", frameon=False)
     fig.suptitle("What each size costs while the others keep theirs (dots)")
     return fig

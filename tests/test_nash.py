@@ -1,0 +1,121 @@
+"""`nash` and `best-response` in whole runs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import conflict_sched
+from conflict_sched.game import Player, StageGame
+from conflict_sched.workload import from_pandas
+
+CROWDED = {
+    "workload": {"jobs": 600},
+    "cluster": {"share": 0.25, "background": 0.6},
+    "schedulers": {"container_time": 0.1},
+}
+
+
+def run(jobs, machines=20, **overrides):
+    plain = {"submit_time": 0, "scheduler": "s0", "cpu": 1, "memory": 1}
+    table = pd.DataFrame([plain | {"job_id": index} | job for index, job in enumerate(jobs)])
+    cell = pd.DataFrame({"count": [machines], "cpu": 4, "memory": 4})
+    return conflict_sched.run({"schedulers": overrides}, workload=from_pandas(table, cell))
+
+
+def test_it_plays_its_part_of_the_game_that_a_user_can_build():
+    jobs = [{"tasks": 60, "duration": 9}, {"tasks": 70, "duration": 30, "scheduler": "s1"}]
+    players = [Player(job["tasks"], job["duration"], (1, 1), container_time=0.5) for job in jobs]
+    alone = StageGame([[4, 4]] * 20, players[:1]).solve().containers[0]
+    game = StageGame([[4, 4]] * 20, players[::-1])
+    profile = game.solve().containers
+    first = run(jobs, container_time=0.5).attempts.groupby("job_id").first()
+    assert first["containers"].tolist() == [alone, profile[0]]
+    assert first["predicted_conflicts"][1] == pytest.approx(game.conflicts(profile)[0])
+
+
+def test_a_toll_gives_the_square_root_rule():
+    # 400 * 4 / k + 1 * k is least at 40.
+    result = run([{"tasks": 400, "duration": 4}], 200, container_time=0, toll=1.0)
+    assert result.jobs["containers"].tolist() == [40]
+
+
+def test_a_deadline_is_met_with_the_fewest_containers():
+    jobs = run([{"tasks": 60, "duration": 10, "submit_time": 100, "deadline": 135}]).jobs
+    assert jobs["containers"].tolist() == [20]
+    assert jobs["finish_time"][0] <= 135
+
+
+def test_it_goes_by_the_estimate_and_not_the_true_duration():
+    def chosen(duration, estimate):
+        job = {"tasks": 64, "duration": duration, "estimate": estimate}
+        return run([job], container_time=1).jobs["containers"][0]
+
+    assert chosen(1, 1) == chosen(1000, 1) == 8
+    assert chosen(1, 1000) == 64
+
+
+def test_later_arrivals_do_not_change_earlier_decisions():
+    random = np.random.default_rng(0)
+    jobs = [
+        {"submit_time": 20 * i, "scheduler": f"s{i % 3}", "tasks": tasks, "duration": duration}
+        for i, (tasks, duration) in enumerate(random.integers(2, 100, (60, 2)))
+    ]
+    whole, part = (run(some).attempts.query("end_time < 600") for some in (jobs, jobs[:30]))
+    assert (part["containers"] < part["job_id"].map(lambda i: jobs[i]["tasks"])).any()
+    pd.testing.assert_frame_equal(whole, part)
+
+
+@pytest.mark.parametrize("sizing", ["nash", "best-response"])
+def test_jobs_without_work_or_size_are_played(sizing):
+    jobs = [
+        {"submit_time": i, "tasks": 9, "duration": i % 2, "cpu": i % 3, "memory": i % 5}
+        for i in range(30)
+    ]
+    result = run(jobs, sizing=sizing)
+    assert result.summary["finished_jobs"] == 30
+    assert result.attempts["predicted_conflicts"].notna().all()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"jobs.tasks": "pull", "jobs.release": "container"},
+        {"commit.detect": "sequence", "commit.accept": "all-or-nothing"},
+    ],
+)
+def test_the_summary_counts_the_games(change):
+    result = conflict_sched.run(CROWDED, change)
+    summary, played = result.summary, result.attempts.dropna(subset="regret")
+    assert summary["finished_jobs"] == 600
+    assert summary["games"] == len(played) > 50
+    assert summary["game_cycles"] == played["cycle"].sum()
+    assert summary["settled_games"] == (played["regret"] <= 0.001).sum() >= 0.95 * len(played)
+    assert not played.query("cycle == 0")["regret"].any()
+
+
+def test_best_response_predicts_conflicts_but_claims_no_equilibrium():
+    summary = conflict_sched.run(CROWDED, {"schedulers.sizing": "best-response"}).summary
+    assert summary["predicted_conflicts"] > 0
+    assert "games" not in summary
+
+
+def over_seeds(scenario, sizing, seeds):
+    changes = ({"schedulers.sizing": sizing, "seed": seed} for seed in range(seeds))
+    table = pd.DataFrame(conflict_sched.run(scenario, change).summary for change in changes)
+    assert (table["finished_jobs"] == table["jobs"]).all()
+    return table.mean(numeric_only=True)
+
+
+def test_on_a_contended_cell_it_beats_greed_and_foresees_its_conflicts(shared):
+    scenario = shared("scenarios/google-contended.toml")
+    nash, greedy = (over_seeds(scenario, sizing, 5) for sizing in ("nash", "max"))
+    assert nash["mean_response_time"] <= greedy["mean_response_time"] / 2
+    assert nash["predicted_conflicts"] == pytest.approx(nash["conflicts"], rel=0.15)
+    assert nash["settled_games"] >= 0.95 * nash["games"]
+
+
+def test_on_the_whole_cell_it_is_as_good_as_greed(shared):
+    scenario = shared("scenarios/google-as-recorded.toml")
+    nash, greedy = (over_seeds(scenario, sizing, 2) for sizing in ("nash", "max"))
+    assert nash["mean_response_time"] == pytest.approx(greedy["mean_response_time"], rel=0.01)
