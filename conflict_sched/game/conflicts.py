@@ -124,7 +124,7 @@ def _last_draw_times(
     latest = np.log(caps.max() + _REACH * caps.max() ** 0.5 + 60.0)
     low, high = (optimize.brentq(ahead, -60, latest, (s,), 1e-7) for s in (_REACH, -_REACH))
     # Where few containers or few free slots decide it, the tails are longer than a normal's.
-    few = min(k, caps @ machines - k + 1)
+    few = min(k, int(caps @ machines) - k + 1)
     low, high = low - 24 / k, high + 3 / few
     nodes, weights = np.polynomial.legendre.leggauss(160 if few < 100 else 48)
     times = np.exp(low + (high - low) * (nodes + 1) / 2)

@@ -274,7 +274,7 @@ def _fill_seats(stage: Stage, players: Sequence[Player]) -> FloatGrid:
         for sums, size in zip(arrivals, shape, strict=True):
             add_arrivals(sums, jobs, player.tasks, player.duration, size)
             add_length(sums[HELD:], player.duration, jobs * player.tasks * size)
-        loads.append(jobs * player.tasks * player.duration * (shape @ stage.worth))
+        loads.append(jobs * player.tasks * player.duration * float(shape @ stage.worth))
     total = sum(loads)
     for seat, load in zip(stage.seats, loads, strict=True):
         seat.share = load / total if total > 0 else 0.0
