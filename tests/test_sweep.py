@@ -134,6 +134,9 @@ def test_workload_object_takes_the_varied_workload_keys():
     base = {"schedulers": SMALL["schedulers"]}
     given = sweep(base, vary, workload=load(**SMALL["workload"]), workers=1)
     assert list(given.results["mean_response_time"]) == list(small(vary).means()["mean"])
+    for key, values in {"workload.jobs": [10, 20], "workload.path": ["a.csv", "b.csv"]}.items():
+        with pytest.raises(InputError, match=key):
+            sweep(base, {key: values}, workload=load(**SMALL["workload"]), workers=1)
 
 
 @pytest.mark.parametrize(

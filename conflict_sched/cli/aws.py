@@ -46,6 +46,7 @@ def config(
         spot=spot,
         image=image,
     )
+    out = out.expanduser()
     write_deployment(deployment, out, overwrite)
     launcher, stack = (shlex.quote(str(out / file)) for file in (LAUNCHER, "stack.json"))
     cloud = f"--region {deployment.region} --stack-name {name}"

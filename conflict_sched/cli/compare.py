@@ -1,6 +1,6 @@
 """`conflict-sched compare`: policies and architectures on the same seeds."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -36,10 +36,11 @@ def compare(
     from conflict_sched.experiments.compare import PLOT
     from conflict_sched.experiments.compare import compare as run_comparison
 
-    lists = {"sizing": sizing, "placement": placement, "architecture": architecture}
     comparison = run_comparison(
         scenario,
-        **{name: parse_values(",".join(texts)) for name, texts in lists.items() if texts},
+        sizing=_listed(sizing),
+        placement=_listed(placement),
+        architecture=_listed(architecture),
         vary=varied(vary, arms),
         seeds=seeds,
         metric=metric,
@@ -51,3 +52,7 @@ def compare(
     )
     saved = f"Saved in {out}, with the plot {PLOT}." if out else "Add --out DIR to save a plot."
     typer.echo(f"{comparison}\n\n{saved}")
+
+
+def _listed(texts: list[str] | None) -> list[Any] | None:
+    return parse_values(",".join(texts)) if texts else None

@@ -66,4 +66,5 @@ def game(
     typer.echo(result)
     if out:
         result.save(out, overwrite=overwrite)
-        typer.echo(f"\nSaved in {out}: {', '.join(sorted(file.name for file in out.iterdir()))}.")
+        names = sorted(file.name for file in out.expanduser().iterdir())
+        typer.echo(f"\nSaved in {out}: {', '.join(names)}.")

@@ -41,6 +41,8 @@ def connect(address: str | None = None) -> ModuleType:
     global _address
     if not is_connected():
         _address = None
+        # In a notebook, importing Ray would ask for ipywidgets, which nothing here needs.
+        logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
         with progress("Starting Ray" if address in (None, OWN) else f"Joining Ray at {address}"):
             if address is None or address == OWN:
                 _start()

@@ -58,6 +58,7 @@ def _deviations(axes: Axes, findings: Findings) -> None:
     margins = [each.gain.high - each.gain.mean for each in shown]
     axes.axvline(0, color="0.3", linewidth=1)
     axes.errorbar(gains, range(len(shown)), xerr=margins, fmt="o", capsize=3, color=COLOURS[0])
+    axes.locator_params(axis="x", nbins=5)
     axes.set_yticks(range(len(shown)), names)
     axes.set(
         xlabel="own gain (s a job), 95% interval",

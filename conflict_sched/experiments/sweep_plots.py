@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def lines(
     others = [key for key in keys if key != x]
     groups = _groups(means, others, MAX_LINES)
     fig, (axes,) = figure(size=(7.6 if others else 6.4, 4.0))
-    handles = []
+    handles: list[Any] = []
     for (_, rows), marker in zip(groups, cycle(MARKERS)):
         rows = rows.sort_values(x) if is_numeric(rows[x]) else rows.astype({x: str})
         margin = rows["high"] - rows["mean"]

@@ -18,7 +18,7 @@ from conflict_sched.experiments.sweep_grid import label_of
 from conflict_sched.experiments.sweep_task import Cargo, Outcome, Task, attempt, without_progress
 from conflict_sched.progress import progress
 from conflict_sched.scenario import Scenario, Source, load_scenario
-from conflict_sched.workload.loading import apply_settings, load_workload
+from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 
@@ -53,6 +53,8 @@ class Runner:
             raise InputError(f"workers should be a whole number from 1, not {workers!r}.")
         on_cluster = {"run.address": address} if address else {}
         self.scenario = load_scenario(scenario, {**(overrides or {}), **on_cluster})
+        if workload is not None:
+            self.scenario = load_scenario(self.scenario, GIVEN)
         self.store = None if out is None else Store(out)
         self._workload = workload
         self._workers = workers
@@ -134,6 +136,11 @@ class Runner:
 
     def _load(self, settings: WorkloadSettings) -> Cargo:
         given = self._workload
+        if given is not None and (settings.path or settings.resources or settings.format != "jobs"):
+            raise InputError(
+                "A workload was passed as an object, so workload.path, workload.format and "
+                "workload.resources cannot be varied."
+            )
         workload = load_workload(settings) if given is None else apply_settings(given, settings)
         return Cargo(workload, workload.digest())
 
