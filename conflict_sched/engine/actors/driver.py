@@ -90,7 +90,8 @@ def _remote(kind: type) -> Any:
     import ray
 
     # Actors may outnumber the cores, and Ray's record of each call costs a good part of the call.
-    return ray.remote(num_cpus=0, enable_task_events=False)(kind)
+    options: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
+    return ray.remote(**options)(kind)
 
 
 def _check_memory(schedulers: int, setup_bytes: int, memory: float) -> None:

@@ -99,11 +99,11 @@ class _Replay:
         read_answer(decision, answer)
         self._race.submit(scheduler, row.time)
 
-    def _return(self, task: Any) -> None:
-        if task.Index not in self._launched or not self._race.containers:
-            raise _misfit(f"container task {task.Index} ends before it starts")
-        self._launched.remove(task.Index)
-        self._race.containers.returned(task.Index, task.end_time, task.node)
+    def _return(self, row: Any) -> None:
+        if row.Index not in self._launched or not self._race.containers:
+            raise _misfit(f"container task {row.Index} ends before it starts")
+        self._launched.remove(row.Index)
+        self._race.containers.returned(row.Index, row.end_time, row.node)
 
 
 def _rows(recorded: Result, name: str, columns: tuple[str, ...]) -> list[Any]:
