@@ -129,9 +129,10 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def _merge(values: dict[str, Any], changes: Mapping[str, Any]) -> None:
+def _merge(values: dict[str, Any], changes: Mapping[str, Any], dotted: bool = True) -> None:
+    """Keys inside a table are not split at their dots, as they may be names like "john.doe"."""
     for key, value in changes.items():
-        *tables, last = str(key).split(".")
+        *tables, last = str(key).split(".") if dotted else [str(key)]
         table = values
         for name in tables:
             table = table.setdefault(name, {})
@@ -140,7 +141,7 @@ def _merge(values: dict[str, Any], changes: Mapping[str, Any]) -> None:
         if isinstance(value, Mapping):
             if not isinstance(table.get(last), dict):
                 table[last] = {}
-            _merge(table[last], value)
+            _merge(table[last], value, dotted=False)
         elif value is None:
             table.pop(last, None)
         else:

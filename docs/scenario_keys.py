@@ -30,7 +30,7 @@ def page() -> str:
     listed = [(k, field) for k, field in keys() if field.description and not k.startswith(REPEATS)]
     for table, fields in groupby(listed, lambda item: "".join(item[0].split(".", 1)[:-1])):
         text += f"\n### {f'`[{table}]`' if table else 'Top level'}\n\n"
-        text += "| Key | Default | Meaning |\n|---|---|---|\n"
+        text += "| Key | Default, or other values | Meaning |\n|---|---|---|\n"
         text += "".join(row(key.removeprefix(f"{table}."), field) for key, field in fields)
     return text
 

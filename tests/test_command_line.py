@@ -5,7 +5,8 @@ import sys
 import pandas as pd
 import pytest
 
-from conflict_sched import cli
+from conflict_sched import __version__, cli
+from conflict_sched.cli.options import parse_value
 from conflict_sched.schedulers.catalogue import POLICIES
 
 SMALL = ("run", "--set", "workload.jobs=60", "--set", "schedulers.sizing=cap:8")
@@ -82,3 +83,12 @@ def test_a_command_imports_only_what_it_needs(arguments, unneeded):
     log = subprocess.run(program, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported and unneeded not in imported
+
+
+def test_values_are_read_as_people_type_them():
+    typed = [".5", "True", " 3 ", "cap:8", ".hidden", '["a"]', ""]
+    assert [parse_value(text) for text in typed] == [0.5, True, 3, "cap:8", ".hidden", ["a"], ""]
+
+
+def test_version(command):
+    assert command("--version") == (0, __version__ + "\n")

@@ -20,7 +20,8 @@ def run(jobs, machines=None, **schedulers):
     plain = {"submit_time": 0, "tasks": 1, "duration": 100, "cpu": 1, "memory": 1}
     table = pd.DataFrame([plain | {"job_id": index} | job for index, job in enumerate(jobs)])
     machines = pd.DataFrame(machines or {"count": [10], "cpu": 10, "memory": 100})
-    settings = {"schedulers": {"count": 1, "sizing": "max"} | schedulers}
+    usual = {"sizing": "max"} if "scheduler" in table else {"sizing": "max", "count": 1}
+    settings = {"schedulers": usual | schedulers}
     return conflict_sched.run(settings, workload=from_pandas(table, machines))
 
 
@@ -178,3 +179,22 @@ def test_a_policys_version_follows_its_code_parameters_and_helpers():
     assert version(source) == version("# a comment\n" + source)
     assert len({version(one) for one in [source, *edits]}) == 4
     assert Custom.of(Cap(1), "sizing").version() != Custom.of(Cap(2), "sizing").version()
+
+
+def test_a_policys_version_sees_inside_a_cached_helper():
+    def version(limit):
+        names = {"__name__": "a_notebook"}
+        helper = f"import functools\n@functools.cache\ndef most(): return {limit}\n"
+        exec(helper + "policy = lambda job, view: most()", names)
+        return Custom.of(names["policy"], "sizing").version()
+
+    assert version(1) == version(1) != version(2)
+
+
+def test_two_scenarios_each_get_their_own_module_of_one_name(tmp_path):
+    for most in (2, 3):
+        folder = tmp_path / str(most)
+        folder.mkdir()
+        (folder / "namesake.py").write_text(f"size = lambda job, view: {most}")
+        (folder / "s.toml").write_text('workload.jobs = 50\nschedulers.sizing = "namesake:size"')
+        assert conflict_sched.run(folder / "s.toml").jobs["containers"].max() == most

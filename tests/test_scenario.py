@@ -1,11 +1,13 @@
 import tomllib
 
 import numpy as np
+import pandas as pd
 import pytest
 import tomli_w
 
-from conflict_sched import InputError
+from conflict_sched import InputError, run
 from conflict_sched.scenario import load_scenario
+from conflict_sched.workload import from_pandas
 
 
 @pytest.mark.parametrize(
@@ -87,3 +89,35 @@ def test_the_fingerprint_follows_what_changes_the_result(tmp_path):
     assert first != fingerprint(run={"engine": "live"})
     (tmp_path / "m.csv").write_text("cpu,memory\n2,1\n")
     assert first != fingerprint()
+
+
+def test_a_name_inside_a_table_keeps_its_dots():
+    scenario = load_scenario({"quota": {"owners": {"a.b": {"weight": 1}}}})
+    assert list(load_scenario(scenario.resolved()).quota.owners) == ["a.b"]
+
+
+ONE_JOB = {"job_id": [0], "submit_time": 0, "tasks": 1, "duration": 1, "cpu": 1, "memory": 1}
+
+
+def test_a_run_of_an_object_saves_no_scenario_that_would_run_other_jobs():
+    result = run(workload=from_pandas(pd.DataFrame(ONE_JOB)))
+    with pytest.raises(InputError, match="path"):
+        run(result.scenario)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [({"schedulers.count": 3}, "count is ignored"), ({"cluster.cpu": 2}, "memory 16")],
+)
+def test_a_key_that_does_other_than_it_seems_draws_a_warning(overrides, message):
+    machines = pd.DataFrame({"cpu": [1], "memory": 1})
+    workload = from_pandas(pd.DataFrame(ONE_JOB | {"scheduler": "a"}), machines)
+    with pytest.warns(UserWarning, match=message):
+        run(overrides=overrides, workload=workload)
+
+
+def test_a_gpu_model_that_no_machine_has_draws_a_warning():
+    machines = pd.DataFrame({"cpu": [1], "memory": 1, "gpu": 1, "gpu_model": "V100M32"})
+    jobs = pd.DataFrame(ONE_JOB | {"gpu": 1, "gpu_models": "V100"})
+    with pytest.warns(UserWarning, match="such as 'V100'"):
+        run(workload=from_pandas(jobs, machines))

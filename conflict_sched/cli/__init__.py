@@ -2,9 +2,11 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+from conflict_sched import __version__
 from conflict_sched.cli import aws, compare, game, report, run, sweep, trace
 from conflict_sched.errors import InputError, RunError
 
@@ -19,6 +21,21 @@ for command in (run.run, compare.compare, sweep.sweep, game.game, run.policies, 
 app.command()(report.report)
 app.add_typer(trace.app, name="trace")
 app.add_typer(aws.app, name="aws")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Takes the options that come before a command."""
 
 
 def main() -> None:

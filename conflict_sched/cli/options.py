@@ -1,12 +1,16 @@
 """Arguments that several commands share, and how their text becomes scenario values."""
 
+import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from conflict_sched.errors import InputError
+
+_FLAGS = {"true": "true", "false": "false"}
 
 ScenarioFile = Annotated[
     Path | None,
@@ -24,10 +28,12 @@ Overwrite = Annotated[
 
 def parse_value(text: str) -> Any:
     """A value as TOML reads it. A bare word such as cap:128 needs no quotes."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text.strip()
+    text = text.strip()
+    # TOML is stricter than people are: it has no .5 and no True.
+    for spelling in (text, re.sub(r"^\.(\d+)$", r"0.\1", text), _FLAGS.get(text.lower(), "")):
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(f"value = {spelling}")["value"]
+    return text
 
 
 def split_assignment(text: str) -> tuple[str, str]:

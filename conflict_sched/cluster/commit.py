@@ -8,8 +8,8 @@ from conflict_sched.compiled.state import Flags, Floats, Int8s, Int32s, IntGrid,
 from conflict_sched.compiled.table import Table, append
 
 #: Why a claim is rejected. "rolled_back" claims were good, but shared a transaction with a bad one.
-CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "quota", "bandwidth")
-NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, QUOTA, BANDWIDTH = range(6)
+CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth")
+NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH = range(5)
 NOBODY = -1
 _SERIAL, _LAST, _BEFORE = range(3)
 

@@ -1,5 +1,7 @@
 """The machines of a run, and the integer units in which the cell counts their resources."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -20,6 +22,13 @@ def choose_machines(
     """The table of machines. `own` holds those that a file or the workload gives."""
     if own is None or settings.alike:
         machines = _alike(settings)
+        if own is not None and None in (settings.cpu, settings.memory):
+            cpu, memory = machines[["cpu", "memory"]].iloc[0]
+            warnings.warn(
+                f"The workload's machines are replaced by {len(machines):,} with cpu {cpu:g} and "
+                f"memory {memory:g}. Set both cluster.cpu and cluster.memory, in the jobs' units.",
+                stacklevel=1,
+            )
     else:
         machines = _resized(own, settings.machines or len(own), seed)
     if machines.empty:
@@ -30,7 +39,8 @@ def choose_machines(
         if name not in machines and workload.jobs[name].any():
             raise InputError(
                 f"Jobs ask for {name!r}, which the machines do not have. Set "
-                f"cluster.resources.{name}, or add the column to a machines file."
+                f"cluster.resources.{name}, or add the column to a machines file. If it is not a "
+                "resource, list those that are in workload.resources."
             )
     return machines.assign(**{name: 0.0 for name in workload.resources if name not in machines})
 

@@ -15,8 +15,7 @@ def _container(value: Any, info: ValidationInfo) -> str | Custom:
     if isinstance(value, Custom):
         return value
     if callable(value):
-        named = value if hasattr(value, "__qualname__") else type(value)
-        return Custom(f"{named.__module__}:{named.__name__.strip('<>')}", target=value)
+        return Custom.around(value)
     if isinstance(value, str) and ":" in value:
         return Custom(value.strip(), (info.context or {}).get("folder"))
     if isinstance(value, str) and value.strip().lower() in (SIMULATED, SLEEP):

@@ -1,5 +1,7 @@
 """Which scheduler each job belongs to, and which machines it may use."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -15,6 +17,9 @@ def route(scenario: Scenario, jobs: pd.DataFrame) -> tuple[tuple[str, ...], Ints
     settings = scenario.schedulers
     if "scheduler" in jobs and len(jobs):
         names, chosen = _named(jobs["scheduler"])
+        if settings.count not in (len(names), SchedulersSettings().count):
+            message = f"schedulers.count is ignored: the jobs name their {len(names)} schedulers."
+            warnings.warn(message, stacklevel=1)
     else:
         names = tuple(f"s{index}" for index in range(settings.count))
         chosen = _spread(settings, names, jobs, scenario.seed)

@@ -11,7 +11,7 @@ from conflict_sched.folders import check_output
 from conflict_sched.result import MARKER, Result
 from conflict_sched.scenario import Scenario, Source, load_scenario
 from conflict_sched.schedulers.custom import METHODS, Custom
-from conflict_sched.workload.loading import apply_settings, load_workload
+from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 from conflict_sched.workload.machines import read_machines
 from conflict_sched.workload.model import Workload
 
@@ -30,7 +30,8 @@ def run(
     `overrides` sets keys by dotted name; a policy may be an object. `workload` takes the place of
     the one that the scenario names. With `out` the result is saved in that folder.
     """
-    checked = prepare(load_scenario(scenario, overrides))
+    checked = load_scenario(scenario, overrides)
+    checked = prepare(checked if workload is None else load_scenario(checked, GIVEN))
     if out is not None:
         check_output(Path(out), MARKER, overwrite)
     if workload is None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conflict_sched import __version__
 from conflict_sched.cluster.commit import CAUSES, ROLLED_BACK
 from conflict_sched.compiled.state import Flags, Floats
 from conflict_sched.engine.extension import Extension
@@ -45,6 +46,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     return {
         "format_version": FORMAT_VERSION,
+        "version": __version__,
         "workload": setup.workload.name,
         **overall,
         **{f"{status}_jobs": int(n) for status, n in zip(STATUSES, statuses, strict=True)},
@@ -115,7 +117,9 @@ def _figures(total: Figures, span: float, arrivals: float) -> Figures:
         "missed_deadlines": int(total["late"]),
         "attempts": int(total["attempts"]),
         "conflicts": int(total["conflicts"]),
-        "conflict_fraction": _ratio(total["failed"], total["successful"]),
+        "conflict_fraction": _ratio(
+            total["failed"], total["successful"], None if total["failed"] else 0.0
+        ),
         "busyness": _ratio(total["busy"], span),
         "busyness_during_arrivals": _ratio(total["busy_early"], arrivals, None),
     }

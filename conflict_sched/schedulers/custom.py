@@ -7,6 +7,7 @@ import inspect
 import pickle
 import sys
 import sysconfig
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -31,6 +32,10 @@ class Custom:
                 f"{target!r} is not a {kind} policy: give a name, or an object with a "
                 f"{METHODS[kind]} method."
             )
+        return cls.around(target)
+
+    @classmethod
+    def around(cls, target: Any) -> "Custom":
         named = target if hasattr(target, "__qualname__") else type(target)
         return cls(f"{named.__module__}:{named.__name__.strip('<>')}", target=target)
 
@@ -91,6 +96,7 @@ def _import(name: str, folder: Path) -> Any:
     sys.path[:0] = places
     importlib.invalidate_caches()
     try:
+        _forget_namesake(module.partition(".")[0], places)
         return getattr(importlib.import_module(module), attribute)
     except Exception as error:
         raise InputError(
@@ -100,6 +106,16 @@ def _import(name: str, folder: Path) -> Any:
     finally:
         for place in places:
             sys.path.remove(place)
+
+
+def _forget_namesake(name: str, places: list[str]) -> None:
+    """Two scenarios may each have a policy.py, and Python would reuse the first one's."""
+    loaded, found = sys.modules.get(name), PathFinder.find_spec(name, places)
+    if loaded is None or found is None or name == "__main__" or not _is_users(loaded):
+        return
+    if found.origin and Path(found.origin).resolve() != Path(loaded.__file__ or "").resolve():
+        for known in [key for key in sys.modules if key.partition(".")[0] == name]:
+            del sys.modules[known]
 
 
 def _is_users(module: ModuleType) -> bool:
@@ -140,6 +156,8 @@ def _parts(value: Any) -> list[Any]:
         return [value.fget]
     if isinstance(value, staticmethod | classmethod):
         return [value.__func__]
+    if hasattr(value, "__wrapped__"):  # as by functools.cache, which pickles only its name
+        return [value.__wrapped__]
     try:
         reduced = value.__reduce_ex__(4)
     except TypeError:

@@ -47,7 +47,7 @@ def _of_attempts(attempts: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, Any]:
     return {
         "attempts": len(attempts),
         "conflicts": rejected.sum(),
-        "conflict_fraction": failed / successful if successful else 0.0,
+        "conflict_fraction": failed / successful if successful else np.nan if failed else 0.0,
         "mean_wait": (jobs["job_id"].map(first) - jobs["submit_time"]).mean(),
     }
 

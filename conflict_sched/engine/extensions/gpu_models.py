@@ -1,5 +1,6 @@
 """The slow-down on the wrong GPU model, and transfer times. The cell charges them, not a policy."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,13 @@ def extend(draft: "Draft") -> Extension | None:
     if not (_JOB_COLUMNS.intersection(jobs) or "transfer_time" in machines):
         return None
     found = affinity(jobs, machines, scenario.ranking)
+    stranded = ~found.matches.any(axis=1)[found.models]
+    if found.slowdown > 1 and stranded.any():
+        warnings.warn(
+            f"No machine has a GPU model that {stranded.sum():,} of the jobs ask for, such as "
+            f"{jobs['gpu_models'][stranded].iloc[0]!r}. They run {found.slowdown:g} times as long.",
+            stacklevel=1,
+        )
     delayed = found.delays.any() or found.own_delay.any()
     if not any(places_pods(choice) for _, choice in scenario.schedulers.policies()):
         return _GpuModels(found) if delayed or "gpu_models" in jobs else None

@@ -76,8 +76,7 @@ def _model(value: Any, info: ValidationInfo) -> "str | Custom | None":
         if name.partition(":")[2].strip().isidentifier():
             return Custom(name, (info.context or {}).get("folder"))
     elif callable(value) or hasattr(value, "predict"):
-        named = value if hasattr(value, "__qualname__") else type(value)
-        return Custom(f"{named.__module__}:{named.__name__.strip('<>')}", target=value)
+        return Custom.around(value)
     raise ValueError(
         f'{value!r} should be "network", "none", module:Name or an object with a predict method. '
         "A saved model is never loaded from a file: load it in your own class."
