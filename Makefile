@@ -20,7 +20,7 @@ demo: install
 	$(BIN)/conflict-sched compare examples/demo.toml --seeds 20 --sizing max,fraction:0.5,cap:128,nash
 
 test: develop
-	$(OFFLINE) $(BIN)/pytest
+	$(OFFLINE) $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: develop
 	$(BIN)/ruff check

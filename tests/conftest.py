@@ -14,6 +14,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, one process takes all tests that may start Ray, and a file stays whole."""
+    for item in items:
+        on_ray = "offline" in item.fixturenames or item.path.name == "test_docs.py"
+        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Find a file among the public traces and reference scenarios kept beside the checkout."""

@@ -33,7 +33,7 @@ def extend(draft: "Draft") -> Extension | None:
     if not (_JOB_COLUMNS.intersection(jobs) or "transfer_time" in machines):
         return None
     found = affinity(jobs, machines, scenario.ranking)
-    stranded = ~found.matches.any(axis=1)[found.models]
+    stranded = found.matches.sum(axis=1)[found.models] == 0
     if found.slowdown > 1 and stranded.any():
         warnings.warn(
             f"No machine has a GPU model that {stranded.sum():,} of the jobs ask for, such as "

@@ -1,0 +1,243 @@
+"""The speed of the simulator, as ratios to baselines measured in the same run: `make bench`.
+
+Times are CPU seconds, warm and in process, with every table of the result built in memory. Each is
+the least of a few runs. Rows that need the reference scenarios, in a folder named shared beside
+the checkout, are left out where there is none. Name groups as arguments to run only those.
+"""
+
+import importlib
+import multiprocessing
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+import actors_throughput
+import numpy as np
+import pandas as pd
+import simpy_model
+
+import conflict_sched
+from conflict_sched import progress
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+CELL = {"machines": 12_500, "cpu": 4.0, "memory": 16.0}
+SPEED = {
+    "cluster": CELL,
+    "schedulers": {"count": 16, "sizing": "max"},
+    "jobs": {"release": "container", "retry": "omega"},
+}
+MONTH = {"workload": {"jobs": 672_000, "tasks": 25_000_000, "machines": 12_500, "hours": 696.0}}
+
+Rows = Iterator[tuple[str, str, str, str]]
+
+
+def least(*functions: Callable[[], object], repeats: int = 5) -> list[float]:
+    """The functions take turns, so that a busy moment of the machine does not favour one."""
+    times: list[list[float]] = [[] for _ in functions]
+    for _ in range(repeats + 1):
+        for own, function in zip(times, functions, strict=True):
+            start = time.process_time()
+            function()
+            own.append(time.process_time() - start)
+    return [min(own[1:]) for own in times]
+
+
+def run(scenario, overrides=None, workload=None) -> conflict_sched.Result:
+    result = conflict_sched.run(scenario, overrides, workload=workload)
+    dict(result.tables)
+    return result
+
+
+def ratio(what: str, seconds: float, baseline: str, its_seconds: float) -> tuple[str, ...]:
+    return (
+        what,
+        f"{seconds:.3g} s",
+        f"{baseline}, {its_seconds:.3g} s",
+        f"{seconds / its_seconds:.3g}",
+    )
+
+
+@cache
+def bare_loop() -> Callable[[], object] | None:
+    if not (SHARED / "bench").is_dir():
+        return None
+    sys.path.insert(0, str(SHARED / "bench"))
+    return importlib.import_module("bare_loop").timed_run
+
+
+def made_up_jobs(count: int, load: float = 0.6) -> pd.DataFrame:
+    """Mixed shapes and heavy-tailed sizes that keep CELL at a load."""
+    random = np.random.default_rng(0)
+    cpu = random.choice([0.25, 0.5, 1.0, 1.25], count)
+    jobs = pd.DataFrame(
+        {
+            "job_id": np.arange(count),
+            "tasks": np.ceil(random.lognormal(2.3, 1.6, count)).clip(1, 5000).astype(int),
+            "duration": random.exponential(300, count),
+            "cpu": cpu,
+            "memory": cpu * random.choice([2, 3, 4, 5], count),
+        }
+    )
+    work = (jobs["tasks"] * jobs["duration"] * cpu).sum()
+    span = work / (load * CELL["machines"] * CELL["cpu"])
+    return jobs.assign(submit_time=np.sort(random.uniform(0, span, count)))
+
+
+@cache
+def made_up(count: int) -> conflict_sched.Workload:
+    return conflict_sched.workload.from_pandas(made_up_jobs(count))
+
+
+def speed() -> Rows:
+    if bare := bare_loop():
+        scenario = SHARED / "scenarios" / "speed.toml"
+        ours, floor = least(partial(run, scenario), bare, repeats=9)
+        yield ratio("100,000 jobs, 3.7 million tasks, read and run", ours, "bare loop", floor)
+        with tempfile.TemporaryDirectory() as folder:
+            save = partial(run(scenario).save, Path(folder, "run"), overwrite=True)
+            yield ratio("Writing that result", least(save, repeats=1)[0], "bare loop", floor)
+    jobs = made_up_jobs(20_000)
+    jobs["scheduler"] = (jobs["job_id"] % 16).astype(str)
+    ours, theirs = least(
+        partial(run, SPEED, None, conflict_sched.workload.from_pandas(jobs)),
+        partial(simpy_model.simulate, jobs, **CELL),
+        repeats=2,
+    )
+    yield ratio("20,000 jobs", ours, "SimPy model", theirs)
+
+
+def nash() -> Rows:
+    if bare := bare_loop():
+        trace = SHARED / "traces" / "clusterdata-2011-2"
+        workload = conflict_sched.workload.load(trace, format="google-2011")
+        for name in ("google-as-recorded", "google-contended"):
+            scenario = SHARED / "scenarios" / f"{name}.toml"
+            ours, floor = least(partial(run, scenario, None, workload), bare, repeats=3)
+            yield ratio(f"`nash` on {name}", ours, "bare loop", floor)
+
+
+def architectures() -> Rows:
+    if bare_loop():
+        trace = SHARED / "traces" / "clusterdata-2011-2"
+        workload = conflict_sched.workload.load(trace, format="google-2011")
+        scenario = SHARED / "scenarios" / "google-contended.toml"
+        names = ("shared", "monolithic", "partitioned", "offers", "apollo")
+        for failures in (False, True):
+            settings = [{"commit.architecture": n, "failures.trace": failures} for n in names]
+            times = least(*(partial(run, scenario, one, workload) for one in settings), repeats=1)
+            for name, seconds in zip(names[1:], times[1:], strict=True):
+                what = f"`{name}` on google-contended" + (", with failures" if failures else "")
+                yield ratio(what, seconds, "`shared`", times[0])
+
+
+def _month() -> tuple[float, float]:
+    progress.enabled = False
+    conflict_sched.run(overrides={"workload.jobs": 10})
+    start = time.process_time()
+    conflict_sched.run(MONTH, {"cluster.background": 0.6})
+    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def month() -> Rows:
+    # In a new process, so that the peak of memory is the month's own.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        seconds, gigabytes = pool.submit(_month).result()
+    what = f"A month under `nash`, generated and run in {gigabytes:.2f} GB"
+    bare = bare_loop()
+    yield (
+        ratio(what, seconds, "bare loop", *least(bare))
+        if bare
+        else (what, f"{seconds:.3g} s", "", "")
+    )
+
+
+def growth() -> Rows:
+    small, large = least(
+        *(partial(run, SPEED, None, made_up(n)) for n in (50_000, 500_000)), repeats=4
+    )
+    yield ratio("500,000 jobs", large, "50,000 jobs", small)
+    base = {}
+    for placement in ("random", "first-fit", "best-fit", "worst-fit"):
+        changes = ({}, {"cluster.machines": 125_000}, {"schedulers.count": 160})
+        settings = [{"schedulers.placement": placement} | change for change in changes]
+        runs = [partial(run, SPEED, one, made_up(20_000)) for one in settings]
+        # A rejected claim was placed too, and packing policies have many.
+        claims = [one().attempts["claims"].sum() for one in runs]
+        base[placement], machines, schedulers = np.divide(least(*runs, repeats=2), claims) * 1e6
+        what = f"`{placement}`, a million claims"
+        yield ratio(f"{what}, 125,000 machines", machines, "12,500", base[placement])
+        yield ratio(f"{what}, 160 schedulers", schedulers, "16", base[placement])
+
+
+def full_cell() -> Rows:
+    def attempt_time(load: float) -> tuple[float, conflict_sched.Result]:
+        workload = conflict_sched.workload.from_pandas(made_up_jobs(45_000, load))
+        once = partial(run, SPEED, {"jobs.retry": "backoff", "jobs.tasks": "pull"}, workload)
+        result = once()
+        return least(once, repeats=2)[0] / result.summary["attempts"] * 1e6, result
+
+    (calm, _), (full, result) = attempt_time(0.6), attempt_time(3.0)
+    jobs, containers = result.jobs, result.containers
+    now = jobs["submit_time"].max()
+    waiting = ((jobs["submit_time"] <= now) & (jobs["placed_time"] > now)).sum()
+    held = containers[(containers["start_time"] <= now) & (containers["end_time"] > now)]
+    used = held["cpu"].sum() / result.machines["cpu"].sum()
+    what = f"A million decisions, {used:.1%} full with up to {waiting:,} jobs waiting"
+    yield ratio(what, full, "60% full", calm)
+
+
+def python_policy() -> Rows:
+    def at_most_64(job, view):
+        return min(job.tasks, 64)
+
+    runs = [
+        partial(run, SPEED, {"schedulers.sizing": s}, made_up(50_000))
+        for s in (at_most_64, "cap:64")
+    ]
+    ours, compiled = least(*runs, repeats=3)
+    added = (ours - compiled) / 50_000 * 1e6
+    yield ratio(
+        f"A sizing policy in Python: {added:.1f} µs more a decision", ours, "compiled", compiled
+    )
+
+
+def actors() -> Rows:
+    figures = actors_throughput.measure()
+    empty = 1000 / figures["empty_calls_per_second"]
+    for key, what in (("", "busy"), ("quiet_", "seldom overlapping")):
+        seconds = 1000 / figures[f"{key}transactions_per_second"]
+        what = f"`actors`: 1,000 transactions of 8 schedulers, {what}, by the wall clock"
+        yield ratio(what, seconds, "as many empty Ray calls", empty)
+    small, large = figures["bytes_per_decision"], figures["bytes_per_decision_tenfold_cell"]
+    what = "`actors`: sent for a decision on 125,000 machines"
+    yield what, f"{large:,.0f} bytes", f"12,500, {small:,.0f} bytes", f"{large / small:.3g}"
+
+
+def start_up() -> Rows:
+    def wall(*arguments: str) -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    ours = min(wall("-m", "conflict_sched", "--help") for _ in range(5))
+    pandas = min(wall("-c", "import pandas") for _ in range(5))
+    yield ratio("`--help`, by the wall clock", ours, "importing pandas", pandas)
+
+
+GROUPS = (speed, nash, architectures, month, growth, full_cell, python_policy, start_up, actors)
+
+if __name__ == "__main__":
+    progress.enabled = False
+    known = {group.__name__: group for group in GROUPS}
+    if unknown := set(sys.argv[1:]) - set(known):
+        sys.exit(f"No group {', '.join(unknown)}. Choose from: {', '.join(known)}.")
+    print("| What | Ours | Baseline | Ratio |\n|---|---|---|---|")
+    for name in sys.argv[1:] or known:
+        for row in known[name]():
+            print("|", " | ".join(row), "|", flush=True)
