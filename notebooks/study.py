@@ -1,5 +1,6 @@
 """What the notebooks share: their traces, scenarios and size, and how they show many runs."""
 
+import logging
 import os
 from collections.abc import Container, Mapping
 from itertools import cycle
@@ -17,6 +18,9 @@ T = TypeVar("T")
 Scenario = dict[str, Any]
 
 SMALL = os.environ.get("NOTEBOOKS_SMALL", "0") not in ("", "0")
+
+# On import in a notebook, Ray advises installing widgets that nothing here uses.
+logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
 
 
 def sized(full: T, small: T) -> T:
@@ -105,4 +109,6 @@ def panels(
 
 
 def _title(results: pd.DataFrame) -> str:
-    return f"{results['workload'].iloc[0]}: {results['seed'].nunique()} seeds, 95% intervals"
+    seeds = results["seed"].nunique()
+    method = f"{seeds} seeds, 95% intervals" if seeds > 1 else "one seed"
+    return f"{results['workload'].iloc[0]}: {method}"
