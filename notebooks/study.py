@@ -104,7 +104,7 @@ def panels(
                 log_scale(axes, which)
     fig.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     ringed = ". Ringed: some jobs did not finish" if results["unfinished_jobs"].any() else ""
-    fig.suptitle(_title(results) + ringed, fontsize="medium")
+    fig.suptitle(_title(results) + ringed, fontsize="medium", wrap=True)
     return fig
 
 

@@ -54,7 +54,8 @@ def test_runs_without_a_trace_and_draws_every_figure(path, execute, request):
     ran = execute(path)
     assert figures(ran) == figures(json.loads(path.read_bytes()))
     assert not noise(ran)
-    assert not re.search(r"(google-2011|alibaba-gpu-2023) \(", printed(ran))
+    needs_no_workload = "equilibrium" in path.stem
+    assert needs_no_workload or "The workload is synthetic." in printed(ran)
 
 
 @pytest.mark.parametrize(
