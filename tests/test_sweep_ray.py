@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -70,8 +71,11 @@ class Gated:
             assert driver.poll() is None, driver.stderr.read()
             return len(list(self.folder.glob("waiting-*"))) >= waiting and stored() == 4
 
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stderr=pipe, text=True, process_group=0) as driver:
+        # Tests that are started in the background ignore Ctrl-C, and would pass that on.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, process_group=0, preexec_fn=heed
+        ) as driver:
             try:
                 self.wait_until(is_half_way)
                 yield driver
