@@ -185,7 +185,7 @@ def full_cell() -> Rows:
     (calm, _), (full, result) = attempt_time(0.6), attempt_time(3.0)
     jobs, containers = result.jobs, result.containers
     now = jobs["submit_time"].max()
-    waiting = ((jobs["submit_time"] <= now) & (jobs["placed_time"] > now)).sum()
+    waiting = (jobs["placed_time"] > now).sum()
     held = containers[(containers["start_time"] <= now) & (containers["end_time"] > now)]
     used = held["cpu"].sum() / result.machines["cpu"].sum()
     what = f"A million decisions, {used:.1%} full with up to {waiting:,} jobs waiting"

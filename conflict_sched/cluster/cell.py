@@ -41,11 +41,18 @@ def empty_cell(capacity: IntGrid, allowed: FlagGrid | None = None) -> Cell:
 @inline
 def fits(cell: Cell, machine: int, shape: Ints, count: int) -> bool:
     """Whether `count` containers fit. Placement and the commit layer both judge by this alone."""
-    free = cell.free
+    return fits_in(cell.free, machine, shape, count)
+
+
+@inline
+def fits_in(free: IntGrid, machine: int, shape: Ints, count: int) -> bool:
+    """`fits`, for a loop that has read the cell's array once."""
     room = (free[machine, 0] >= shape[0] * count) & (free[machine, 1] >= shape[1] * count)
-    # Every cell has CPU and memory. Taking them out of the loop makes the usual case much quicker.
-    for resource in range(2, shape.size):
-        room &= free[machine, resource] >= shape[resource] * count  # a branch would mispredict
+    # Every cell has CPU and memory, and many have GPUs. Those are much quicker without a loop.
+    if shape.size > 2:
+        room &= free[machine, 2] >= shape[2] * count  # an early return would mispredict
+        for resource in range(3, shape.size):
+            room &= free[machine, resource] >= shape[resource] * count
     return room
 
 

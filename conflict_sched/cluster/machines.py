@@ -54,7 +54,8 @@ def left_by_background(background: float, machines: int, seed: int) -> Floats:
 def _alike(settings: ClusterSettings) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "machine": np.arange(settings.machines or _DEFAULT_MACHINES),
+            # The engine's own type, so that the containers table needs no copy of the column.
+            "machine": np.arange(settings.machines or _DEFAULT_MACHINES, dtype=np.int32),
             "cpu": _DEFAULT_CPU if settings.cpu is None else settings.cpu,
             "memory": _DEFAULT_MEMORY if settings.memory is None else settings.memory,
             **settings.resources,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, fits, permits
+from conflict_sched.cluster.cell import Cell, fits_in
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream
@@ -64,11 +64,11 @@ def placement(site: Site, score: Hook, rescore: Hook | None = None) -> Hook:
 @kernel
 def list_machines_with_room(decision: Decision, shortlist: Shortlist) -> None:
     """`has_room` for an empty plan, with all that the machines have in common read once."""
-    cell, shape, machines, count = decision.cell, decision.plan.shape, shortlist.machines, 0
-    constraint = decision.jobs.constraint[decision.job]
+    free, shape, machines, count = decision.cell.free, decision.plan.shape, shortlist.machines, 0
+    allowed = decision.cell.allowed[decision.jobs.constraint[decision.job]]
     for machine in range(machines.size):
         machines[count] = machine
-        count += fits(cell, machine, shape, 1) & permits(cell, constraint, machine)
+        count += fits_in(free, machine, shape, 1) & allowed[machine]
     shortlist.count = count
 
 
@@ -98,8 +98,11 @@ def _place(picker: _Picker, job: int) -> int:
 @kernel
 def _queue_leaders(picker: _Picker, length: int) -> None:
     leaders, scores = picker.leaders, picker.shortlist.scores
-    bar = -np.inf
-    for place in range(picker.shortlist.count):
+    bar, first, end = -np.inf, 0, picker.shortlist.count
+    if length == 1 and end > 0:  # the usual case, which needs no heap
+        first = _best(scores, end)
+        end = first + 1
+    for place in range(first, end):
         if scores[place] > bar:
             if leaders.count == length:
                 pop(leaders)
@@ -109,6 +112,15 @@ def _queue_leaders(picker: _Picker, length: int) -> None:
     picker.waiting.count = 0
     while leaders.count > 0:
         _queue(picker, pop(leaders))
+
+
+@inline
+def _best(scores: Floats, count: int) -> int:
+    best, highest = 0, -np.inf
+    for place in range(count):
+        if scores[place] > highest:
+            best, highest = place, scores[place]
+    return best
 
 
 @inline
