@@ -7,6 +7,7 @@ the checkout, are left out where there is none. Name groups as arguments to run 
 
 import importlib
 import multiprocessing
+import os
 import resource
 import subprocess
 import sys
@@ -37,14 +38,16 @@ MONTH = {"workload": {"jobs": 672_000, "tasks": 25_000_000, "machines": 12_500, 
 Rows = Iterator[tuple[str, str, str, str]]
 
 
-def least(*functions: Callable[[], object], repeats: int = 5) -> list[float]:
+def least(
+    *functions: Callable[[], object], repeats: int = 5, clock=time.process_time
+) -> list[float]:
     """The functions take turns, so that a busy moment of the machine does not favour one."""
     times: list[list[float]] = [[] for _ in functions]
     for _ in range(repeats + 1):
         for own, function in zip(times, functions, strict=True):
-            start = time.process_time()
+            start = clock()
             function()
-            own.append(time.process_time() - start)
+            own.append(clock() - start)
     return [min(own[1:]) for own in times]
 
 
@@ -158,21 +161,23 @@ def month() -> Rows:
 
 
 def growth() -> Rows:
-    small, large = least(
-        *(partial(run, SPEED, None, made_up(n)) for n in (50_000, 500_000)), repeats=4
-    )
+    runs = [partial(run, SPEED, None, made_up(n)) for n in (50_000, 500_000)]
+    small, large = least(*runs, repeats=4)
     yield ratio("500,000 jobs", large, "50,000 jobs", small)
-    base = {}
-    for placement in ("random", "first-fit", "best-fit", "worst-fit"):
+    small, large = least(*runs, repeats=2, clock=lambda: os.times().user)
+    yield ratio("The same, without the system's time", large, "50,000 jobs", small)
+    # Enough jobs that setting up the schedulers does not count as placing. Packing is slower.
+    sizes = {"random": 100_000, "first-fit": 100_000, "best-fit": 20_000, "worst-fit": 20_000}
+    for placement, size in sizes.items():
         changes = ({}, {"cluster.machines": 125_000}, {"schedulers.count": 160})
         settings = [{"schedulers.placement": placement} | change for change in changes]
-        runs = [partial(run, SPEED, one, made_up(20_000)) for one in settings]
+        runs = [partial(run, SPEED, one, made_up(size)) for one in settings]
         # A rejected claim was placed too, and packing policies have many.
         claims = [one().attempts["claims"].sum() for one in runs]
-        base[placement], machines, schedulers = np.divide(least(*runs, repeats=2), claims) * 1e6
+        base, machines, schedulers = np.divide(least(*runs, repeats=2), claims) * 1e6
         what = f"`{placement}`, a million claims"
-        yield ratio(f"{what}, 125,000 machines", machines, "12,500", base[placement])
-        yield ratio(f"{what}, 160 schedulers", schedulers, "16", base[placement])
+        yield ratio(f"{what}, 125,000 machines", machines, "12,500", base)
+        yield ratio(f"{what}, 160 schedulers", schedulers, "16", base)
 
 
 def full_cell() -> Rows:
@@ -182,12 +187,13 @@ def full_cell() -> Rows:
         result = once()
         return least(once, repeats=2)[0] / result.summary["attempts"] * 1e6, result
 
-    (calm, _), (full, result) = attempt_time(0.6), attempt_time(3.0)
+    (calm, _), (full, result) = attempt_time(0.6), attempt_time(4.0)
     jobs, containers = result.jobs, result.containers
-    now = jobs["submit_time"].max()
-    waiting = (jobs["placed_time"] > now).sum()
-    held = containers[(containers["start_time"] <= now) & (containers["end_time"] > now)]
-    used = held["cpu"].sum() / result.machines["cpu"].sum()
+    # The cell starts empty, so its fullness is the mean over the second half of the arrivals.
+    end = jobs["submit_time"].max()
+    held = containers["end_time"].clip(end / 2, end) - containers["start_time"].clip(end / 2, end)
+    used = (held * containers["cpu"]).sum() / (end / 2 * result.machines["cpu"].sum())
+    waiting = (jobs["placed_time"] > end).sum()
     what = f"A million decisions, {used:.1%} full with up to {waiting:,} jobs waiting"
     yield ratio(what, full, "60% full", calm)
 
