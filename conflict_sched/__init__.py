@@ -1,7 +1,8 @@
 """Simulate parallel cluster schedulers that share one cell.
 
-The public interface is the names below, and those that `conflict_sched.game` and
-`conflict_sched.workload` export. Everything else may change between releases.
+The public interface is the names below, and those that `conflict_sched.game`,
+`conflict_sched.plotting` and `conflict_sched.workload` export. Everything else may change between
+releases.
 """
 
 from importlib import import_module
@@ -26,7 +27,7 @@ _HOMES = {
     "run": "engine.running",
     "sweep": "experiments.sweep",
 }
-__all__ = ["game", "workload", *_HOMES]
+__all__ = ["game", "plotting", "workload", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,8 @@ from matplotlib.ticker import (
     ScalarFormatter,
 )
 
+__all__ = ["figure", "log_scale"]
+
 #: Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
