@@ -31,9 +31,11 @@ lint: develop
 bench: develop
 	$(BIN)/python benchmarks/suite.py
 
+# A kernel that started Ray needs more than Jupyter's 5 s to stop it.
 notebooks: develop
 	CONFLICT_SCHED_PROGRESS=0 $(BIN)/jupyter nbconvert --execute --inplace \
-		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+		--ExecutePreprocessor.record_timing=False --KernelManager.shutdown_wait_time=60 \
+		notebooks/*.ipynb
 
 lab: develop
 	$(BIN)/jupyter lab notebooks
