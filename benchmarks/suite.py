@@ -1,8 +1,9 @@
 """The speed of the simulator, as ratios to baselines measured in the same run: `make bench`.
 
-Times are CPU seconds, warm and in process, with every table of the result built in memory. Each is
-the least of a few runs. Rows that need the reference scenarios, in a folder named shared beside
-the checkout, are left out where there is none. Name groups as arguments to run only those.
+Times are CPU seconds, warm and in process, with every table of the result built in memory, apart
+from the month's. Each is the least of a few runs. Rows that need the reference scenarios, in a
+folder named shared beside the checkout, are left out where there is none. Name groups as arguments
+to run only those.
 """
 
 import importlib
@@ -144,7 +145,8 @@ def _month() -> tuple[float, float]:
     conflict_sched.run(overrides={"workload.jobs": 10})
     start = time.process_time()
     conflict_sched.run(MONTH, {"cluster.background": 0.6})
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return time.process_time() - start, kibibytes * 1024 / 1e9
 
 
 def month() -> Rows:
