@@ -9,7 +9,6 @@ to run only those.
 import importlib
 import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -23,6 +22,7 @@ import actors_throughput
 import numpy as np
 import pandas as pd
 import simpy_model
+from peak_memory import peak_bytes
 
 import conflict_sched
 from conflict_sched import progress
@@ -145,8 +145,7 @@ def _month() -> tuple[float, float]:
     conflict_sched.run(overrides={"workload.jobs": 10})
     start = time.process_time()
     conflict_sched.run(MONTH, {"cluster.background": 0.6})
-    kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.process_time() - start, kibibytes * 1024 / 1e9
+    return time.process_time() - start, peak_bytes() / 1e9
 
 
 def month() -> Rows:

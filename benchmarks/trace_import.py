@@ -9,9 +9,7 @@ under new job ids. Each measurement has a process of its own, and leaves out Pyt
 import argparse
 import gzip
 import multiprocessing
-import resource
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,6 +20,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from peak_memory import peak_bytes
 
 from conflict_sched import progress
 from conflict_sched.workload.loading import load_workload, settings_for
@@ -55,9 +54,7 @@ def import_trace(folder: Path) -> None:
 def timed(work: Callable[[Path], None], folder: Path) -> Cost:
     cpu, wall = time.process_time(), time.perf_counter()
     work(folder)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
-    return Cost(time.process_time() - cpu, time.perf_counter() - wall, megabytes)
+    return Cost(time.process_time() - cpu, time.perf_counter() - wall, peak_bytes() / 1e6)
 
 
 def apart(function: Callable, *arguments: object) -> Cost:
