@@ -48,7 +48,7 @@ class Study:
         )
 
     def summaries(self, sizing, change):
-        runner = self.rules if sizing in RULES else self.nash
+        runner = self.nash if sizing == "nash" else self.rules
         runs = [change | {"schedulers.sizing": sizing, "seed": seed} for seed in self.seeds]
         summaries = runner.summaries(runs, report=lambda done: None)
         # A mean over fewer jobs could not be compared with the others.
@@ -61,6 +61,12 @@ class Study:
     def against_best(self, change, only_nash=None):
         """The cells of a row. No fixed rule reads estimates, so `only_nash` can spoil them."""
         means = {rule: self.means(rule, change) for rule in RULES}
+        # The best cap lies in a narrow valley, which powers of two alone would step over.
+        for steps in (4, 16):
+            caps = [rule for rule in means if rule.startswith("cap:")]
+            middle = int(min(caps, key=lambda rule: means[rule].mean()).removeprefix("cap:"))
+            near = (f"cap:{round(middle * 2 ** (step / steps))}" for step in range(-3, 4))
+            means |= {rule: self.means(rule, change) for rule in near}
         best = min(means, key=lambda rule: means[rule].mean())
         nash = self.means("nash", change | (only_nash or {}))
         figures = (f"{values.mean():,.0f}" for values in (means["max"], means[best], nash))
