@@ -14,7 +14,7 @@ import pandas as pd
 import conflict_sched
 from conflict_sched.engine.actors.cell import SteppedCell
 from conflict_sched.engine.actors.driver import started
-from conflict_sched.scenario import load_scenario
+from conflict_sched.scenario.loading import load_scenario
 
 JOBS = 400
 

@@ -12,7 +12,7 @@ import time
 from conflict_sched.engine.actors.cell import SteppedCell
 from conflict_sched.engine.actors.driver import started
 from conflict_sched.engine.ray_start import connect
-from conflict_sched.scenario import load_scenario
+from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.workload.loading import load_workload
 
 SCENARIO = {

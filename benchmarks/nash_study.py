@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from conflict_sched.experiments.sweep_runner import Runner
-from conflict_sched.experiments.sweep_statistics import interval
+from conflict_sched.experiments.batch.runner import Runner
+from conflict_sched.experiments.batch.statistics import interval
 
 RULES = [
     "max",

@@ -15,8 +15,8 @@ import tracemalloc
 import numpy as np
 
 from conflict_sched import workload
-from conflict_sched.schedulers.ranking.ahp import ahp
-from conflict_sched.schedulers.ranking.weights import PRESETS
+from conflict_sched.scenario.weights import PRESETS
+from conflict_sched.schedulers.placement.scoring.ahp import ahp
 
 WEIGHTS = PRESETS["flat"]
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 import conflict_sched
-from conflict_sched.experiments.sweep_statistics import interval
-from conflict_sched.schedulers.catalogue import PLACEMENT
-from conflict_sched.schedulers.ranking.labels import NODE, PREFERRED
+from conflict_sched.cluster.labels.wishes import NODE, PREFERRED
+from conflict_sched.experiments.batch.statistics import interval
+from conflict_sched.scenario.policies import PLACEMENT
 
 JOBS, LOAD = 3000, 0.85
 COUNTRIES = np.array(["PT", "ES", "DE", "JP"])

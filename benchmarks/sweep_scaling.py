@@ -9,8 +9,8 @@ import argparse
 import statistics
 import time
 
-from conflict_sched.experiments.sweep_ray import cores
-from conflict_sched.experiments.sweep_runner import Runner
+from conflict_sched.experiments.batch.on_ray import cores
+from conflict_sched.experiments.batch.runner import Runner
 
 DEFAULT = {"workload": {"jobs": 100_000}, "schedulers": {"sizing": "max"}}
 

@@ -5,38 +5,9 @@ The public interface is the names below, and those that `conflict_sched.game`,
 releases.
 """
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-__version__ = "0.1.0"
+from conflict_sched.version import __version__ as __version__
 
-# Names load on first use, so that the command line starts without NumPy, pandas or Numba.
-_HOMES = {
-    "Comparison": "experiments.compare",
-    "EmpiricalGame": "experiments.game_result",
-    "InputError": "errors",
-    "Node": "schedulers.ranking.registry",
-    "NodeRegistry": "schedulers.ranking.registry",
-    "RunError": "errors",
-    "Result": "result",
-    "Sweep": "experiments.sweep",
-    "Workload": "workload.model",
-    "compare": "experiments.compare",
-    "empirical_game": "experiments.game",
-    "replay": "engine.live.replay",
-    "run": "engine.running",
-    "sweep": "experiments.sweep",
-}
-__all__ = ["game", "plotting", "workload", *_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+# The names in `__init__.pyi` load on first use, so that the command line starts quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -17,3 +17,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     names = list(known)
     nearest = get_close_matches(word.lower(), names, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def check_version(found: object, readable: int, file: object) -> None:
+    """Refuse a stored file whose format this release does not know."""
+    if found != readable:
+        raise InputError(
+            f"{file} has format version {found!r}, and this release reads version {readable}. "
+            "If it is newer, upgrade conflict_sched."
+        )

@@ -1,4 +1,4 @@
-"""What all tables of a scenario have in common. Each table is defined beside the code it sets."""
+"""What all tables of a scenario have in common."""
 
 from pathlib import Path
 from typing import Annotated
@@ -36,3 +36,4 @@ Location = Annotated[Path, BeforeValidator(_beside_scenario)]
 Seconds = Annotated[float, Strict(), Field(ge=0, le=MAX_SECONDS)]
 Share = Annotated[float, Strict(), Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Strict(), Field(gt=0, le=1e12)]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from conflict_sched.experiments.aws import Deployment, files
+from conflict_sched.experiments.aws.launcher import Deployment, files
 
 EXAMPLE = Deployment(
     name="conflict-sched",

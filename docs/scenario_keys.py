@@ -8,7 +8,7 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from conflict_sched.scenario import keys
+from conflict_sched.scenario.loading import keys
 
 PAGE = Path(__file__).with_name("scenarios.md")
 MARK = "<!-- scenario_keys.py writes the rest. -->\n"

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import conflict_sched
-from conflict_sched.experiments.sweep_display import estimates
-from conflict_sched.experiments.sweep_statistics import interval, means
+from conflict_sched.experiments.batch.display import estimates
+from conflict_sched.experiments.batch.statistics import interval, means
 from conflict_sched.plotting import MARKERS, figure, log_scale
 
 T = TypeVar("T")

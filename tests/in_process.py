@@ -13,8 +13,8 @@ from conflict_sched.engine.actors.driver import for_schedulers
 from conflict_sched.engine.actors.scheduler import SchedulerActor
 from conflict_sched.engine.live.cell import LiveCell
 from conflict_sched.engine.running import prepare
-from conflict_sched.engine.setup import set_up
-from conflict_sched.scenario import load_scenario
+from conflict_sched.scenario.loading import load_scenario
+from conflict_sched.simulation.setup import set_up
 from conflict_sched.workload.loading import apply_settings, load_workload
 
 

@@ -14,7 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from conflict_sched.cli import app
-from conflict_sched.scenario import load_scenario
+from conflict_sched.scenario.loading import load_scenario
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("[!.]*/README.md")])

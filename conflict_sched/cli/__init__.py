@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from conflict_sched import __version__
 from conflict_sched.cli import aws, compare, game, report, run, sweep, trace
 from conflict_sched.errors import InputError, RunError
+from conflict_sched.version import __version__
 
 app = typer.Typer(
     help="Simulate parallel cluster schedulers that share one cell.",

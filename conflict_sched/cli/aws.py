@@ -33,7 +33,7 @@ def config(
     ] = False,
 ) -> None:
     """Write a Ray launcher file and the IAM policy it needs. Nothing is sent to AWS."""
-    from conflict_sched.experiments.aws import LAUNCHER, Deployment, write_deployment
+    from conflict_sched.experiments.aws.launcher import LAUNCHER, Deployment, write_deployment
 
     deployment = Deployment(
         name=name,

@@ -33,8 +33,8 @@ def compare(
     workers: Workers = None,
 ) -> None:
     """Compare policies or architectures over paired seeds. The first named is the baseline."""
-    from conflict_sched.experiments.compare import PLOT
-    from conflict_sched.experiments.compare import compare as run_comparison
+    from conflict_sched.experiments.compare.compare import PLOT
+    from conflict_sched.experiments.compare.compare import compare as run_comparison
 
     comparison = run_comparison(
         scenario,

@@ -46,8 +46,8 @@ def game(
     workers: Workers = None,
 ) -> None:
     """Let each scheduler pick a sizing rule; find the equilibrium and the price of anarchy."""
-    from conflict_sched.experiments.game import empirical_game
-    from conflict_sched.experiments.game_result import MARKER
+    from conflict_sched.experiments.game.game import empirical_game
+    from conflict_sched.experiments.game.result import MARKER
 
     if out:
         check_output(out, MARKER, overwrite)

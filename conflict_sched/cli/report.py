@@ -23,6 +23,6 @@ def report(
     ] = None,
 ) -> None:
     """Write one self-contained HTML page for a run, comparison, sweep or game."""
-    from conflict_sched.experiments.report import write_report
+    from conflict_sched.experiments.report.report import write_report
 
     typer.echo(f"Wrote {write_report(folder, out)}")

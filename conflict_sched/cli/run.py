@@ -17,8 +17,8 @@ def run(
     """Run one scenario and print its summary."""
     from rich.console import Console
 
-    from conflict_sched.display import summary_tables
     from conflict_sched.engine import running
+    from conflict_sched.result.display import summary_tables
 
     result = running.run(scenario, overrides(assignments), out=out, overwrite=overwrite)
     console = Console(markup=False, highlight=False, emoji=False)
@@ -34,7 +34,7 @@ def policies() -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from conflict_sched.schedulers.catalogue import OTHER_KEYS, POLICIES
+    from conflict_sched.scenario.policies import OTHER_KEYS, POLICIES
 
     console = Console(markup=False, highlight=False, emoji=False)
     listed = {
@@ -52,7 +52,7 @@ def policies() -> None:
 
 def audit(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]) -> None:
     """Check a run's folder with code that shares nothing with the engine."""
-    from conflict_sched.result import Result
+    from conflict_sched.result.result import Result
 
     result = Result.load(folder)
     faults = result.audit()

@@ -69,8 +69,8 @@ def sweep(
     workers: Workers = None,
 ) -> None:
     """Run a grid of scenario values, times seeds. The same command resumes it."""
-    from conflict_sched.experiments.sweep import RESULTS
-    from conflict_sched.experiments.sweep import sweep as run_sweep
+    from conflict_sched.experiments.sweep.sweep import RESULTS
+    from conflict_sched.experiments.sweep.sweep import sweep as run_sweep
 
     try:
         done = run_sweep(

@@ -160,7 +160,7 @@ def _settings(
     if source is None or source.suffix.lower() != ".toml":
         return settings_for(source, given)
 
-    from conflict_sched.scenario import load_scenario
+    from conflict_sched.scenario.loading import load_scenario
 
     return load_scenario(source, {"workload": given}).workload
 

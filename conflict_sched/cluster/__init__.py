@@ -1,1 +1,1 @@
-"""Machines, the state of the cell, the commit layer and the audit."""
+"""Machines, their labels and network, and what is free on them."""

@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.settings import ClusterSettings
 from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid
 from conflict_sched.errors import InputError
+from conflict_sched.scenario.tables.cluster import ClusterSettings
 from conflict_sched.seeds import generator
 from conflict_sched.workload.model import Workload
 

@@ -1,1 +1,1 @@
-"""The rules of a run, and the engines that drive them."""
+"""What drives a simulation: one process, Ray actors in step, or Ray actors that race."""

@@ -1,11 +1,11 @@
 """The `local` engine: the cell and all schedulers in one compiled loop."""
 
-from conflict_sched.engine.assembly import assemble, cell_side, dismantle
-from conflict_sched.engine.loop import run_to_end
-from conflict_sched.engine.setup import set_up
-from conflict_sched.engine.summary import make_result
-from conflict_sched.result import Result
-from conflict_sched.scenario import Scenario
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.simulation.assembly import assemble, cell_side, dismantle
+from conflict_sched.simulation.loop import run_to_end
+from conflict_sched.simulation.record.summary import make_result
+from conflict_sched.simulation.setup import set_up
 from conflict_sched.workload.model import Workload
 
 

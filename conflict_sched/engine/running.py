@@ -6,11 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from conflict_sched.engine.support import check_support
 from conflict_sched.folders import check_output
-from conflict_sched.result import MARKER, Result
-from conflict_sched.scenario import Scenario, Source, load_scenario
-from conflict_sched.schedulers.custom import METHODS, Custom
+from conflict_sched.result.result import MARKER, Result
+from conflict_sched.scenario.combinations import check_support
+from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.scenario.loading import Scenario, Source, load_scenario
+from conflict_sched.scenario.weights import read_weights
+from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 from conflict_sched.workload.machines import read_machines
 from conflict_sched.workload.model import Workload
@@ -52,9 +54,11 @@ def prepare(scenario: Scenario) -> Scenario:
             choice.method(METHODS[kind])
     if scenario.cluster.machines_file:
         scenario.read(scenario.cluster.machines_file, read_machines)
-    for _, table in scenario:
-        if hasattr(table, "load"):
-            table.load(scenario)
+    if scenario.ranking.weights_file:
+        scenario.read(scenario.ranking.weights_file, read_weights)
+    if scenario.predictor.model is not None:
+        new_model(scenario)
+        past_jobs(scenario)
     return scenario
 
 

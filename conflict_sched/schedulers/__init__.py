@@ -1,1 +1,1 @@
-"""Sizing, placement and queue policies."""
+"""What a scheduler sees, and the policies by which it decides."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FloatGrid, Floats, Ints, State
-from conflict_sched.game.stage_arrivals import HELD, WORK, add_arrivals, empty_arrivals
-from conflict_sched.game.stage_curves import POINTS, add_length, horizon_after
-from conflict_sched.game.stage_run_time import run_length, straggling
+from conflict_sched.game.stage.arrivals import HELD, WORK, add_arrivals, empty_arrivals
+from conflict_sched.game.stage.curves import POINTS, add_length, horizon_after
+from conflict_sched.game.stage.run_time import run_length, straggling
 from conflict_sched.schedulers.jobs import Jobs, Progress
 
 IDLE = -1

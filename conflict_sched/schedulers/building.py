@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import Any
 
 from conflict_sched.compiled.kernels import Hook
-from conflict_sched.schedulers.catalogue import built_in
-from conflict_sched.schedulers.site import Site
-from conflict_sched.schedulers.view import python_policy
+from conflict_sched.scenario.policies import built_in
+from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.users import python_policy
 
 
-def install_policies(site: Site) -> None:
-    site.scheduler.sizing = _build(site, "sizing", site.settings.sizing)
-    site.scheduler.placement = _build(site, "placement", site.settings.placement)
+def install_policies(context: Context) -> None:
+    context.scheduler.sizing = _build(context, "sizing", context.settings.sizing)
+    context.scheduler.placement = _build(context, "placement", context.settings.placement)
 
 
-def _build(site: Site, kind: str, choice: Any) -> Hook:
+def _build(context: Context, kind: str, choice: Any) -> Hook:
     policy = built_in(kind, choice)
     if policy is None:
-        return python_policy(site, kind, choice)
+        return python_policy(context, kind, choice)
     module, function = policy.builder.split(":")
-    builder = getattr(import_module(f"conflict_sched.schedulers.{module}"), function)
-    return builder(site, *map(float, choice.split(":")[1:]))
+    builder = getattr(import_module(f"conflict_sched.schedulers.{kind}.{module}"), function)
+    return builder(context, *map(float, choice.split(":")[1:]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from conflict_sched.cluster.cell import Cell, fits, permits
-from conflict_sched.cluster.commit import Transaction
+from conflict_sched.commit.layer import Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
 from conflict_sched.compiled.state import Floats, Int32s, Ints, State
 from conflict_sched.schedulers.board import Board

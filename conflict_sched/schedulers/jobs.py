@@ -2,7 +2,7 @@
 
 from conflict_sched.compiled.state import Flags, Floats, Int8s, IntGrid, Ints, State
 
-STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
+#: In the order of `result.record.STATUSES`.
 FINISHED, ABANDONED, REJECTED, UNSCHEDULABLE, OPEN = range(5)
 
 

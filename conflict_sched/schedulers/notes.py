@@ -8,7 +8,7 @@ import numpy as np
 NOTES = ("regret", "cycle", "predicted_conflicts")
 REGRET, CYCLE, PREDICTED_CONFLICTS = range(3)
 #: A game counts as settled if no player could save more than this share of its cost.
-SETTLED = 1e-3
+REGRET_TOLERANCE = 1e-3
 
 
 def summarise_notes(attempts: dict[str, Any]) -> dict[str, Any]:
@@ -24,6 +24,6 @@ def summarise_notes(attempts: dict[str, Any]) -> dict[str, Any]:
     if regret.size:
         summary["games"] = regret.size
         summary["game_cycles"] = int(np.nansum(attempts["cycle"]))
-        summary["settled_games"] = int((regret <= SETTLED).sum())
+        summary["settled_games"] = int((regret <= REGRET_TOLERANCE).sum())
         summary["max_regret"] = float(regret.max())
     return summary

@@ -14,7 +14,7 @@ from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload import values
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.tables import Table, plain_name
+from conflict_sched.workload.tables import SourceTable, plain_name
 from conflict_sched.workload.values import Floats
 
 REQUIRED = ("job_id", "submit_time", "tasks", "duration")
@@ -36,7 +36,9 @@ def required_columns(resources: Sequence[str] | None) -> tuple[str, ...]:
 
 
 def checked_jobs(
-    table: Table, resources: Sequence[str] | None = None, task_durations: ArrayLike | None = None
+    table: SourceTable,
+    resources: Sequence[str] | None = None,
+    task_durations: ArrayLike | None = None,
 ) -> Workload:
     """A workload of the table's jobs, in order of submission, or a message on the first fault."""
     if len(table.frame) > MAX_JOBS:
@@ -80,7 +82,7 @@ def check_workload(workload: Workload) -> None:
     jobs, resources = workload.jobs, workload.resources
     if missing := [name for name in (*REQUIRED, *resources) if name not in jobs]:
         raise InputError(f"The workload has no column {', '.join(missing)}. {advice}")
-    table = Table(jobs, "The workload")
+    table = SourceTable(jobs, "The workload")
     names = [name for name in (*_NUMBERS, *resources) if name in jobs]
     _check_numbers(table, values.numbers(table, names), resources)
     for name in names:
@@ -94,7 +96,7 @@ def check_workload(workload: Workload) -> None:
         _checked_tasks(table, columns, workload.task_durations)
 
 
-def _find_resources(table: Table, further: list[str]) -> tuple[str, ...]:
+def _find_resources(table: SourceTable, further: list[str]) -> tuple[str, ...]:
     absent = [name for name in _OPTIONAL if name not in table.frame]
     for name in further:
         for meant in get_close_matches(name, absent, n=1, cutoff=0.8):
@@ -111,7 +113,7 @@ def _is_resource(column: pd.Series) -> bool:
     return values.holds_numbers(column) or (column.name == "gpu" and bool(column.notna().any()))
 
 
-def _read_numbers(table: Table, resources: Sequence[str], notes: dict) -> dict[str, Floats]:
+def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> dict[str, Floats]:
     columns = {}
     if (submitted := values.timestamps(table, "submit_time")) is not None:
         origin = submitted.min()
@@ -133,7 +135,9 @@ def _read_numbers(table: Table, resources: Sequence[str], notes: dict) -> dict[s
     )
 
 
-def _check_numbers(table: Table, columns: dict[str, Floats], resources: Sequence[str]) -> None:
+def _check_numbers(
+    table: SourceTable, columns: dict[str, Floats], resources: Sequence[str]
+) -> None:
     for name, column in columns.items():
         if name in (*REQUIRED, "cpu", "memory"):
             table.refuse(np.isnan(column), name, "It must be a number.")
@@ -171,7 +175,7 @@ def _fill_blanks(columns: dict[str, Any]) -> None:
         columns[name] = columns[name].astype(np.int64)
 
 
-def _read_words(table: Table) -> dict[str, Any]:
+def _read_words(table: SourceTable) -> dict[str, Any]:
     words = {name: values.text(table.frame[name]) for name in TEXT if name in table.frame}
     if "gpu_models" in words:
         listed = words["gpu_models"].str.contains(r"^[\[({]")
@@ -193,14 +197,14 @@ def _read_words(table: Table) -> dict[str, Any]:
     return columns
 
 
-def _listed_tasks(table: Table, tasks: NDArray[np.int64]) -> ArrayLike:
+def _listed_tasks(table: SourceTable, tasks: NDArray[np.int64]) -> ArrayLike:
     lists = table.frame["task_durations"]
     lengths = [len(cell) if is_list_like(cell) else 0 for cell in lists]
     table.refuse(lengths != tasks, "task_durations", "It must be a list, with a number a task.")
     return np.concatenate([[], *lists])
 
 
-def _checked_tasks(table: Table, columns: dict[str, Any], given: ArrayLike) -> Floats:
+def _checked_tasks(table: SourceTable, columns: dict[str, Any], given: ArrayLike) -> Floats:
     tasks = columns["tasks"]
     try:
         durations = np.asarray(given, np.float64)

@@ -10,7 +10,7 @@ import pandas as pd
 from conflict_sched.errors import InputError
 from conflict_sched.workload import values
 from conflict_sched.workload.limits import MAX_MACHINES
-from conflict_sched.workload.tables import Table, from_frame, read_table
+from conflict_sched.workload.tables import SourceTable, from_frame, read_table
 
 _TEXT = ("machine", "gpu_model", "labels")
 _USUAL = (*_TEXT, "count", "cpu", "memory", "gpu")
@@ -32,7 +32,7 @@ def check_machines(machines: pd.DataFrame) -> pd.DataFrame:
     return checked_machines(from_frame(machines, "The table of machines", (), index="machine"))
 
 
-def checked_machines(table: Table) -> pd.DataFrame:
+def checked_machines(table: SourceTable) -> pd.DataFrame:
     frame = table.frame
     if frame.empty:
         raise InputError(f"{table.source} has no machines.")
@@ -67,7 +67,7 @@ def _in_order(names: dict) -> list[str]:
     return sorted(names, key=lambda name: (name not in ("cpu", "memory"), name))
 
 
-def _counts(table: Table, counts: values.Floats) -> np.ndarray:
+def _counts(table: SourceTable, counts: values.Floats) -> np.ndarray:
     table.refuse(counts > np.floor(counts), "count", "It must be a whole number.")
     if not 0 < counts.sum() <= MAX_MACHINES:
         raise InputError(
@@ -77,7 +77,7 @@ def _counts(table: Table, counts: values.Floats) -> np.ndarray:
     return counts.astype(np.int64)
 
 
-def _labels(table: Table, columns: list[str]) -> pd.Series:
+def _labels(table: SourceTable, columns: list[str]) -> pd.Series:
     labels = pd.Series("", table.frame.index, dtype="str")
     if "labels" in table.frame:
         labels = values.labels(table, "labels")
@@ -88,7 +88,7 @@ def _labels(table: Table, columns: list[str]) -> pd.Series:
     return labels.str.lstrip(";")
 
 
-def _names(table: Table, counts: np.ndarray) -> pd.Series:
+def _names(table: SourceTable, counts: np.ndarray) -> pd.Series:
     if "machine" not in table.frame:
         return pd.Series(np.arange(counts.sum()))
     names = values.identifiers(table, "machine").repeat(counts)

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import Field, ValidationError, model_validator
 
-from conflict_sched.errors import InputError
+from conflict_sched.errors import InputError, check_version
 from conflict_sched.folders import whole_file
 from conflict_sched.settings import Settings
 from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.store import FORMAT_VERSION, check_version
+from conflict_sched.workload.store import FORMAT_VERSION
 from conflict_sched.workload.tables import reading
 
 EMBEDDED = Path(__file__).with_name("google-2011.json")
@@ -74,7 +74,7 @@ def read_profile(path: Path) -> Profile:
     with reading(path):
         content = json.loads(path.read_bytes())
     if isinstance(content, dict):
-        check_version(content.get("format_version", FORMAT_VERSION), path)
+        check_version(content.get("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     try:
         return Profile.model_validate(content)
     except ValidationError as error:

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from conflict_sched.errors import InputError
+from conflict_sched.errors import InputError, check_version
 from conflict_sched.folders import check_file, whole_file
 from conflict_sched.workload.jobs import check_workload
 from conflict_sched.workload.model import Workload
@@ -26,14 +26,6 @@ FORMAT_VERSION = 1
 _KEY = b"conflict_sched"
 _JOBS_PER_GROUP = 50_000
 _TABLES = ("machines", "machine_events")
-
-
-def check_version(version: Any, path: Path) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this release reads version "
-            f"{FORMAT_VERSION}. Upgrade conflict_sched."
-        )
 
 
 def save(workload: Workload, path: str | Path, *, overwrite: bool = False) -> None:
@@ -83,7 +75,7 @@ def load(path: Path) -> Workload:
     with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
         try:
             about = json.loads((file.metadata.metadata or {})[_KEY])
-            check_version(about["format_version"], path)
+            check_version(about["format_version"], FORMAT_VERSION, path)
             workload = _unpack_workload(file, about)
             intact = _checksum(workload) == about["checksum"]
         except (KeyError, TypeError):

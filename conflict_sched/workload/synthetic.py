@@ -15,7 +15,7 @@ from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.profile import EMBEDDED, LEVELS, Profile, SizeClass, read_profile
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 from conflict_sched.workload.values import Floats
 
 DEFAULT_JOBS = 5_000
@@ -43,7 +43,7 @@ def generate(settings: WorkloadSettings) -> Workload:
         job_class=np.where(jobs["service"], "service", "batch"),
     ).drop(columns=["stretch", "service", *([] if jobs["gang"].any() else ["gang"])])
     return replace(
-        checked_jobs(Table(jobs, "The synthetic workload"), profile.resources, durations),
+        checked_jobs(SourceTable(jobs, "The synthetic workload"), profile.resources, durations),
         machines=_machines(profile, settings.machines),
         name=f"synthetic, fitted to {profile.source}",
     )

@@ -24,7 +24,7 @@ _MAX_TITLE_ROWS = 50
 
 
 @dataclass(frozen=True)
-class Table:
+class SourceTable:
     """Rows as they were read. The index holds the row numbers that the user sees."""
 
     frame: pd.DataFrame
@@ -75,7 +75,7 @@ def is_parquet(path: Path) -> bool:
 
 def read_table(
     path: Path, required: Collection[str], text: Collection[str] = (), usual: Collection[str] = ()
-) -> Table:
+) -> SourceTable:
     """Read a file that has the `required` columns. Those in `text` are never taken for numbers.
 
     `usual` names further columns by which the header can be told from a title.
@@ -102,7 +102,7 @@ def from_frame(
     required: Collection[str],
     separator: str = ",",
     index: str = "job_id",
-) -> Table:
+) -> SourceTable:
     """Give a table its plain column names, and drop its empty rows and unnamed columns.
 
     If the frame's index has the name `index`, it counts as a column.
@@ -121,9 +121,9 @@ def from_frame(
             f"Its columns are: {', '.join(frame.columns)[:300] or 'none'}."
         )
     if not all(column.hasnans for _, column in frame.items()):
-        return Table(frame, source, separator)
+        return SourceTable(frame, source, separator)
     blank = frame.isna().all(axis=1)
-    return Table(frame[~blank], source, separator, int(blank.sum()))
+    return SourceTable(frame[~blank], source, separator, int(blank.sum()))
 
 
 def plain_name(header: object) -> str:

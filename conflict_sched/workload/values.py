@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api import types
 
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 
 Floats = NDArray[np.float64]
 
@@ -33,7 +33,7 @@ def text(column: pd.Series) -> pd.Series:
     return column if column.str.isascii().all() else column.str.normalize("NFC")
 
 
-def identifiers(table: Table, name: str) -> pd.Series:
+def identifiers(table: SourceTable, name: str) -> pd.Series:
     """A column of unique names: integers if all are written as such, else text."""
     column = table.frame[name]
     if column.dtype == "str" and not column.hasnans:
@@ -67,7 +67,7 @@ def _as_integers(column: pd.Series) -> pd.Series:
     return pd.Series(integers.to_numpy(), column.index) if same else column
 
 
-def flags(table: Table, name: str) -> NDArray[np.bool_]:
+def flags(table: SourceTable, name: str) -> NDArray[np.bool_]:
     meaning = text(table.frame[name]).str.lower().map(_FLAGS)
     table.refuse(meaning.isna(), name, "It must be true or false.")
     return meaning.to_numpy(bool)
@@ -79,7 +79,7 @@ def models(column: pd.Series) -> pd.Series:
     return cells.mask(cells.str.lower().isin(_NOTHING), "")
 
 
-def labels(table: Table, name: str) -> pd.Series:
+def labels(table: SourceTable, name: str) -> pd.Series:
     """Text of the form "key=value;key=value", without spaces around its marks."""
     cells = text(table.frame[name]).str.replace(r"\s*([;=])\s*", r"\1", regex=True).str.strip(";")
     sound = cells.str.fullmatch(r"([^;=]+=[^;=]*(;[^;=]+=[^;=]*)*)?")
@@ -95,7 +95,7 @@ def holds_numbers(column: pd.Series) -> bool:
     return not cells.empty and bool(cells.str.fullmatch(_LOOSE_NUMBER).mean() >= 0.5)
 
 
-def numbers(table: Table, names: Iterable[str]) -> dict[str, Floats]:
+def numbers(table: SourceTable, names: Iterable[str]) -> dict[str, Floats]:
     """Columns as numbers, with NaN where a cell is empty. One decimal mark holds for them all."""
     columns = {name: table.frame[name] for name in names}
     if table.separator != ";":
@@ -117,11 +117,11 @@ def _plain_numbers(column: pd.Series) -> Floats:
     return pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def check_amounts(table: Table, name: str, column: Floats) -> None:
+def check_amounts(table: SourceTable, name: str, column: Floats) -> None:
     table.refuse(np.isinf(column) | (column < 0), name, "It must be finite and not negative.")
 
 
-def whole(table: Table, name: str, blank: int | None = None) -> NDArray[np.int64]:
+def whole(table: SourceTable, name: str, blank: int | None = None) -> NDArray[np.int64]:
     """Exact integers, not negative. With `blank`, the column may be absent or have empty cells."""
     if blank is not None and name not in table.frame:
         return np.full(len(table.frame), blank)
@@ -145,7 +145,7 @@ def _cells(column: pd.Series) -> pd.Series:
     return cells.mask(cells.isin(_NOTHING))
 
 
-def _has_decimal_comma(table: Table, columns: dict[str, pd.Series]) -> bool:
+def _has_decimal_comma(table: SourceTable, columns: dict[str, pd.Series]) -> bool:
     """Settle it by the cells that can be read one way only, such as 0,5 or 12.75."""
     sure = set()
     for cells in columns.values():
@@ -166,7 +166,7 @@ def _has_decimal_comma(table: Table, columns: dict[str, pd.Series]) -> bool:
     return sure == {","}
 
 
-def _parse_numbers(table: Table, name: str, cells: pd.Series, comma: bool) -> Floats:
+def _parse_numbers(table: SourceTable, name: str, cells: pd.Series, comma: bool) -> Floats:
     thousands = "." if comma else ","
     cells = cells.mask(cells.str.fullmatch(_GROUPED[thousands]), cells.str.replace(thousands, ""))
     if comma:
@@ -175,7 +175,7 @@ def _parse_numbers(table: Table, name: str, cells: pd.Series, comma: bool) -> Fl
     return cells.astype(np.float64).to_numpy()
 
 
-def lengths_of_time(table: Table, name: str) -> Floats | None:
+def lengths_of_time(table: SourceTable, name: str) -> Floats | None:
     """Seconds, if the column holds time spans such as 1:30:00. Otherwise None."""
     column = table.frame[name]
     if not types.is_timedelta64_dtype(column):
@@ -191,7 +191,7 @@ def lengths_of_time(table: Table, name: str) -> Floats | None:
     return column.dt.total_seconds().to_numpy()
 
 
-def timestamps(table: Table, name: str) -> pd.Series | None:
+def timestamps(table: SourceTable, name: str) -> pd.Series | None:
     """Instants in UTC, if the column holds dates. Otherwise None. No zone means UTC."""
     column = table.frame[name]
     if types.is_datetime64_any_dtype(column):
@@ -214,7 +214,7 @@ def timestamps(table: Table, name: str) -> pd.Series | None:
     return stamps
 
 
-def _local_dates(table: Table, name: str, cells: pd.Series, advice: str) -> pd.Series:
+def _local_dates(table: SourceTable, name: str, cells: pd.Series, advice: str) -> pd.Series:
     """Dates in a country's own order, which is accepted only where it cannot be mistaken."""
     parts = cells.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})\b,?(.*)")
     if parts[0].notna().any():

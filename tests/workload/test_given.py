@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from conflict_sched import InputError
-from conflict_sched.scenario import load_scenario
+from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.workload import describe, from_pandas, load, plot, save
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 

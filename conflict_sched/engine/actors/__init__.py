@@ -2,8 +2,8 @@
 
 from conflict_sched.engine.actors.cell import SteppedCell
 from conflict_sched.engine.actors.driver import run_on_ray
-from conflict_sched.result import Result
-from conflict_sched.scenario import Scenario
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.loading import Scenario
 from conflict_sched.workload.model import Workload
 
 

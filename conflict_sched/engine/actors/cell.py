@@ -8,16 +8,17 @@ from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry, python_hook
 from conflict_sched.engine.actors.link import Link
 from conflict_sched.engine.actors.remote import Remote
-from conflict_sched.engine.assembly import assemble, cell_side
-from conflict_sched.engine.attempts import await_decision, begin_attempt
-from conflict_sched.engine.events import COLLECT, DECIDE, handle, schedule
-from conflict_sched.engine.loop import advance, close_the_rest
-from conflict_sched.engine.setup import set_up
-from conflict_sched.engine.state import Run
-from conflict_sched.engine.summary import make_result
-from conflict_sched.result import Result, Tables
-from conflict_sched.scenario import Scenario
+from conflict_sched.result.record import Tables
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import decision_time
+from conflict_sched.simulation.assembly import assemble, cell_side
+from conflict_sched.simulation.attempt import await_decision, begin_attempt
+from conflict_sched.simulation.events import COLLECT, DECIDE, handle, schedule
+from conflict_sched.simulation.loop import advance, close_the_rest
+from conflict_sched.simulation.record.summary import make_result
+from conflict_sched.simulation.setup import set_up
+from conflict_sched.simulation.state import Run
 from conflict_sched.workload.model import Workload
 
 #: Requests kept for schedulers that restart, in all.

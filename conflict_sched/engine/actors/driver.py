@@ -13,11 +13,11 @@ from conflict_sched.engine.actors.cell import CellActor
 from conflict_sched.engine.actors.remote import MAX_RESTARTS, Remote
 from conflict_sched.engine.actors.scheduler import SchedulerActor
 from conflict_sched.engine.ray_start import connect
-from conflict_sched.engine.setup import Setup, set_up
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.progress import progress
-from conflict_sched.result import Result
-from conflict_sched.scenario import Scenario
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.simulation.setup import Setup, set_up
 from conflict_sched.workload.model import Workload
 
 #: Roughly what a process needs for itself once it has loaded Ray, Numba and pandas.

@@ -8,8 +8,8 @@ from multiprocessing.connection import Client, Connection
 from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.engine.actors.messages import Requests, write_answer
-from conflict_sched.engine.setup import Setup
 from conflict_sched.schedulers.decision import decide, decision_time
+from conflict_sched.simulation.setup import Setup
 
 #: Sent in place of an answer when the decision has raised.
 FAILED = b""

@@ -3,8 +3,8 @@
 from conflict_sched.engine.actors.driver import run_on_ray
 from conflict_sched.engine.live.cell import LiveCell
 from conflict_sched.engine.live.containers import check_containers
-from conflict_sched.result import Result
-from conflict_sched.scenario import Scenario
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.loading import Scenario
 from conflict_sched.workload.model import Workload
 
 

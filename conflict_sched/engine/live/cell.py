@@ -9,10 +9,10 @@ from typing import Any
 
 from conflict_sched.engine.actors.cell import TURN_SECONDS, CellActor
 from conflict_sched.engine.live.clock import Clock
-from conflict_sched.engine.live.containers import RealContainers, Task
+from conflict_sched.engine.live.containers import ContainerWork, RealContainers
 from conflict_sched.engine.live.launcher import Launcher
 from conflict_sched.engine.live.race import Race
-from conflict_sched.result import Result
+from conflict_sched.result.result import Result
 
 
 class LiveCell(CellActor):
@@ -69,10 +69,12 @@ class LiveCell(CellActor):
         else:
             self._expect(self.links[scheduler].awaited, partial(self._answered, scheduler))
 
-    def _launch(self, task: Task) -> None:
+    def _launch(self, task: ContainerWork) -> None:
         assert self._race.containers
         awaited = self._launcher.launch(task)
         self._expect(awaited, partial(self._returned, self._race.containers, task, awaited))
 
-    def _returned(self, containers: RealContainers, task: Task, awaited: Any, now: float) -> None:
+    def _returned(
+        self, containers: RealContainers, task: ContainerWork, awaited: Any, now: float
+    ) -> None:
         containers.returned(task.number, now, self._launcher.node_of(task, awaited))

@@ -10,22 +10,22 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.compiled.kernels import entry
-from conflict_sched.engine.containers import gather_held
-from conflict_sched.engine.events import COMMIT, KIND_SHIFT, WORK_END, job_of
-from conflict_sched.engine.live_settings import SIMULATED
-from conflict_sched.engine.loop import advance
-from conflict_sched.engine.setup import Setup
-from conflict_sched.engine.state import Run
-from conflict_sched.engine.work import wake_rows
 from conflict_sched.errors import InputError
-from conflict_sched.result import Result
-from conflict_sched.scenario import Scenario
-from conflict_sched.schedulers.custom import Custom
-from conflict_sched.schedulers.pods.catalogue import places_pods
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.custom import Custom
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.scenario.policies import places_pods
+from conflict_sched.scenario.tables.live import SIMULATED
+from conflict_sched.simulation.events import COMMIT, KIND_SHIFT, WORK_END, job_of
+from conflict_sched.simulation.jobs.containers import gather_held
+from conflict_sched.simulation.jobs.tasks import wake_rows
+from conflict_sched.simulation.loop import advance
+from conflict_sched.simulation.setup import Setup
+from conflict_sched.simulation.state import Run
 
 
 @dataclass
-class Task:
+class ContainerWork:
     """A stretch of one container's work. A container that is given more work gets another."""
 
     number: int
@@ -39,7 +39,7 @@ class Task:
     node: str = ""
 
 
-Launch = Callable[[Task], None]
+Launch = Callable[[ContainerWork], None]
 
 
 def check_containers(scenario: Scenario) -> None:
@@ -65,7 +65,7 @@ class RealContainers:
         self._job_ids = setup.workload.jobs["job_id"].tolist()
         self._machines = setup.machines["machine"].tolist()
         self._advance, self._gather = entry(advance), entry(gather_held)
-        self.tasks: list[Task] = []
+        self.tasks: list[ContainerWork] = []
         self._running: dict[int, set[int]] = defaultdict(set)  # rows, by job
         # By row: the end of the work that has been noticed, and how much of it no task has yet.
         self._noticed: dict[int, float] = {}
@@ -122,7 +122,7 @@ class RealContainers:
     def _start(self, job: int, row: int, time: float) -> None:
         machine = self._machines[self._run.work.containers.machine[row]]
         duration = self._owed.pop(row)
-        task = Task(len(self.tasks), job, row, self._job_ids[job], machine, time, duration)
+        task = ContainerWork(len(self.tasks), job, row, self._job_ids[job], machine, time, duration)
         self.tasks.append(task)
         self._running[job].add(row)
         self._launch(task)

@@ -6,10 +6,10 @@ from typing import Any
 
 import cloudpickle
 
-from conflict_sched.engine.live.containers import Task
-from conflict_sched.engine.live_settings import LiveSettings
+from conflict_sched.engine.live.containers import ContainerWork
 from conflict_sched.errors import InputError, RunError
-from conflict_sched.schedulers.custom import Custom
+from conflict_sched.scenario.custom import Custom
+from conflict_sched.scenario.tables.live import LiveSettings
 
 
 class Launcher:
@@ -36,11 +36,11 @@ class Launcher:
         own = isinstance(settings.containers, Custom)
         self._work = ray.put(cloudpickle.dumps(settings.containers)) if own else None
 
-    def launch(self, task: Task) -> Any:
+    def launch(self, task: ContainerWork) -> Any:
         seconds = task.duration / self._settings.speed
         return self._remote.remote(self._work, task.job_id, task.machine, seconds)
 
-    def node_of(self, task: Task, returned: Any) -> str:
+    def node_of(self, task: ContainerWork, returned: Any) -> str:
         """Where a task that has ended ran. Ray has already tried again if its node was lost."""
         import ray
 

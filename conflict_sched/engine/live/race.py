@@ -11,14 +11,14 @@ import pandas as pd
 
 from conflict_sched.compiled.kernels import entry, python_hook
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, write_answer
-from conflict_sched.engine.attempts import begin_attempt
-from conflict_sched.engine.events import COMMIT, DECIDE, handle, schedule
 from conflict_sched.engine.live.containers import Launch, RealContainers
-from conflict_sched.engine.live_settings import SIMULATED
-from conflict_sched.engine.loop import advance
-from conflict_sched.engine.setup import Setup
-from conflict_sched.engine.state import Run
-from conflict_sched.result import Result
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.tables.live import SIMULATED
+from conflict_sched.simulation.attempt import begin_attempt
+from conflict_sched.simulation.events import COMMIT, DECIDE, handle, schedule
+from conflict_sched.simulation.loop import advance
+from conflict_sched.simulation.setup import Setup
+from conflict_sched.simulation.state import Run
 
 _ALL_EVENTS = 1 << 62
 

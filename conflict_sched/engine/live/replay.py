@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
-from conflict_sched.engine.assembly import assemble, cell_side, dismantle
 from conflict_sched.engine.live.race import Race
-from conflict_sched.engine.loop import close_the_rest
-from conflict_sched.engine.setup import Setup, set_up
-from conflict_sched.engine.state import Run
-from conflict_sched.engine.summary import make_result
 from conflict_sched.errors import InputError
-from conflict_sched.result import Result
-from conflict_sched.scenario import load_scenario
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.schedulers.decision import Decision
+from conflict_sched.simulation.assembly import assemble, cell_side, dismantle
+from conflict_sched.simulation.loop import close_the_rest
+from conflict_sched.simulation.record.summary import make_result
+from conflict_sched.simulation.setup import Setup, set_up
+from conflict_sched.simulation.state import Run
 from conflict_sched.workload.loading import apply_settings, load_workload
 from conflict_sched.workload.model import Workload
 

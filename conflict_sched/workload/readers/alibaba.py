@@ -16,7 +16,7 @@ from conflict_sched.workload.jobs import checked_jobs
 from conflict_sched.workload.machines import checked_machines
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table, read_table
+from conflict_sched.workload.tables import SourceTable, read_table
 
 _REQUESTS = ("cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
 _TIMES = ("creation_time", "deletion_time", "scheduled_time")
@@ -46,7 +46,7 @@ def _find(folder: Path, kind: str, usual: str) -> Path | None:
     return files[0] if files else None
 
 
-def _amounts(table: Table, names: tuple[str, ...]) -> pd.DataFrame:
+def _amounts(table: SourceTable, names: tuple[str, ...]) -> pd.DataFrame:
     amounts = pd.DataFrame(values.numbers(table, names), table.frame.index)
     for name in names:
         if name not in ("deletion_time", "scheduled_time"):
@@ -79,7 +79,7 @@ def _read_pods(path: Path) -> Workload:
         }
     )
     kept, rows = sift(len(jobs), {"pod never scheduled": pods["scheduled_time"].isna()})
-    workload = checked_jobs(Table(jobs[kept], str(path)), ("cpu", "memory", "gpu"))
+    workload = checked_jobs(SourceTable(jobs[kept], str(path)), ("cpu", "memory", "gpu"))
     notes = {"tasks cut at the end of the files": int((deleted[kept] == end).sum())}
     name = f"alibaba-gpu-2023 ({path.name})"
     return replace(workload, name=name, report={"rows": {"pods": rows}, "notes": notes})
@@ -97,4 +97,4 @@ def _read_nodes(path: Path) -> tuple[pd.DataFrame, dict]:
             "gpu_model": table.frame["model"],
         }
     )
-    return checked_machines(Table(machines, str(path))), account(len(nodes), len(nodes), {})
+    return checked_machines(SourceTable(machines, str(path))), account(len(nodes), len(nodes), {})

@@ -10,7 +10,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from conflict_sched.workload.tables import (
-    Table,
+    SourceTable,
     find_header,
     from_frame,
     is_parquet,
@@ -23,7 +23,9 @@ _BYTES_PER_BATCH = 16 << 20
 _ROWS_PER_BATCH = 500_000
 
 
-def batches(path: Path, required: Collection[str], optional: Collection[str]) -> Iterator[Table]:
+def batches(
+    path: Path, required: Collection[str], optional: Collection[str]
+) -> Iterator[SourceTable]:
     """Only these columns. A nested field `b` of `a` is the column `a_b`."""
     wanted, separator, row = {*required, *optional}, ",", 1
     with reading(path):

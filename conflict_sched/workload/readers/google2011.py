@@ -25,7 +25,7 @@ from conflict_sched.workload.readers.google_tasks import (
     TaskHistory,
 )
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table, reading
+from conflict_sched.workload.tables import SourceTable, reading
 
 PARTS = 500
 #: Google calls priorities from 9 up "production".
@@ -133,7 +133,7 @@ def _read_part(file: Path) -> pd.DataFrame:
     )
 
 
-def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int) -> Table:
+def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int) -> SourceTable:
     types = {name: kind for name, kind in columns.items() if kind is not None}
     with reading(file, "If it came from `trace fetch`, run that again to repair it."):
         frame = pyarrow.csv.read_csv(
@@ -145,7 +145,7 @@ def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int)
         ).to_pandas(use_threads=False)
     if frame.empty:
         raise InputError(f"{file} is empty.")
-    table = Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), str(file))
+    table = SourceTable(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), str(file))
     for name, kind in types.items():
         if kind == _WHOLE:
             table.refuse(~(frame[name] >= 0), name, "It must be a whole number, not negative.")

@@ -28,7 +28,7 @@ from conflict_sched.workload.readers.google_tasks import (
 )
 from conflict_sched.workload.readers.time_order import in_time_order
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 
 #: Google's production tier begins here.
 _SERVICE_PRIORITY = 120
@@ -113,7 +113,7 @@ def _machine_events(files: list[Path]) -> Iterator[pd.DataFrame]:
             )
 
 
-def _resources(table: Table, names: tuple[str, str]) -> dict[str, values.Floats]:
+def _resources(table: SourceTable, names: tuple[str, str]) -> dict[str, values.Floats]:
     amounts = values.numbers(table, names)
     for name in names:
         values.check_amounts(table, name, amounts[name])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from conflict_sched.workload.accounting import account
 from conflict_sched.workload.jobs import checked_jobs
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 
 Ints = NDArray[np.int64]
 
@@ -128,7 +128,7 @@ class TaskHistory:
         del durations
 
         jobs = self._job_table(tasks, task_durations)
-        workload = checked_jobs(Table(jobs, source), ("cpu", "memory"), task_durations)
+        workload = checked_jobs(SourceTable(jobs, source), ("cpu", "memory"), task_durations)
         rows = account(self._read, used, {**self._left_out, "task never scheduled": never_rows})
         notes = {
             "tasks cut at the end of the files": len(cut),

@@ -27,7 +27,7 @@ from conflict_sched.workload.model import Workload
 from conflict_sched.workload.readers import gpuacs_schema as schema
 from conflict_sched.workload.readers.gpuacs_schema import our_name
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 
 _PARTS = {"tasks": ("tasks",), "hosts": ("hosts", "topology"), "resources": ("resources",)}
 _LINK = ("source", "destination", "bandwidth_min", "bandwidth_max")
@@ -97,7 +97,7 @@ def _jobs(tasks: list[schema.Task], names: list[str], path: Path) -> Workload:
         columns=["id", "submit_time", "duration", "estimate", "deadline"],
         index=range(1, len(tasks) + 1),
     )
-    ids = values.identifiers(Table(jobs, str(path)), "id")
+    ids = values.identifiers(SourceTable(jobs, str(path)), "id")
     pods = pd.DataFrame(list(_demands(tasks, names))).groupby(["task", "pod"]).sum().reset_index()
     links = pd.DataFrame(list(_links(tasks)), columns=["task", *_LINK], dtype=float)
     links = links.astype(dict.fromkeys(("task", "source", "destination"), np.int64))
@@ -108,7 +108,7 @@ def _jobs(tasks: list[schema.Task], names: list[str], path: Path) -> Workload:
     jobs = jobs.drop(columns="id").assign(job_id=ids, tasks=by_task.size().to_numpy(), **shapes)
     for table in (pods, links):
         table.insert(0, "job_id", ids.array.take(table.pop("task").to_numpy()))
-    workload = checked_jobs(Table(jobs, str(path)), resources)
+    workload = checked_jobs(SourceTable(jobs, str(path)), resources)
     return replace(workload, extras={"pods": pods, "links": links})
 
 
@@ -151,7 +151,9 @@ def _with_data_centre(workload: Workload, centre: Any, names: list[str], path: P
         level = np.nan if topology.level is None else topology.level
         row = {"type": topology.type, "size": topology.size, "level": float(level)}
         extras["topology"] = pd.DataFrame([row])
-    return replace(workload, machines=checked_machines(Table(hosts, str(path))), extras=extras)
+    return replace(
+        workload, machines=checked_machines(SourceTable(hosts, str(path))), extras=extras
+    )
 
 
 def _further_keys(entries: list[Entry]) -> list[str]:

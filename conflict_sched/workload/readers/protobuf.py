@@ -14,7 +14,7 @@ from conflict_sched.workload.machines import checked_machines
 from conflict_sched.workload.messages import JOBS_FILE, QUOTA_FIELDS, WORKERS_FILE, read_messages
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 
 
 def read(path: Path, settings: WorkloadSettings) -> Workload:
@@ -29,7 +29,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
         workers = workers.rename(columns={"id": "machine", "seconds": "time_limit"})
         further = [name for name in ("gpu", "time_limit") if workers[name].any()]
         columns = list(dict.fromkeys(["machine", *resources, *further]))
-        machines = checked_machines(Table(workers[columns], str(path / WORKERS_FILE)))
+        machines = checked_machines(SourceTable(workers[columns], str(path / WORKERS_FILE)))
         rows["machines"] = account(len(workers), len(workers), {})
     return replace(
         workload,
@@ -76,7 +76,7 @@ def _workload(volumes: pd.DataFrame, resources: list[str], path: Path) -> Worklo
     )
     further = [name for name in ("owner", "param") if volumes[name].astype(bool).any()]
     columns = ["job_id", "submit_time", "tasks", "duration", *resources, *further]
-    workload = checked_jobs(Table(jobs[columns], str(path)), resources)
+    workload = checked_jobs(SourceTable(jobs[columns], str(path)), resources)
     # Other formats order simultaneous jobs by id. Here the file's order is the queue's.
     ids = pd.Index(workload.jobs["job_id"].astype("str"))
     return workload.take(ids.get_indexer(jobs["job_id"]))

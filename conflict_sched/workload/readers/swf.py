@@ -19,7 +19,7 @@ from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.readers.lines import numbered_lines, numbers_in
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 
 _FIELDS = 18
 _UNKNOWN = -1
@@ -40,7 +40,7 @@ _PARTIAL = (2, 3, 4)
 
 def read(path: Path, settings: WorkloadSettings) -> Workload:
     log, header = _parse(path)
-    table = Table(log, str(path))
+    table = SourceTable(log, str(path))
     for name, column in log.items():
         problem = "Only -1, for unknown, may be negative."
         table.refuse((column < 0) & (column != _UNKNOWN), str(name), problem)
@@ -59,7 +59,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
         },
     )
     jobs = _jobs(pd.concat([log[kept & ~partial], _joined(log[kept & partial])]))
-    workload = checked_jobs(Table(jobs, str(path)))
+    workload = checked_jobs(SourceTable(jobs, str(path)))
     machines = _machines(header, path)
     return replace(workload, machines=machines, name=path.name, report={"rows": {"jobs": rows}})
 

@@ -13,7 +13,7 @@ from conflict_sched.workload.limits import MAX_TASKS, MAX_TASKS_PER_JOB
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.readers.lines import numbered_lines, numbers_in
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import Table
+from conflict_sched.workload.tables import SourceTable
 from conflict_sched.workload.values import Floats
 
 
@@ -32,7 +32,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     if np.allclose(jobs["estimate"], jobs["duration"]):
         del jobs["estimate"]
     jobs = jobs.assign(job_id=np.arange(len(jobs)), cpu=1.0, memory=0.0)
-    workload = checked_jobs(Table(jobs, str(path)), task_durations=np.concatenate(durations))
+    workload = checked_jobs(SourceTable(jobs, str(path)), task_durations=np.concatenate(durations))
     rows = {"jobs": account(len(jobs), len(jobs), {})}
     return replace(workload, name=path.name, report={"rows": rows})
 

@@ -1,0 +1,1 @@
+"""Which machines a job's labels allow, and which they prefer."""

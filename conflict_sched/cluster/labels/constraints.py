@@ -1,0 +1,92 @@
+"""Jobs' labels against machines' labels. What a label requires holds under every placement."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from conflict_sched.cluster.labels.registry import Node, NodeRegistry
+from conflict_sched.cluster.labels.wishes import Wish, job_wish
+from conflict_sched.cluster.rows import DATASET, check_size, distinct, parse_labels
+from conflict_sched.compiled.state import FlagGrid, Ints
+from conflict_sched.errors import InputError
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.scenario.tables.ranking import RankingSettings
+
+#: The tier of a machine that is in none.
+OUTSIDE = 6
+
+
+def allowed_machines(
+    jobs: pd.DataFrame, machines: pd.DataFrame, scenario: Scenario
+) -> tuple[FlagGrid, Ints] | None:
+    """Sets of machines as rows of flags, and each job's row. Row 0 allows every machine."""
+    wishes, wish_of_job = job_wishes(jobs)
+    binding = [place for place, wish in enumerate(wishes) if wish.required or wish.labels]
+    if not binding:
+        return None
+    check_size("labels", len(binding), len(machines))
+    labelled = LabelledMachines(machines, scenario.ranking)
+    allowed = np.ones((1 + len(binding), len(machines)), bool)
+    row_of_wish = np.zeros(len(wishes), np.int64)
+    for row, place in enumerate(binding, 1):
+        allowed[row], row_of_wish[place] = labelled.allowed(wishes[place]), row
+    return allowed, row_of_wish[wish_of_job]
+
+
+def job_wishes(jobs: pd.DataFrame) -> tuple[list[Wish], Ints]:
+    """The distinct wishes, and each job's place among them."""
+    texts, text_of_job = distinct(jobs, "labels")
+    wishes: dict[Wish, int] = {}
+    wish_of_text = np.zeros(len(texts), np.int64)
+    for place, text in enumerate(texts):
+        labels = parse_labels(text)
+        labels.pop(DATASET, None)
+        try:
+            wish_of_text[place] = wishes.setdefault(job_wish(labels), len(wishes))
+        except InputError as error:
+            job = jobs["job_id"].iloc[int(np.argmax(text_of_job == place))]
+            raise InputError(f"Job {job}: {error}") from None
+    return list(wishes), wish_of_text[text_of_job]
+
+
+class LabelledMachines:
+    """A cell's machines in a registry, where those with the same labels count as one node."""
+
+    def __init__(self, machines: pd.DataFrame, settings: RankingSettings) -> None:
+        texts, self._node_of_machine = distinct(machines, "labels")
+        self._count = len(texts)
+        self._carrying: dict[tuple[str, str], set[int]] = defaultdict(set)
+        self.registry = NodeRegistry(require_node_label=settings.require_node_label)
+        for node, text in enumerate(texts):
+            labels = parse_labels(text)
+            self.registry.add(Node(str(node), labels))
+            for label in labels.items():
+                self._carrying[label].add(node)
+
+    def tiers(self, wish: Wish) -> NDArray[np.int8]:
+        """Each machine's best tier, from 0."""
+        tiers = np.full(self._count, OUTSIDE, np.int8)
+        for tier, names in reversed(list(enumerate(self.registry._tiers(wish)))):
+            tiers[list(map(int, names))] = tier
+        return tiers[self._node_of_machine]
+
+    def allowed(self, wish: Wish) -> NDArray[np.bool_]:
+        allowed = self.tiers(wish) < OUTSIDE if wish.required else self._among(range(self._count))
+        for label in wish.labels:
+            if label not in self._carrying:
+                warnings.warn(
+                    f"No machine has the label {'='.join(label)}, so the jobs that have it are "
+                    "unschedulable. Add it to a machine, or remove it from the jobs.",
+                    stacklevel=1,
+                )
+            allowed &= self._among(self._carrying.get(label, ()))
+        return allowed
+
+    def _among(self, nodes: Iterable[int]) -> NDArray[np.bool_]:
+        among = np.zeros(self._count, bool)
+        among[list(nodes)] = True
+        return among[self._node_of_machine]

@@ -1,0 +1,1 @@
+"""The network between machines: topologies, paths and distances."""

@@ -1,0 +1,1 @@
+"""Room that is booked for later, on machines and on the network's edges."""

@@ -1,1 +1,0 @@
-"""The ways in which schedulers can share a cell. Each is a set of event handlers."""

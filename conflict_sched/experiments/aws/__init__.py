@@ -1,0 +1,1 @@
+"""The files that launch a Ray cluster on AWS."""

@@ -1,0 +1,241 @@
+"""Batches of runs that differ from one scenario by overrides, in this process or on Ray."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from conflict_sched.engine import ray_start
+from conflict_sched.engine.running import prepare
+from conflict_sched.errors import InputError, RunError
+from conflict_sched.experiments.batch import on_ray as on_ray
+from conflict_sched.experiments.batch.grid import label_of
+from conflict_sched.experiments.batch.store import Store
+from conflict_sched.experiments.batch.task import (
+    Outcome,
+    PendingRun,
+    SharedWorkload,
+    attempt,
+    without_progress,
+)
+from conflict_sched.progress import progress
+from conflict_sched.scenario.loading import Scenario, Source, load_scenario
+from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
+from conflict_sched.workload.model import Workload
+from conflict_sched.workload.settings import WorkloadSettings
+
+#: What it costs to start Ray and load the kernels in its workers, and the latter alone.
+START_SECONDS, WORKER_SECONDS = 12.0, 4.0
+#: A run that takes longer than this was not merely importing modules.
+LONG_SECONDS = 10.0
+_WORKLOADS_KEPT = 4
+
+Changes = Sequence[Mapping[str, Any]]
+Report = Callable[[float], None]
+
+
+class Runner:
+    """Runs variants of one scenario. No run is repeated, within a batch or in a later one.
+
+    With `address`, runs go to that Ray cluster, at most `workers` at a time. Without it they stay
+    in this process if `workers` is 1, go to a local Ray if it is more, and by default move to a
+    local Ray once that would save time. `out` is a folder or an s3:// address that keeps them.
+    """
+
+    def __init__(
+        self,
+        scenario: Source = None,
+        overrides: Mapping[str, Any] | None = None,
+        workload: Workload | None = None,
+        out: str | Path | None = None,
+        address: str | None = None,
+        workers: int | None = None,
+    ) -> None:
+        if workers is not None and (not isinstance(workers, int) or workers < 1):
+            raise InputError(f"workers should be a whole number from 1, not {workers!r}.")
+        on_cluster = {"run.address": address} if address else {}
+        self.scenario = load_scenario(scenario, {**(overrides or {}), **on_cluster})
+        if workload is not None:
+            self.scenario = load_scenario(self.scenario, GIVEN)
+        self.store = None if out is None else Store(out)
+        self._workload = workload
+        self._workers = workers
+        self._shared = lru_cache(_WORKLOADS_KEPT)(self._load)
+        self._known: dict[str, Outcome] = {}
+        self._pool: on_ray.Pool | None = None
+        self._pace = _Pace()
+
+    def summaries(
+        self, changes: Changes, label: str = "Simulating", report: Report | None = None
+    ) -> list[dict[str, Any]]:
+        """The summary of each run, in order. The first run that fails raises its error."""
+        return [outcome.summary or {} for outcome in self.run(changes, label, report, strict=True)]
+
+    def run(
+        self,
+        changes: Changes,
+        label: str = "Simulating",
+        report: Report | None = None,
+        strict: bool = False,
+    ) -> list[Outcome]:
+        """The outcome of each run, in order. All overrides are checked before any run starts.
+
+        `report` is told how many runs of the batch have ended, in place of a progress bar.
+        """
+        scenarios = [prepare(load_scenario(self.scenario, change)) for change in changes]
+        if self.scenario.run.address and not self._pool:
+            self._pool = on_ray.Pool(self.scenario.run.address, self._workers)
+        if self.store:
+            self.store.claim()
+        batch = _Batch(changes, self._known, self.store, strict)
+        # The other engines use Ray themselves, and `live` must not share its cores.
+        is_local = [scenario.run.engine == "local" for scenario in scenarios]
+        local, others = (
+            self._tasks({i: s for i, s in enumerate(scenarios) if is_local[i] == wanted}, batch)
+            for wanted in (True, False)
+        )
+        if not self._pool and not self._pace.runs:
+            # Alone and in view: it may have to compile the kernels, which workers then load.
+            self._run_here(islice(chain(local, others), 1), batch)
+        bar = nullcontext(report) if report else progress(label, len(changes))
+        with bar as batch.report, without_progress():
+            batch.advance(0)
+            self._run_local(local, batch)
+            self._run_here(others, batch)
+        self._pace.end_batch()
+        return batch.outcomes()
+
+    def _run_local(self, tasks: Iterator[PendingRun], batch: "_Batch") -> None:
+        for task in tasks:
+            if not self._pool and batch.left > 1 and self._ray_pays(batch.left):
+                self._pool = on_ray.Pool(None, self._workers)
+            if self._pool:
+                self._pool.run(chain([task], tasks), batch.keep)
+            else:
+                self._run_here(iter([task]), batch)
+
+    def _run_here(self, tasks: Iterator[PendingRun], batch: "_Batch") -> None:
+        for task in tasks:
+            outcome = attempt(task.scenario, task.shared.workload)
+            self._pace.add(outcome.seconds)
+            batch.keep([(task, outcome)])
+
+    def _ray_pays(self, left: int) -> bool:
+        if self._workers:
+            return self._workers > 1
+        cost = WORKER_SECONDS if ray_start.is_connected() else START_SECONDS
+        work = self._pace.work(left)
+        return work > cost and work * (1 - 1 / max(1, min(left, on_ray.cores()))) > cost
+
+    def _tasks(self, scenarios: Mapping[int, Scenario], batch: "_Batch") -> Iterator[PendingRun]:
+        """The runs still to do, workload by workload, so that few workloads are in memory."""
+        groups: dict[WorkloadSettings, list[int]] = defaultdict(list)
+        for position, scenario in scenarios.items():
+            groups[scenario.workload].append(position)
+        for settings, positions in groups.items():
+            shared = self._shared(settings)
+            yield from batch.admit({i: PendingRun.of(scenarios[i], shared) for i in positions})
+
+    def _load(self, settings: WorkloadSettings) -> SharedWorkload:
+        given = self._workload
+        if given is not None and (settings.path or settings.resources or settings.format != "jobs"):
+            raise InputError(
+                "A workload was passed as an object, so workload.path, workload.format and "
+                "workload.resources cannot be varied."
+            )
+        workload = load_workload(settings) if given is None else apply_settings(given, settings)
+        return SharedWorkload(workload, workload.digest())
+
+
+class _Batch:
+    """Which runs of one batch have ended, and how."""
+
+    def __init__(
+        self, changes: Changes, known: dict[str, Outcome], store: Store | None, strict: bool
+    ) -> None:
+        self.left = len(changes)
+        self.report: Report = lambda _: None
+        self._changes, self._known, self._store, self._strict = changes, known, store, strict
+        self._keys: dict[int, str] = {}
+        self._first: dict[str, int] = {}
+        self._fresh: dict[str, Outcome] = {}
+
+    def admit(self, tasks: Mapping[int, PendingRun]) -> list[PendingRun]:
+        """Those of the tasks that have to be simulated."""
+        new = {}
+        for position, task in tasks.items():
+            self._keys[position] = task.key
+            is_first = self._first.setdefault(task.key, position) == position
+            if is_first and task.key not in self._known:
+                new[task.key] = task
+        if self._store:
+            for key, summary in zip(list(new), self._store.load(new), strict=True):
+                if summary is not None:
+                    self._known[key] = Outcome(summary=summary, reused=True)
+                    del new[key]
+        self.advance(len(tasks) - len(new))
+        return list(new.values())
+
+    def keep(self, finished: on_ray.Finished) -> None:
+        if self._store:
+            self._store.save({task.key: _record(task, outcome) for task, outcome in finished})
+        for task, outcome in finished:
+            self._fresh[task.key] = outcome
+            if outcome.error is None:
+                self._known[task.key] = replace(outcome, reused=True)
+        self.advance(len(finished))
+        for task, outcome in finished:
+            if self._strict and outcome.error is not None:
+                raise _error(self._changes[self._first[task.key]], outcome)
+
+    def outcomes(self) -> list[Outcome]:
+        keys = (self._keys[position] for position in range(len(self._changes)))
+        return [self._fresh.get(key) or self._known[key] for key in keys]
+
+    def advance(self, runs: int) -> None:
+        self.left -= runs
+        self.report(len(self._changes) - self.left)
+
+
+class _Pace:
+    """How long runs have taken in this process. The slowest is left out unless it is long."""
+
+    def __init__(self) -> None:
+        self.runs = 0
+        self._total = self._slowest = self._earlier_batches = 0.0
+
+    def add(self, seconds: float) -> None:
+        self.runs += 1
+        self._total += seconds
+        self._slowest = max(self._slowest, seconds)
+
+    def end_batch(self) -> None:
+        self._earlier_batches = self._total - self._slowest
+
+    def work(self, left: int) -> float:
+        """The seconds still ahead, if as much follows this batch as came before it."""
+        if self._slowest > LONG_SECONDS:
+            return left * self._total / self.runs
+        return left * (self._total - self._slowest) / max(1, self.runs - 1) + self._earlier_batches
+
+
+def _record(task: PendingRun, outcome: Outcome) -> dict[str, Any]:
+    return {
+        "scenario": task.scenario.resolved(),
+        "summary": outcome.summary,
+        "error": outcome.error,
+        "traceback": outcome.traceback,
+        "seconds": outcome.seconds,
+    }
+
+
+def _error(change: Mapping[str, Any], outcome: Outcome) -> Exception:
+    which = ", ".join(f"{key}={label_of(value)}" for key, value in change.items())
+    kind = InputError if outcome.bad_input else RunError
+    error = kind(f"The run with {which or 'no overrides'} failed: {outcome.error}")
+    error.add_note(outcome.traceback or "")
+    return error

@@ -1,0 +1,1 @@
+"""Policies and architectures side by side, on the same seeds."""

@@ -1,0 +1,1 @@
+"""From a scenario to an equilibrium over sizing rules."""

@@ -1,0 +1,86 @@
+"""The figure of an empirical game: its profiles, the deviations from its equilibrium, its tolls."""
+
+from math import floor, log10
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from conflict_sched import plotting
+from conflict_sched.experiments.game.display import mover
+from conflict_sched.game.empirical.findings import Findings, SimulatedProfile
+from conflict_sched.plotting import COLOURS
+
+_MOST_DEVIATIONS = 16
+_TIME = "mean response time (s)"
+
+
+def plot(findings: Findings, workload: str) -> Figure:
+    columns = 3 if findings.tolled else 2
+    fig, panels = plotting.figure(1, columns, size=(5.0 * columns, 4.2))
+    _profiles(panels[0], findings)
+    _deviations(panels[1], findings)
+    if findings.tolled:
+        _tolls(panels[2], findings, findings.tolled.toll)
+    fig.suptitle(f"The sizing game on {workload}")
+    return fig
+
+
+def _profiles(axes: Axes, findings: Findings) -> None:
+    def draw(rows: list[SimulatedProfile], label: str, **style: Any) -> None:
+        if rows:
+            x, y = zip(*((row.regret, row.mean_response_time) for row in rows), strict=True)
+            axes.plot(x, y, linestyle="", label=label, **style)
+
+    rows, equilibrium = findings.profiles, findings.equilibrium
+    played = [list(mix) for mix in equilibrium.strategies.values()]
+    chosen = [row for row in rows if [[rule] for rule in row.sizing] == played]
+    best = [row for row in rows if row.sizing == tuple(findings.optimum.sizing.values())]
+    draw([r for r in rows if not r.explored], "regret is at least this", marker=">", color="0.75")
+    draw([r for r in rows if r.explored], "every switch simulated", marker="o", color=COLOURS[0])
+    name = "equilibrium" if equilibrium.converged else "least regret"
+    draw(chosen, name, marker="o", ms=12, mfc="none", mew=2, color=COLOURS[1])
+    draw(best, "optimum", marker="*", ms=11, color=COLOURS[2])
+    typical = best[0].mean_response_time
+    if typical > 0:
+        _wide_scale(axes, typical / 100)
+        plotting.log_scale(axes, "y")
+    axes.set(xlabel="regret (s a job)", ylabel=_TIME, title="Profiles, on the search's seeds")
+    axes.legend(fontsize="small")
+
+
+def _deviations(axes: Axes, findings: Findings) -> None:
+    equilibrium = findings.equilibrium
+    shown = sorted(equilibrium.deviations, key=lambda each: each.gain.mean)[-_MOST_DEVIATIONS:]
+    names = [f"{mover(findings.players, equilibrium, each)} → {each.sizing}" for each in shown]
+    gains = [each.gain.mean for each in shown]
+    margins = [each.gain.high - each.gain.mean for each in shown]
+    axes.axvline(0, color="0.3", linewidth=1)
+    axes.errorbar(gains, range(len(shown)), xerr=margins, fmt="o", capsize=3, color=COLOURS[0])
+    axes.locator_params(axis="x", nbins=5)
+    axes.set_yticks(range(len(shown)), names)
+    axes.set(
+        xlabel="own gain (s a job), 95% interval",
+        ylim=(-0.5, len(shown) - 0.5),
+        title="Switching alone, on fresh seeds",
+    )
+
+
+def _tolls(axes: Axes, findings: Findings, best: float) -> None:
+    times = {each.toll: each.mean_response_time for each in findings.tolls}
+    optimum = findings.profiles[0].mean_response_time
+    axes.plot(list(times), list(times.values()), marker="o", label="equilibrium")
+    axes.plot(best, times[best], "o", ms=12, mfc="none", mew=2, label="best toll")
+    axes.axhline(optimum, color=COLOURS[2], linestyle="--", label="optimum")
+    _wide_scale(axes, min(filter(None, times), default=1.0))
+    axes.set(xlabel="toll (s a container)", ylabel=_TIME, title="Tolls, on the search's seeds")
+    axes.legend(fontsize="small")
+
+
+def _wide_scale(axes: Axes, small: float) -> None:
+    """A logarithmic x axis that still has a place for zero."""
+    threshold = 10.0 ** floor(log10(small))
+    axes.set_xscale("symlog", linthresh=threshold)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.set_xlim(left=-threshold / 4)

@@ -1,0 +1,1 @@
+"""One HTML page for a stored run, comparison, sweep or game."""

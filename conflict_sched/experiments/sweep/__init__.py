@@ -1,0 +1,1 @@
+"""A grid over scenario keys, times seeds."""

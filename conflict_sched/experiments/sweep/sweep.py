@@ -1,0 +1,150 @@
+"""A grid over scenario keys, times seeds, that can be stopped and resumed."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from conflict_sched.errors import InputError
+from conflict_sched.experiments.batch import display
+from conflict_sched.experiments.batch.grid import Grid, Seeds
+from conflict_sched.experiments.batch.runner import Runner
+from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, means
+from conflict_sched.experiments.batch.store import MARKER, Store
+from conflict_sched.scenario.loading import Source
+from conflict_sched.workload.model import Workload
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESULTS = "results.parquet"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    """The runs of a grid."""
+
+    #: A row a run: the varied keys, `seed`, the summary, and `error` where the run failed.
+    results: pd.DataFrame
+    varied: tuple[str, ...]
+    #: The resolved scenario that the varied keys were applied to.
+    scenario: dict[str, Any]
+    #: How many runs were found in the store rather than simulated.
+    reused: int = 0
+
+    @classmethod
+    def load(cls, location: str | Path) -> "Sweep":
+        """Read the last sweep that ran to its end in a folder or under an s3:// address."""
+        store = Store(location)
+        if not store.exists():
+            raise InputError(f"{location} does not hold a sweep (no {MARKER}).")
+        data = store.files.read(RESULTS)
+        if data is None:
+            raise InputError(f"The sweep in {location} has not ended. Run it again to resume.")
+        try:
+            results = pd.read_parquet(BytesIO(data))
+            about, results.attrs = json.loads(results.attrs["sweep"]), {}
+            return cls(results, tuple(about["varied"]), about["scenario"])
+        except (pa.ArrowException, OSError, ValueError, KeyError):
+            raise InputError(
+                f"{location}/{RESULTS} is damaged. Run the sweep again to rebuild it."
+            ) from None
+
+    @property
+    def failed(self) -> pd.DataFrame:
+        """The varied keys, `seed` and `error` of each run that failed."""
+        return self.results.loc[self.results["error"].notna(), [*self.varied, "seed", "error"]]
+
+    def means(self, metric: str = RESPONSE_TIME) -> pd.DataFrame:
+        """For each grid point: `seeds`, `mean`, its 95% `low` and `high`, and `unfinished_jobs`."""
+        return means(self.results, self.varied, metric)
+
+    def plot(self, metric: str = RESPONSE_TIME, x: str | None = None, log: str = "") -> "Figure":
+        """`metric` against the key `x`, with a line for each value of the other keys.
+
+        By default `x` is the first key that has numbers. `log` is "x", "y" or "xy".
+        """
+        from conflict_sched.experiments.sweep.plots import lines
+
+        return lines(self.means(metric), self.varied, metric, self._title(), x, log)
+
+    def heat_map(
+        self, metric: str = RESPONSE_TIME, x: str | None = None, y: str | None = None
+    ) -> "Figure":
+        """`metric` over the keys `x` and `y`, with a panel for each value of any others."""
+        from conflict_sched.experiments.sweep.plots import heat_map
+
+        return heat_map(self.means(metric), self.varied, metric, self._title(), x, y)
+
+    def __repr__(self) -> str:
+        return display.as_text(self._caption(), self._shown())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._caption(), self._shown())
+
+    def _title(self) -> str:
+        seeds = display.count(self.results["seed"].nunique(), "seed")
+        return f"{display.workloads(self.results)}: {seeds}"
+
+    def _caption(self) -> str:
+        runs, failed = display.count(len(self.results), "run"), self.failed
+        lines = [f"{runs}, {self.reused:,} of them stored earlier." if self.reused else f"{runs}."]
+        if len(failed) < len(self.results):
+            intervals = ", with 95% intervals" if self.results["seed"].nunique() > 1 else ""
+            lines[0] += f" {self._title()}{intervals}."
+        if len(failed):
+            lines.append(f"{len(failed):,} failed. The first error: {failed['error'].iloc[0]}")
+        return "\n".join(lines)
+
+    def _shown(self) -> pd.DataFrame:
+        if len(self.failed) == len(self.results):
+            return pd.DataFrame()
+        table = self.means()
+        shown = table[[*self.varied, *(["seeds"] if len(self.failed) else [])]].astype(str)
+        shown[display.metric_title(RESPONSE_TIME)] = display.estimates(table)
+        shown["unfinished jobs"] = display.unfinished(table)
+        shown["conflict fraction"] = display.estimates(self.means("conflict_fraction"))
+        return shown
+
+
+def sweep(
+    scenario: Source = None,
+    vary: Mapping[str, Any] | None = None,
+    *,
+    seeds: Seeds | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    workload: Workload | None = None,
+    out: str | Path | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+) -> Sweep:
+    """Run every combination of the values in `vary`, once for each seed.
+
+    `vary` maps dotted keys to lists of values, or to dicts that give each value a name. The values
+    of the key "arm" are dicts of overrides, for keys that change together. `seeds` is a list, or a
+    count that starts at the scenario's seed.
+
+    Each run is stored as it ends in `out`, a folder or an s3:// address, and runs already there are
+    not repeated. A run that fails is recorded with its error, and tried again by the next call.
+
+    Runs go to the Ray cluster at `address`, at most `workers` at a time. Without an address,
+    `workers=1` keeps them in this process, and by default a local Ray starts once it saves time.
+    """
+    runner = Runner(scenario, overrides, workload, out, address, workers)
+    grid = Grid.of({} if vary is None else vary, seeds, runner.scenario.seed)
+    outcomes = runner.run(grid.changes(), "Sweeping")
+    results = grid.table([outcome.summary for outcome in outcomes])
+    results["error"] = pd.Series([outcome.error for outcome in outcomes], dtype="str")
+    reused = sum(outcome.reused for outcome in outcomes)
+    done = Sweep(results, tuple(grid.axes), runner.scenario.resolved(), reused)
+    if runner.store:
+        # The description travels inside the table, so that one write replaces both.
+        described = results.copy()
+        described.attrs["sweep"] = json.dumps({"varied": done.varied, "scenario": done.scenario})
+        runner.store.files.write(RESULTS, described.to_parquet())
+    return done

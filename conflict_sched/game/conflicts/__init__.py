@@ -1,0 +1,1 @@
+"""How many claims schedulers can expect to lose to each other."""

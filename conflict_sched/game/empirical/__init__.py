@@ -1,0 +1,1 @@
+"""The empirical game: each scheduler picks a rule, and simulations give the costs."""

@@ -1,0 +1,1 @@
+"""The stage game, which `nash` solves at each decision."""

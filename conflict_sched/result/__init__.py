@@ -1,0 +1,1 @@
+"""What a run returns: its tables, summary, plots and audit."""

@@ -1,0 +1,72 @@
+"""Every container ran on a machine that its job's labels allow."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from conflict_sched.cluster.labels import places
+from conflict_sched.result.audit.faults import fault
+from conflict_sched.result.record import Record
+
+_NODE, _JOB = "node.geolocate.io", "workload.geolocate.io"
+Labels = dict[str, str]
+
+
+def check(record: Record) -> Iterator[str]:
+    jobs = record.tables["jobs"]
+    if "labels" not in jobs:
+        return
+    containers, machines = record.tables["containers"], record.tables["machines"]
+    placed = containers[["job_id", "machine"]].assign(
+        asked=_labels_of(containers, jobs, "job_id"),
+        carried=_labels_of(containers, machines, "machine"),
+    )
+    pairs = placed[["asked", "carried"]].drop_duplicates()
+    both = [(_parse(asked), _parse(carried)) for asked, carried in pairs.to_numpy()]
+    strict = record.scenario.get("ranking", {}).get("require_node_label", False)
+    faults = {
+        "Ran on a machine that lacks its labels": [not _carries(*pair) for pair in both],
+        "Ran outside its required location": [not _within(*pair, strict) for pair in both],
+    }
+    for what, wrong in faults.items():
+        yield from fault(placed.merge(pairs.loc[wrong]), "job_id", what)
+
+
+def _labels_of(containers: pd.DataFrame, table: pd.DataFrame, key: str) -> pd.Series:
+    table = table.drop_duplicates(key).set_index(key).reindex(columns=["labels"])
+    return containers[key].map(table["labels"]).astype(object).fillna("")
+
+
+def _parse(text: str) -> Labels:
+    return {key: value for key, _, value in (x.partition("=") for x in text.split(";")) if key}
+
+
+def _carries(job: Labels, machine: Labels) -> bool:
+    own = (key for key in job if key != "dataset" and not key.lower().startswith(_JOB))
+    return all(machine.get(key) == job[key] for key in own)
+
+
+def _within(job: Labels, machine: Labels, strict: bool) -> bool:
+    required = {key.lower(): value for key, value in job.items()}.get(f"{_JOB}/requiredlocation")
+    if not required:
+        return True
+    if strict and _NODE not in machine:
+        return False
+    return any(
+        places.codes(level, name) & _where(machine, level)
+        for level, names in zip(places.LEVELS, required.split("-"), strict=False)
+        for name in names.split("_")
+    )
+
+
+def _where(machine: Labels, level: str) -> places.Codes:
+    if name := machine.get(f"{_NODE}/{level}"):
+        found = places.codes(level, name)
+        if level == "city":
+            country = places.codes("country", machine.get(f"{_NODE}/country", ""))
+            return frozenset(city for city in found if city[:2] in country) or found
+        return found
+    if level == "continent":
+        return places.continents_of(_where(machine, "country"))
+    countries = places.countries_of(_where(machine, "city")) if level == "country" else frozenset()
+    return countries if len(countries) == 1 else frozenset()

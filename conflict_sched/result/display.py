@@ -1,0 +1,160 @@
+"""A run's summary as people read it, in a terminal or a notebook."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from conflict_sched.result.record import STATUSES, Record
+from conflict_sched.workload.description import change_lines
+
+_MOST_SCHEDULERS = 16
+
+
+def headline(result: Record) -> Iterator[tuple[str, str]]:
+    """Labels and figures. Whatever a policy or an architecture adds comes last, by its own name."""
+    left, scenario = dict(result.summary), result.scenario
+    take = left.pop
+    yield "Workload", f"{take('workload')}: {take('jobs'):,} jobs, {take('tasks'):,} tasks"
+    report = take("workload_report")
+    if ignored := report.get("notes", {}).get("columns ignored"):
+        yield "", f"columns ignored: {ignored}"
+    for line in change_lines(report):
+        yield "", line
+    yield (
+        "Cell",
+        f"{take('machines'):,} machines, {len(take('schedulers')):,} schedulers, "
+        f"{scenario['commit']['architecture']}, {scenario['run']['engine']} engine",
+    )
+    yield "Policies", _policies(scenario)
+    ended = {status: take(f"{status}_jobs") for status in STATUSES[1:]}
+    finished, unfinished = take("finished_jobs"), take("unfinished_jobs")
+    yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
+    times = (f"{n} {seconds(take(f'{n}_response_time'))}" for n in ("mean", "p50", "p90", "p99"))
+    yield "Response time", ", ".join(times)
+    yield "Wait for a decision", f"mean {seconds(take('mean_wait'))}"
+    yield "Containers a job", f"mean {_number(take('mean_containers'))}"
+    yield "Attempts", f"{take('attempts'):,}"
+    yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
+    yield "Conflict fraction", _number(take("conflict_fraction"))
+    used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
+    busy, held = take("busyness_during_arrivals", None), take("utilisation_during_arrivals", None)
+    if busy is not None:
+        first = next(iter(result.summary["utilisation_by_resource"]))
+        yield "While jobs arrive", f"busyness {busy:.1%}, utilisation of {first} {held or 0:.1%}"
+    yield "Over the whole run", f"{seconds(take('span'))}, busyness {take('busyness'):.1%}"
+    yield "", f"utilisation of {used}; held but idle {take('held_idle'):.1%}"
+    for name in ("format_version", "version", "utilisation"):
+        take(name, None)
+    for name, value in left.items():
+        is_time = name.endswith(("_time", "_overrun", "lost_work"))
+        yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)
+
+
+def by_scheduler(result: Record) -> pd.DataFrame:
+    rows = [
+        {
+            "Scheduler": name,
+            "Jobs": f"{own['jobs']:,}",
+            "Unfinished": f"{own['unfinished_jobs']:,}",
+            "Response": seconds(own["mean_response_time"]),
+            "Wait": seconds(own["mean_wait"]),
+            "Conflicts": f"{own['conflicts']:,}",
+            "Busyness": f"{own.get('busyness_during_arrivals') or own['busyness']:.1%}",
+        }
+        for name, own in result.summary["schedulers"].items()
+    ]
+    return pd.DataFrame(rows)
+
+
+def summary_tables(result: Record) -> Iterator[Table]:
+    table = Table(show_header=False, box=None)
+    table.add_column(style="bold", no_wrap=True)
+    for row in headline(result):
+        table.add_row(*map(Text, row))
+    yield table
+    schedulers = by_scheduler(result)
+    if 1 < len(schedulers) <= _MOST_SCHEDULERS:
+        table = Table(*schedulers.columns, box=box.SIMPLE_HEAD, collapse_padding=True)
+        for column in table.columns[1:]:
+            column.justify = "right"
+        for cells in schedulers.itertuples(index=False):
+            table.add_row(*map(Text, cells))
+        yield table
+
+
+def headline_html(result: Record) -> str:
+    left = 'style="text-align: left"'  # Jupyter sets every cell to the right
+    rows = "".join(
+        f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(value)}</td></tr>"
+        for label, value in headline(result)
+    )
+    return f'<table class="facts">{rows}</table>'
+
+
+def summary_html(result: Record) -> str:
+    html, schedulers = headline_html(result), by_scheduler(result)
+    if len(schedulers) > 1:
+        html += schedulers.to_html(index=False, border=0, max_rows=_MOST_SCHEDULERS)
+    # The classes keep Jupyter from reading dollar signs in names as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def title(results: Sequence[Record]) -> str:
+    """What a figure of these runs is about. It always names the workload."""
+    workloads = "; ".join(dict.fromkeys(result.summary["workload"] for result in results))
+    return f"{workloads}: {_policies(results[0].scenario)}" if len(results) == 1 else workloads
+
+
+def differences(results: Sequence[Record]) -> list[str]:
+    """A name for each run, from the scenario's keys on which the runs differ."""
+    settings = [dict(_dotted(result.scenario)) for result in results]
+    for own, result in zip(settings, results, strict=True):
+        own["workload.format"] = result.summary["workload"]
+        own.pop("workload.path", None)
+    keys = dict.fromkeys(key for own in settings for key in own)
+    telling = [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
+
+    def word(key: str, value: Any) -> str:
+        if isinstance(value, str) and ".each." not in key:
+            return value
+        return f"{key.removeprefix('schedulers.').removeprefix('each.')} = {value}"
+
+    names = [", ".join(word(key, own[key]) for key in telling if key in own) for own in settings]
+    return [name or f"run {number}" for number, name in enumerate(names, 1)]
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _policies(scenario: dict[str, Any]) -> str:
+    schedulers = scenario["schedulers"]
+    own = any({"sizing", "placement"} & set(table) for table in schedulers["each"].values())
+    policies = f"{schedulers['sizing']} sizing, {schedulers['placement']} placement"
+    return policies + (" (some schedulers differ)" if own else "")
+
+
+def _parts(counts: dict[str, int]) -> str:
+    parts = [f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def seconds(value: float | None) -> str:
+    return "none" if value is None else f"{_number(value)} s"
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_number(inner)}" for name, inner in value.items())
+    if isinstance(value, float):
+        return f"{value:.3g}" if abs(value) < 10 else f"{value:,.{int(abs(value) < 1000)}f}"
+    return "none" if value is None else f"{value:,}" if type(value) is int else str(value)

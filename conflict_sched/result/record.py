@@ -1,0 +1,74 @@
+"""What a run leaves behind. The plots and the audit read this, and `Result` adds them to it."""
+
+from collections.abc import Callable, Iterator, MutableMapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+#: How a job can end.
+STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
+
+
+class Tables(MutableMapping[str, pd.DataFrame]):
+    """Tables by name. Each is built when first asked for, as a sweep wants only the summary."""
+
+    def __init__(self, **tables: pd.DataFrame | Callable[[], pd.DataFrame]) -> None:
+        self._tables = tables
+
+    def is_built(self, name: str) -> bool:
+        return isinstance(self._tables[name], pd.DataFrame)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        table = self._tables[name]
+        if not isinstance(table, pd.DataFrame):
+            table = self._tables[name] = table()
+        return table
+
+    def __setitem__(self, name: str, table: pd.DataFrame) -> None:
+        self._tables[name] = table
+
+    def __delitem__(self, name: str) -> None:
+        del self._tables[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __repr__(self) -> str:
+        return f"<Tables: {', '.join(self)}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    summary: dict[str, Any]
+    #: Every key of the scenario, by table.
+    scenario: dict[str, Any]
+    #: The tables below, and any that a policy, an architecture or an engine adds.
+    tables: Tables
+
+    @property
+    def jobs(self) -> pd.DataFrame:
+        return self.tables["jobs"]
+
+    @property
+    def containers(self) -> pd.DataFrame:
+        return self.tables["containers"]
+
+    @property
+    def machines(self) -> pd.DataFrame:
+        return self.tables["machines"]
+
+    @property
+    def attempts(self) -> pd.DataFrame:
+        return self.tables["attempts"]
+
+    @property
+    def conflicts(self) -> pd.DataFrame:
+        """A row for each claim at fault: who lost it, who won, and how old the loser's view was."""
+        return self.tables["conflicts"]

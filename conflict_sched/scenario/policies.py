@@ -1,0 +1,148 @@
+"""The built-in policies by name. Importing this loads none of them."""
+
+import math
+
+from conflict_sched.errors import InputError, suggestion
+from conflict_sched.scenario.policy import Parameter, Policy
+
+_OMEGA = "Schwarzkopf and others, Omega (2013)"
+_WANG = "after Wang, Chen, He and others (2018)"
+_SIMPY, _GPUACS, _GEOLOCATE, _DISNEYLAND = "ScheduleSimPy", "GPUACS", "geolocate", "Disneyland"
+# Apollo would queue what a policy leaves unplaced on machines that the policy has ruled out.
+_WITHOUT_QUEUES = ("shared", "partitioned", "monolithic", "offers")
+_POD_RANKINGS = {
+    "ahp": "AHP",
+    "ahpg": "AHP, on a GPU if there is one",
+    "topsis": "TOPSIS",
+    "best-fit": "least free CPU plus memory",
+    "worst-fit": "most free CPU plus memory",
+}
+
+SIZING = (
+    Policy("nash", "nash:nash", "Play the stage game's equilibrium", _WANG, plays_game=True),
+    Policy(
+        "best-response",
+        "nash:best_response",
+        "Answer the rivals' observed demand once",
+        _WANG,
+        plays_game=True,
+    ),
+    Policy("max", "rules:maximum", "One container for each task", _OMEGA),
+    Policy("min", "rules:minimum", "One container"),
+    Policy(
+        "fraction",
+        "rules:fraction",
+        "A share F of the tasks, rounded up",
+        parameter=Parameter("F", "above 0 and at most 1", lambda value: 0 < value <= 1),
+    ),
+    Policy(
+        "cap",
+        "rules:cap",
+        "At most K containers",
+        parameter=Parameter("K", "a whole number from 1", lambda k: k >= 1 and k.is_integer()),
+    ),
+    Policy(
+        "global-cap",
+        "rules:global_cap",
+        "The base request, and more while utilisation stays under U",
+        _OMEGA,
+        Parameter("U", "from 0 to 1", lambda value: 0 <= value <= 1),
+    ),
+    Policy(
+        "relative",
+        "rules:relative",
+        "At most R times the base request",
+        _OMEGA,
+        Parameter("R", "at least 1", lambda value: value >= 1),
+    ),
+)
+
+PLACEMENT = (
+    Policy("random", "simple:random", "Any machine with room, drawn anew for each container"),
+    Policy("first-fit", "simple:first_fit", "The lowest-numbered machine with room"),
+    Policy("best-fit", "packing:best_fit", "The machine left with the least free"),
+    Policy("worst-fit", "packing:worst_fit", "The machine with the most free"),
+    Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),
+    Policy("lrp", "scoring.balance:lrp", "The largest share of CPU and memory free", _SIMPY),
+    Policy("bra", "scoring.balance:bra", "The most even use of CPU and memory", _SIMPY),
+    Policy("dics", "scoring.closeness:dics", "TOPSIS on use, containers and bandwidth", _SIMPY),
+    Policy("kcss", "scoring.closeness:kcss", "TOPSIS on use, containers, power, transfer", _SIMPY),
+    Policy("odcs", "scoring.cheapest:odcs", "The least run time, transfer and surcharge", _SIMPY),
+    Policy("rccs", "scoring.groups:rccs", "The smallest size class, with the right GPU", _SIMPY),
+    Policy("ahp", "scoring.host_placement:ahp", "Pairwise comparison of machines", _GPUACS),
+    Policy("ahpg", "scoring.host_placement:ahpg", "ahp, on a GPU if there is one", _GPUACS),
+    Policy("topsis", "scoring.host_placement:topsis", "The closest to the ideal machine", _GPUACS),
+    Policy("location", "location:location", "Nearest to the job's places", _GEOLOCATE),
+    Policy("naive-location", "location:naive_location", "location, blind to load", _GEOLOCATE),
+    Policy(
+        "matching",
+        "whole:matching",
+        "The first unused machine that fits, held whole",
+        _DISNEYLAND,
+        architectures=_WITHOUT_QUEUES,
+    ),
+    Policy(
+        "moldable",
+        "moldable:moldable",
+        "Share cores among the waiting jobs so that the slowest ends soonest",
+        _DISNEYLAND,
+        architectures=_WITHOUT_QUEUES,
+        takes_batch=True,
+    ),
+    *(
+        Policy(
+            f"pods-{method}",
+            "pods.placement:pods",
+            f"Book whole jobs of pods and virtual links, ranking machines by {description}",
+            _GPUACS,
+            architectures=("shared", "monolithic", "partitioned"),
+            books=True,
+        )
+        for method, description in _POD_RANKINGS.items()
+    ),
+)
+
+POLICIES = {"sizing": SIZING, "placement": PLACEMENT}
+#: Policies that other keys of a scenario choose: key, description, source.
+OTHER_KEYS = (
+    ("quota", "Limits and shares by owner, enforced at commit", _DISNEYLAND),
+    ("predictor", "Learns the task durations that policies are told", _DISNEYLAND),
+    ("pods.queue", "Queue order: fcfs, spf, sqfmin, sqfmax, safmin, safmax or sdafmin", _GPUACS),
+    ("pods.admission", "online books a start before the deadline; offline requeues", _GPUACS),
+    ("pods.clustering", "mcl ranks groups of nearby machines before their members", _GPUACS),
+)
+
+
+def look_up(kind: str, text: str) -> tuple[Policy, tuple[float, ...]] | None:
+    """The built-in policy that `text` names, with its arguments, or None for a `module:Name`."""
+    name, colon, argument = (part.strip() for part in text.partition(":"))
+    known = {policy.name: policy for policy in POLICIES[kind]}
+    policy = known.get(name.lower())
+    if argument.isidentifier() and not (policy and policy.parameter):
+        return None
+    if policy is None:
+        hint = suggestion(name, known)
+        raise InputError(f"unknown {kind} policy {text!r}. {hint} Your own is named module:Name.")
+    if policy.parameter is None:
+        if colon:
+            raise InputError(f"{policy.name} takes no parameter, but got {text!r}.")
+        return policy, ()
+    try:
+        value = float(argument)
+    except ValueError:
+        value = math.nan
+    if not (math.isfinite(value) and policy.parameter.valid(value)):
+        letter, rule = policy.parameter.letter, policy.parameter.rule
+        raise InputError(f"{text!r} should be {policy.usage}, where {letter} is {rule}.")
+    return policy, (value,)
+
+
+def built_in(kind: str, choice: object) -> Policy | None:
+    """The entry for a scenario's choice of policy, or None if it is the user's own."""
+    found = look_up(kind, choice) if isinstance(choice, str) else None
+    return found[0] if found else None
+
+
+def places_pods(placement: object) -> bool:
+    policy = built_in("placement", placement)
+    return policy is not None and policy.books

@@ -1,0 +1,84 @@
+"""The [schedulers] table of a scenario."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, Strict, ValidationInfo, model_validator
+
+from conflict_sched.scenario.custom import Custom
+from conflict_sched.scenario.policies import look_up
+from conflict_sched.settings import Seconds, Settings
+
+MAX_SCHEDULERS = 10_000
+
+
+def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
+    kind = str(info.field_name)
+    if isinstance(value, Custom):
+        return value
+    if not isinstance(value, str):
+        return Custom.of(value, kind)
+    found = look_up(kind, value)
+    if found is None:
+        return Custom(value.strip(), (info.context or {}).get("folder"))
+    policy, arguments = found
+    return ":".join([policy.name, *(f"{argument:.15g}" for argument in arguments)])
+
+
+#: A built-in policy's name, or a `Custom`.
+PolicyChoice = Annotated[Any, PlainValidator(_policy)]
+
+
+class SchedulerSettings(Settings):
+    """What can be set for all schedulers, or under `each` for one."""
+
+    sizing: PolicyChoice = Field("nash", description="How many containers to request.")
+    placement: PolicyChoice = Field("random", description="Which machines to claim.")
+    job_time: Seconds = Field(0.1, description="Seconds that every decision takes.")
+    container_time: Seconds = Field(0.005, description="Further seconds for each container.")
+    refresh: Seconds = Field(
+        0.0,
+        description="Seconds between refreshes of its view. 0: before every decision.",
+    )
+    job_class: Literal["any", "batch", "service"] = Field(
+        "any", description="A class goes to the schedulers that name it, or else to those on any."
+    )
+    toll: Seconds = Field(
+        0.0, description="Seconds of cost that nash and best-response add for each container."
+    )
+    batch: Annotated[int, Strict()] = Field(
+        64, ge=1, le=100_000, description="The most jobs that a batch policy looks at together."
+    )
+    partition: Annotated[float, Strict()] = Field(
+        1.0, gt=0, le=1e9, description="Its weight when a partitioned cell's machines are divided."
+    )
+
+    @model_validator(mode="after")
+    def _clock_moves(self) -> Self:
+        if 0 < self.refresh < 0.001:
+            raise ValueError("refresh should be 0, or at least 0.001 seconds.")
+        return self
+
+
+class SchedulersSettings(SchedulerSettings):
+    """The schedulers, named s0, s1 and so on unless the workload names them."""
+
+    count: Annotated[int, Strict()] = Field(
+        8,
+        ge=1,
+        le=MAX_SCHEDULERS,
+        description="How many. Jobs are spread by seed. Ignored if the workload names them.",
+    )
+    each: dict[str, SchedulerSettings] = Field(
+        {}, description="Any key above for one scheduler, as `each.s0.job_time`."
+    )
+
+    def of(self, name: str) -> SchedulerSettings:
+        own = self.each.get(name)
+        if own is None:
+            return self
+        return self.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+
+    def policies(self) -> list[tuple[str, Any]]:
+        """Every policy named, with its kind."""
+        tables = [self, *map(self.of, self.each)]
+        return [(kind, getattr(one, kind)) for one in tables for kind in ("sizing", "placement")]

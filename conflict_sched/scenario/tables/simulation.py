@@ -1,0 +1,78 @@
+"""The [commit], [jobs] and [run] tables of a scenario."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, Strict
+
+from conflict_sched.settings import Seconds, Settings
+
+Count = Annotated[int, Strict(), Field(ge=1, le=10**9)]
+
+#: Seconds before a job is tried again. Under "backoff" they double while nothing fits.
+FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0
+#: Google's simulator abandons a job after so many attempts: with nothing placed, and in all.
+OMEGA_FRUITLESS, OMEGA_ATTEMPTS = 100, 1000
+
+
+class CommitSettings(Settings):
+    """How schedulers share the cell."""
+
+    architecture: Literal["shared", "monolithic", "partitioned", "offers", "apollo"] = Field(
+        "shared", description="See the page on architectures."
+    )
+    detect: Literal["fit", "sequence"] = Field(
+        "fit",
+        description="Reject a claim that no longer fits, or any on a machine where a rival has "
+        "claimed since the snapshot.",
+    )
+    accept: Literal["incremental", "all-or-nothing"] = Field(
+        "incremental", description="Keep a transaction's good claims, or none if any is rejected."
+    )
+    service_time: Seconds = Field(
+        0.0, description="Seconds that the commit layer spends on each transaction, one at a time."
+    )
+    offer_interval: Seconds = Field(
+        1.0, ge=0.001, description="offers: seconds from a change to the next round of offers."
+    )
+    offer_time: Seconds = Field(0.001, description="offers: seconds to deliver an offer.")
+    min_offer_cpu: Annotated[float, Strict()] = Field(
+        0.0, ge=0, description="offers: wait until this much CPU is free and unlocked."
+    )
+    jobs_per_offer: Count | None = Field(
+        None, description="offers: the most jobs placed on one offer. Default: the whole queue."
+    )
+    duplicate_after: Seconds = Field(
+        10.0,
+        description="apollo: duplicate a claim that has waited this long beyond twice its "
+        "expected wait.",
+    )
+
+
+class JobSettings(Settings):
+    """How jobs use their containers. The defaults are the paper's model."""
+
+    tasks: Literal["split", "pull"] = Field(
+        "split",
+        description="Container c runs tasks c, c+k, c+2k and so on, or an idle container takes "
+        "the next task.",
+    )
+    release: Literal["job", "container"] = Field(
+        "job", description="Containers are held until the job ends, or until their own work does."
+    )
+    retry: Literal["backoff", "omega"] = Field(
+        "backoff", description="Wait longer while nothing fits, or wait 1 s and abandon in the end."
+    )
+    patience: Count = Field(
+        50, description="backoff: attempts after its first container until a job makes do."
+    )
+
+
+class RunSettings(Settings):
+    """What runs the scenario."""
+
+    engine: Literal["local", "actors", "live"] = Field(
+        "local", description="One compiled loop, Ray actors in step, or Ray actors that race."
+    )
+    address: str | None = Field(
+        None, description="The Ray cluster to join. Default: start one on this machine."
+    )

@@ -1,1 +1,0 @@
-"""Whole-machine matching, quotas and moldable jobs."""

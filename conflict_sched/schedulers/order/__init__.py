@@ -1,0 +1,1 @@
+"""Which of its waiting jobs a scheduler takes next."""

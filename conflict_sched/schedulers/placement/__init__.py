@@ -1,0 +1,1 @@
+"""Which machines a job's containers go to."""

@@ -1,0 +1,1 @@
+"""Placements that book whole jobs of pods and virtual links."""

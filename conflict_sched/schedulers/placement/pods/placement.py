@@ -1,0 +1,51 @@
+"""The `pods-` placements. They claim nothing directly: the plan travels as the payload."""
+
+from conflict_sched.cluster.network.paths import Router
+from conflict_sched.commit.bookings.model import GROUPS, Model, build_model
+from conflict_sched.commit.bookings.plans import encode
+from conflict_sched.compiled.kernels import Hook, python_hook
+from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.decision import decision_time
+from conflict_sched.schedulers.placement.pods.admission import Planner
+from conflict_sched.schedulers.placement.pods.hosts import HostChooser, ranking
+from conflict_sched.schedulers.sizing.rules import maximum
+from conflict_sched.seeds import generator
+
+
+def pods(context: Context) -> Hook:
+    decision, service_time = context.decision, context.scenario.commit.service_time
+    model, router = _shared(context)
+    online = context.scenario.pods.admission == "online"
+    planner = Planner(model.hosts, model.edges, _chooser(context, model), router, online)
+    context.scheduler.sizing = maximum(context)  # a job is all of its pods, or nothing
+
+    def place(job: int) -> int:
+        jobs, plan = decision.jobs, decision.plan
+        arrival = decision.now + decision_time(jobs, job, decision.wanted) + service_time
+        allowed = decision.cell.allowed[jobs.constraint[job]]
+        plan.extra = encode(planner.plan(model.demands.of(job), allowed, float(arrival)))
+        plan.extra_count = len(plan.extra)
+        return 0
+
+    return python_hook(place)
+
+
+def _shared(context: Context) -> tuple[Model, Router]:
+    if Model not in context.common:
+        capacity = context.decision.cell.capacity
+        model = build_model(
+            context.scenario.pods, context.workload, capacity, context.scale, context.ledgers
+        )
+        context.common[Model] = model, Router(model.network)
+    return context.common[Model]
+
+
+def _chooser(context: Context, model: Model) -> HostChooser:
+    scenario, method = context.scenario, context.settings.placement.removeprefix("pods-")
+    return HostChooser(
+        rank=ranking(method, scenario, context.workload.resources, model.scale),
+        groups=context.ledgers.get(GROUPS),
+        stepping=scenario.pods.grant == "step",
+        top=scenario.ranking.top,
+        random=generator(scenario.seed, "pods", context.decision.scheduler),
+    )

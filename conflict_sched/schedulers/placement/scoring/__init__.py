@@ -1,0 +1,1 @@
+"""Placements that score the machines and take the best."""

@@ -1,0 +1,128 @@
+"""From scores to a plan. Every scoring placement ends here, and so honours `ranking.top`."""
+
+import numpy as np
+
+from conflict_sched.cluster.cell import Cell, fits_in
+from conflict_sched.compiled.heap import Heap, pop, push
+from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel
+from conflict_sched.compiled.random import Random, below, stream
+from conflict_sched.compiled.state import Floats, Int32s, State
+from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.decision import Decision, complete, has_room, take
+
+
+class Shortlist(State):
+    """The first `count` machines have room. The highest score wins, and then the earliest place."""
+
+    machines: Int32s
+    scores: Floats
+    count: int
+
+
+class _Picker(State):
+    decision: Decision
+    shortlist: Shortlist
+    score: Hook
+    rescore: Hook
+    top: int
+    random: Random
+    leaders: Heap  # with the worst of them first
+    waiting: Heap  # with the best first
+    pool: Int32s  # the `top` best, as places in the shortlist
+
+
+def shortlist_for(context: Context) -> Shortlist:
+    """Scratch space. Nothing in it outlasts a decision, so schedulers can share it."""
+    return context.shared(_empty_shortlist)
+
+
+def _empty_shortlist(cell: Cell) -> Shortlist:
+    return Shortlist(machines=np.zeros(len(cell.free)), scores=np.zeros(len(cell.free)))
+
+
+def placement(context: Context, score: Hook, rescore: Hook | None = None) -> Hook:
+    """The placement that follows the scores.
+
+    `score(length)` fills in the shortlist, which may leave out all but its `length` best. Without
+    `rescore(place)`, a machine keeps its score for the whole plan and so is filled before the next.
+    """
+    top = min(context.scenario.ranking.top, len(context.machines))
+    picker = _Picker(
+        decision=context.decision,
+        shortlist=shortlist_for(context),
+        score=score,
+        rescore=rescore or Hook(),
+        top=top,
+        random=stream(context.scenario.seed, "ranking", context.decision.scheduler),
+        leaders=Heap(),
+        waiting=Heap(),
+        pool=np.zeros(top),
+    )
+    return hook(_place, picker)
+
+
+@kernel
+def list_machines_with_room(decision: Decision, shortlist: Shortlist) -> None:
+    """`has_room` for an empty plan, with all that the machines have in common read once."""
+    free, shape, machines, count = decision.cell.free, decision.plan.shape, shortlist.machines, 0
+    allowed = decision.cell.allowed[decision.jobs.constraint[decision.job]]
+    for machine in range(machines.size):
+        machines[count] = machine
+        count += fits_in(free, machine, shape, 1) & allowed[machine]
+    shortlist.count = count
+
+
+def _place(picker: _Picker, job: int) -> int:
+    decision, pool, waiting = picker.decision, picker.pool, picker.waiting
+    # Each container displaces one machine at most, so no other can ever be among the top few.
+    length = decision.wanted + picker.top - 1
+    call(picker.score, length)
+    _queue_leaders(picker, length)
+    pooled = 0
+    while not complete(decision) and pooled + waiting.count > 0:
+        while pooled < picker.top and waiting.count > 0:
+            pool[pooled] = pop(waiting)
+            pooled += 1
+        drawn = below(picker.random, pooled)
+        place = int(pool[drawn])
+        pooled -= 1
+        pool[drawn] = pool[pooled]
+        machine = int(picker.shortlist.machines[place])
+        take(decision, machine)
+        if not complete(decision) and has_room(decision, machine):
+            call(picker.rescore, place)
+            _queue(picker, place)
+    return 0
+
+
+@kernel
+def _queue_leaders(picker: _Picker, length: int) -> None:
+    leaders, scores = picker.leaders, picker.shortlist.scores
+    bar, first, end = -np.inf, 0, picker.shortlist.count
+    if length == 1 and end > 0:  # the usual case, which needs no heap
+        first = _best(scores, end)
+        end = first + 1
+    for place in range(first, end):
+        if scores[place] > bar:
+            if leaders.count == length:
+                pop(leaders)
+            push(leaders, scores[place], -place, place)
+            if leaders.count == length:
+                bar = leaders.time[0]
+    picker.waiting.count = 0
+    while leaders.count > 0:
+        _queue(picker, pop(leaders))
+
+
+@inline
+def _best(scores: Floats, count: int) -> int:
+    best, highest = 0, -np.inf
+    for place in range(count):
+        if scores[place] > highest:
+            best, highest = place, scores[place]
+    return best
+
+
+@inline
+def _queue(picker: _Picker, place: int) -> None:
+    push(picker.waiting, -picker.shortlist.scores[place], place, place)

@@ -1,0 +1,84 @@
+"""How full each machine is. The background counts as work that it holds."""
+
+import numpy as np
+
+from conflict_sched.cluster.affinity import Affinity, affinity
+from conflict_sched.cluster.cell import MAX_SLOTS, Cell
+from conflict_sched.cluster.machines import amounts
+from conflict_sched.compiled.kernels import inline
+from conflict_sched.compiled.state import IntGrid, Ints
+from conflict_sched.errors import InputError
+from conflict_sched.scenario.tables.schedulers import SchedulersSettings
+from conflict_sched.schedulers.context import Context
+
+CPU, MEMORY = 0, 1
+#: The place of a resource that the workload does not have.
+ABSENT = -1
+#: Ledgers, by machine: the containers that it holds, and all that have started on it.
+HELD, STARTED = "containers_held", "containers_started"
+
+
+def check_resources(context: Context) -> None:
+    if context.workload.resources[:2] not in (("cpu",), ("cpu", "memory")):
+        raise InputError(
+            f"The placement {context.settings.placement} ranks machines by cpu and memory. "
+            "Name those two first in workload.resources."
+        )
+
+
+def installed(context: Context) -> IntGrid:
+    """Capacities before the background, in the cell's units."""
+    check_resources(context)
+    if installed not in context.common:
+        whole = amounts(context.machines, context.workload.resources)
+        units = whole * context.scale[: whole.shape[1]] + 1e-3
+        context.common[installed] = np.minimum(units, 2**62).astype(np.int64)
+    return context.common[installed]
+
+
+def affinity_for(context: Context) -> Affinity:
+    if Affinity not in context.common:
+        context.common[Affinity] = affinity(
+            context.jobs, context.machines, context.scenario.ranking
+        )
+    return context.common[Affinity]
+
+
+def resource(resources: tuple[str, ...], name: str) -> int:
+    return resources.index(name) if name in resources else ABSENT
+
+
+def count_rows(schedulers: SchedulersSettings, names: tuple[str, ...]) -> Ints:
+    """Each scheduler's row of those ledgers: 0, the live one, unless its view is stale."""
+    stale = np.array([schedulers.of(name).refresh > 0 for name in names])
+    return np.cumsum(stale) * stale
+
+
+def counts(context: Context, ledger: str) -> Ints:
+    if count_rows not in context.common:
+        context.common[count_rows] = count_rows(context.scenario.schedulers, context.names)
+    return context.ledgers[ledger][context.common[count_rows][context.decision.scheduler]]
+
+
+@inline
+def in_use(whole: IntGrid, free: IntGrid, machine: int, resource: int, more: int) -> float:
+    """The share of a resource in use, with `more` claimed. It is 0 where there is none of it."""
+    if resource == ABSENT:
+        return 0.0
+    return (whole[machine, resource] - free[machine, resource] + more) / max(
+        whole[machine, resource], 1
+    )
+
+
+@inline
+def covers(whole: IntGrid, machine: int, cpu: int, memory: int) -> bool:
+    return (whole[machine, CPU] >= cpu) & (whole[machine, MEMORY] >= memory)
+
+
+@inline
+def slots_when_empty(cell: Cell, machine: int, shape: Ints) -> int:
+    count = MAX_SLOTS
+    for resource in range(shape.size):
+        if shape[resource] > 0:
+            count = min(count, cell.capacity[machine, resource] // shape[resource])
+    return count

@@ -1,1 +1,0 @@
-"""Pods and virtual links on a network, with admission by deadline."""

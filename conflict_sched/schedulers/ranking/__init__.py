@@ -1,1 +1,0 @@
-"""Placements that score or locate machines."""

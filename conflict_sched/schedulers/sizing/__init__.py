@@ -1,0 +1,1 @@
+"""How many containers a job requests."""

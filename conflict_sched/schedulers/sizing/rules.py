@@ -1,0 +1,63 @@
+"""Sizing rules that do not count conflicts. Their answers are held to 1..tasks by the caller."""
+
+import math
+
+from conflict_sched.compiled.kernels import Hook, hook
+from conflict_sched.compiled.state import State
+from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.decision import Decision
+
+# So that 0.07 of 100 tasks is 7, though the product of the doubles is a little more.
+_SLACK = 1e-9
+
+
+class _Rule(State):
+    decision: Decision
+    value: float
+
+
+def maximum(context: Context) -> Hook:
+    return fraction(context, 1.0)
+
+
+def minimum(context: Context) -> Hook:
+    return cap(context, 1.0)
+
+
+def fraction(context: Context, share: float) -> Hook:
+    return hook(_fraction, _Rule(decision=context.decision, value=share))
+
+
+def cap(context: Context, limit: float) -> Hook:
+    return hook(_cap, _Rule(decision=context.decision, value=limit))
+
+
+def global_cap(context: Context, utilisation: float) -> Hook:
+    return hook(_global_cap, _Rule(decision=context.decision, value=utilisation))
+
+
+def relative(context: Context, factor: float) -> Hook:
+    return hook(_relative, _Rule(decision=context.decision, value=factor))
+
+
+def _fraction(rule: _Rule, job: int) -> int:
+    return math.ceil(rule.value * rule.decision.jobs.tasks[job] - _SLACK)
+
+
+def _cap(rule: _Rule, job: int) -> int:
+    return int(min(rule.value, rule.decision.jobs.tasks[job]))
+
+
+def _relative(rule: _Rule, job: int) -> int:
+    jobs = rule.decision.jobs
+    return int(min(rule.value * jobs.base[job] + _SLACK, jobs.tasks[job]))
+
+
+def _global_cap(rule: _Rule, job: int) -> int:
+    jobs, cell = rule.decision.jobs, rule.decision.cell
+    size = float(jobs.tasks[job])
+    for resource in range(cell.total.size):
+        if jobs.shape[job, resource] > 0:
+            room = rule.value * cell.total[resource] - cell.used[resource]
+            size = min(size, max(room, 0.0) / jobs.shape[job, resource] + _SLACK)
+    return max(int(size), jobs.base[job])

@@ -1,0 +1,1 @@
+"""The rules of a run. Every engine drives this one simulation."""

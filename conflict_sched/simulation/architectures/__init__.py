@@ -1,0 +1,1 @@
+"""The ways in which schedulers can share a cell."""

@@ -1,0 +1,84 @@
+"""What the `matching` and `moldable` placements need of the cell."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conflict_sched.compiled.kernels import hook
+from conflict_sched.compiled.state import Flags, Floats, State
+from conflict_sched.errors import InputError
+from conflict_sched.schedulers.placement.moulding import amdahl, core_units, requested_cores
+from conflict_sched.simulation.extension import Extension
+from conflict_sched.simulation.state import Rules, Run
+from conflict_sched.workload.messages import TENANCY
+
+if TYPE_CHECKING:
+    from conflict_sched.result.record import Tables
+    from conflict_sched.simulation.setup import Draft, Setup
+
+# Other containers take a sliver of the tenancy, so that a machine which has one is not unused.
+_SLIVER = 1e-9
+
+
+def extend(draft: "Draft") -> Extension | None:
+    whole = _placed_by(draft, "matching")
+    extension = _Moldable() if _placed_by(draft, "moldable").any() else Extension()
+    if whole.any():
+        if TENANCY in draft.workload.resources:
+            raise InputError(f"matching adds a resource named {TENANCY}. Rename the workload's.")
+        needs = np.where(whole, 1.0, _SLIVER)
+        extension.resources = {TENANCY: (np.ones(len(draft.machines)), needs)}
+    return extension if whole.any() or isinstance(extension, _Moldable) else None
+
+
+def _placed_by(draft: "Draft", placement: str) -> Flags:
+    """For each job, whether its scheduler has this placement."""
+    uses = [draft.scenario.schedulers.of(name).placement == placement for name in draft.names]
+    return np.array(uses)[draft.scheduler]
+
+
+class Speeds(State):
+    """How the cores that a job is given change its true run time."""
+
+    run: Run
+    moldable: Flags
+    requested: Floats
+    core: int
+    serial: float
+
+
+def speeds(run: Run, setup: "Setup") -> Speeds:
+    settings = setup.scenario.moldable
+    return Speeds(
+        run=run,
+        moldable=_placed_by(setup, "moldable"),
+        requested=requested_cores(setup.shape[:, 0], settings.core),
+        core=core_units(settings.core, setup.scale[0]),
+        serial=settings.serial_fraction,
+    )
+
+
+def speedups(speeds: Speeds) -> Floats:
+    """How many times as fast as recorded each job's tasks run."""
+    progress = speeds.run.progress
+    moulded = speeds.moldable & ~np.isnan(progress.started)
+    cores = np.where(moulded, progress.shape[:, 0] / speeds.core, speeds.requested)
+    return amdahl(speeds.requested, speeds.serial) / amdahl(cores, speeds.serial)
+
+
+def _pace(speeds: Speeds, machine: int) -> int:
+    run, job = speeds.run, speeds.run.job
+    if speeds.moldable[job]:
+        cores = run.progress.shape[job, 0] / speeds.core
+        run.stretch *= amdahl(cores, speeds.serial) / amdahl(speeds.requested[job], speeds.serial)
+    return 0
+
+
+class _Moldable(Extension):
+    def install(self, run: Run, setup: "Setup", index: int) -> Rules:
+        self._speeds = speeds(run, setup)
+        return Rules(pace=hook(_pace, self._speeds))
+
+    def report(self, run: Run, setup: "Setup", tables: "Tables", summary: dict[str, Any]) -> None:
+        jobs = tables["jobs"]
+        tables["jobs"] = jobs.assign(speedup=jobs.get("speedup", 1.0) * speedups(self._speeds))

@@ -1,0 +1,164 @@
+"""The figures of a run. Jobs of the warm-up count in none of them, bar the capacity they hold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.commit.layer import CAUSES, ROLLED_BACK
+from conflict_sched.compiled.state import Flags, Floats
+from conflict_sched.result.record import STATUSES, Tables
+from conflict_sched.result.result import FORMAT_VERSION, Result
+from conflict_sched.schedulers.jobs import FINISHED
+from conflict_sched.schedulers.notes import NOTES, summarise_notes
+from conflict_sched.simulation.extension import Extension
+from conflict_sched.simulation.record.tables import granted_shapes, tabulate
+from conflict_sched.simulation.setup import Setup
+from conflict_sched.simulation.state import Run
+from conflict_sched.version import __version__
+
+Figures = dict[str, Any]
+
+
+def make_result(run: Run, setup: Setup, extensions: list[Extension]) -> Result:
+    tables, added = tabulate(run, setup), {}  # type: ignore[var-annotated]
+    for extension in extensions:
+        extension.report(run, setup, tables, added)
+    return Result(_summarise(run, setup, tables) | added, setup.scenario.resolved(), tables)
+
+
+def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
+    jobs, attempts = tables["jobs"], run.attempts.columns()
+    measured = jobs["measured"].to_numpy()
+    counted = measured[attempts["job"]]
+    attempts = attempts if counted.all() else {n: column[counted] for n, column in attempts.items()}
+    begin = float(run.jobs.submit[0]) + setup.scenario.workload.warmup if len(jobs) else 0.0
+    last_arrival = float(run.jobs.submit.max(initial=begin))
+    held, held_later, last_release = _held(run, setup, tables, begin, last_arrival)
+    span = max(last_release, attempts["end"].max(initial=begin)) - begin
+    capacity = setup.capacity.sum(axis=0) * span
+    used = {n: _ratio(held[r], capacity[r]) for r, n in enumerate(setup.resources)}
+    idle = (run.work.idle * granted_shapes(run, setup)[:, 0])[measured].sum()
+
+    totals, arrivals = _totals(run, jobs, measured, attempts, last_arrival), last_arrival - begin
+    sums = {name: column.sum() for name, column in totals.items()}
+    overall = _figures(sums, span * run.schedulers, arrivals * run.schedulers)
+    statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
+    notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
+    return {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "workload": setup.workload.name,
+        **overall,
+        **{f"{status}_jobs": int(n) for status, n in zip(STATUSES, statuses, strict=True)},
+        **_percentiles(jobs["response_time"].to_numpy()[measured]),
+        "conflicts_by_cause": _causes(run, counted, overall["conflicts"]),
+        "machines": len(setup.machines),
+        "span": float(span),
+        "utilisation": used[setup.resources[0]],
+        "utilisation_by_resource": used,
+        "utilisation_during_arrivals": _ratio(
+            max(held[0] - held_later, 0), setup.capacity[:, 0].sum() * arrivals, None
+        ),
+        "held_idle": _ratio(idle, capacity[0]),
+        **summarise_notes(attempts | notes | {"tasks": run.jobs.tasks[attempts["job"]]}),
+        "schedulers": {
+            name: _figures(
+                {field: column[index] for field, column in totals.items()}, span, arrivals
+            )
+            for index, name in enumerate(setup.names)
+        },
+        "workload_report": setup.workload.report,
+    }
+
+
+def _totals(
+    run: Run, jobs: pd.DataFrame, measured: Flags, attempts: Figures, last_arrival: float
+) -> Figures:
+    """Sums for each scheduler."""
+    finished, wait = run.progress.status == FINISHED, jobs["wait"].to_numpy()
+    late = ~np.isnan(run.jobs.deadline) & ~(jobs["finish_time"].to_numpy() <= run.jobs.deadline)
+    by_job = {
+        "jobs": measured,
+        "tasks": run.jobs.tasks,
+        "finished": finished,
+        "response": np.where(finished, jobs["response_time"], 0),
+        "attempted": ~np.isnan(wait),
+        "wait": np.where(np.isnan(wait), 0, wait),
+        "containers": jobs["containers"].to_numpy(),
+        "late": late,
+    }
+    rejected = attempts["claims"] - attempts["accepted"]
+    by_attempt = {
+        "attempts": None,
+        "conflicts": rejected,
+        "failed": rejected > 0,
+        "successful": (rejected == 0) & (attempts["claims"] > 0),
+        "busy": attempts["decided"] - attempts["start"],
+        "busy_early": np.maximum(
+            np.minimum(attempts["decided"], last_arrival) - attempts["start"], 0
+        ),
+    }
+    count, scheduler = run.schedulers, run.jobs.scheduler
+    owner = np.where(measured, scheduler, count)
+    decider = scheduler[attempts["job"]]
+    sums = {n: np.bincount(owner, v, count + 1)[:count] for n, v in by_job.items()}
+    return sums | {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}
+
+
+def _figures(total: Figures, span: float, arrivals: float) -> Figures:
+    return {
+        "jobs": int(total["jobs"]),
+        "tasks": int(total["tasks"]),
+        "finished_jobs": int(total["finished"]),
+        "unfinished_jobs": int(total["jobs"] - total["finished"]),
+        "mean_response_time": _ratio(total["response"], total["finished"], None),
+        "mean_wait": _ratio(total["wait"], total["attempted"], None),
+        "mean_containers": _ratio(total["containers"], total["attempted"], None),
+        "missed_deadlines": int(total["late"]),
+        "attempts": int(total["attempts"]),
+        "conflicts": int(total["conflicts"]),
+        "conflict_fraction": _ratio(
+            total["failed"], total["successful"], None if total["failed"] else 0.0
+        ),
+        "busyness": _ratio(total["busy"], span),
+        "busyness_during_arrivals": _ratio(total["busy_early"], arrivals, None),
+    }
+
+
+def _ratio(part: float, whole: float, otherwise: float | None = 0.0) -> float | None:
+    return float(part / whole) if whole > 0 else otherwise
+
+
+def _percentiles(response: Floats) -> Figures:
+    response, ranks = response[~np.isnan(response)], (50, 90, 99)
+    values = np.percentile(response, ranks).tolist() if len(response) else [None] * len(ranks)
+    return {f"p{rank}_response_time": value for rank, value in zip(ranks, values, strict=True)}
+
+
+def _causes(run: Run, counted: Flags, rejected: int) -> dict[str, int]:
+    conflicts = run.layer.conflicts.columns()
+    counts = np.bincount(conflicts["cause"][counted[conflicts["attempt"]]], minlength=len(CAUSES))
+    counts[ROLLED_BACK] += rejected - counts.sum()
+    return dict(zip(CAUSES, counts.tolist(), strict=True))
+
+
+def _held(
+    run: Run, setup: Setup, tables: Tables, begin: float, later: float
+) -> tuple[Floats, float, float]:
+    """Resource-seconds held from `begin`; of the first resource from `later`; the last release."""
+    if tables.is_built("containers"):  # by an extension, which may have added rows
+        table = tables["containers"]
+        start, end = table["start_time"].to_numpy(), table["end_time"].to_numpy()
+        shapes = table[list(setup.resources)].to_numpy()
+        first, size = np.arange(len(table)), 1
+    else:  # containers that started together share a row of all but their ends
+        blocks, end = run.work.blocks.columns(), run.work.containers.columns()["end"]
+        start, first, size = blocks["start"], blocks["first"], blocks["size"]
+        shapes = granted_shapes(run, setup)[blocks["job"]]
+    ends = np.maximum(end, begin) if setup.scenario.workload.warmup else end
+    seconds = np.add.reduceat(ends, first) - np.maximum(start, begin) * size
+    (tail,) = np.nonzero(end > later)
+    block = np.searchsorted(first, tail, side="right") - 1
+    held_later = ((end[tail] - np.maximum(start[block], later)) * shapes[block, 0]).sum()
+    return (seconds[:, None] * shapes).sum(axis=0), held_later, float(end.max(initial=begin))

@@ -1,0 +1,95 @@
+"""Which scheduler each job belongs to, and which machines it may use."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.compiled.state import FlagGrid, Ints
+from conflict_sched.errors import InputError, suggestion
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.scenario.tables.schedulers import MAX_SCHEDULERS, SchedulersSettings
+from conflict_sched.seeds import generator
+
+
+def route(scenario: Scenario, jobs: pd.DataFrame) -> tuple[tuple[str, ...], Ints]:
+    """The schedulers' names, and each job's scheduler."""
+    settings = scenario.schedulers
+    if "scheduler" in jobs and len(jobs):
+        names, chosen = _named(jobs["scheduler"])
+        if settings.count not in (len(names), SchedulersSettings().count):
+            message = f"schedulers.count is ignored: the jobs name their {len(names)} schedulers."
+            warnings.warn(message, stacklevel=1)
+    else:
+        names = tuple(f"s{index}" for index in range(settings.count))
+        chosen = _spread(settings, names, jobs, scenario.seed)
+    for name in settings.each:
+        if name not in names:
+            hint = suggestion(name, names[:200])
+            raise InputError(f"schedulers.each.{name}: there is no such scheduler. {hint}")
+    return names, chosen
+
+
+def _named(column: pd.Series) -> tuple[tuple[str, ...], Ints]:
+    codes, found = pd.factorize(column)
+    if len(found) > MAX_SCHEDULERS:
+        raise InputError(
+            f"The jobs name {len(found):,} schedulers; the most is {MAX_SCHEDULERS:,}."
+        )
+    found_names = [str(name) for name in found]
+    names = sorted(found_names, key=lambda name: (len(name), name))  # s2 before s10
+    place = {name: index for index, name in enumerate(names)}
+    return tuple(names), np.array([place[name] for name in found_names])[codes]
+
+
+def _spread(
+    settings: SchedulersSettings, names: tuple[str, ...], jobs: pd.DataFrame, seed: int
+) -> Ints:
+    draws = generator(seed, "schedulers").random(len(jobs))
+    serves = np.array([settings.of(name).job_class for name in names])
+    if (serves == "any").all():
+        return (draws * len(names)).astype(np.int64)
+    if "job_class" not in jobs:
+        raise InputError("A scheduler has a job_class, but the workload has no job_class column.")
+    chosen = np.zeros(len(jobs), np.int64)
+    for job_class in jobs["job_class"].unique():
+        (own,) = np.nonzero(serves == (job_class if job_class in serves else "any"))
+        if len(own) == 0:
+            raise InputError(f"No scheduler takes {job_class} jobs. Leave one on job_class any.")
+        mine = (jobs["job_class"] == job_class).to_numpy()
+        chosen[mine] = own[(draws[mine] * len(own)).astype(np.int64)]
+    return chosen
+
+
+def constrain(
+    scenario: Scenario,
+    jobs: pd.DataFrame,
+    machines: pd.DataFrame,
+    names: tuple[str, ...],
+    scheduler: Ints,
+) -> tuple[FlagGrid, Ints]:
+    """Rows of the machines allowed, of which the first allows all, and each job's row."""
+    allowed, row = np.ones((1, len(machines)), np.bool_), np.zeros(len(jobs), np.int64)
+    if "labels" in jobs:
+        from conflict_sched.cluster.labels.constraints import allowed_machines
+
+        allowed, row = allowed_machines(jobs, machines, scenario) or (allowed, row)
+    if scenario.commit.architecture != "partitioned":
+        return allowed, row
+    owner = _owners(scenario, names, len(machines))
+    pairs, pair = np.unique(row * len(names) + scheduler, return_inverse=True)
+    own = allowed[pairs // len(names)] & (owner == (pairs % len(names))[:, None])
+    return np.concatenate([allowed[:1], own]), pair + 1
+
+
+def _owners(scenario: Scenario, names: tuple[str, ...], machines: int) -> Ints:
+    weights = np.array([scenario.schedulers.of(name).partition for name in names])
+    ends = np.round(np.cumsum(weights) / weights.sum() * machines).astype(np.int64)
+    sizes = np.diff(ends, prepend=0)
+    if not sizes.all():
+        raise InputError(
+            f"Partitioning {machines:,} machines leaves {names[sizes.argmin()]} with none. "
+            "Use fewer schedulers or more machines."
+        )
+    owners = np.repeat(np.arange(len(names)), sizes)
+    return generator(scenario.seed, "partitions").permutation(owners)

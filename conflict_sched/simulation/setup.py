@@ -1,0 +1,135 @@
+"""What is fixed before a run starts. The cell and every scheduler are built from the same setup."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.cluster.cell import Cell, empty_cell
+from conflict_sched.cluster.machines import (
+    amounts,
+    choose_machines,
+    left_by_background,
+    to_units,
+    unit_scale,
+)
+from conflict_sched.commit.layer import Transaction
+from conflict_sched.compiled.kernels import Hook
+from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, IntGrid, Ints
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.scenario.policies import built_in
+from conflict_sched.schedulers.board import Board, empty_board
+from conflict_sched.schedulers.building import install_policies
+from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.decision import Decision, Scheduler
+from conflict_sched.schedulers.jobs import Jobs
+from conflict_sched.schedulers.notes import NOTES
+from conflict_sched.simulation.extension import Extension, find_extensions
+from conflict_sched.simulation.routing import constrain, route
+from conflict_sched.workload.machines import read_machines
+from conflict_sched.workload.model import Workload
+
+
+@dataclass(frozen=True)
+class Draft:
+    """As much of a setup as extensions see before they add to it."""
+
+    scenario: Scenario
+    workload: Workload
+    machines: pd.DataFrame  # whole, before the background
+    left: Floats  # the share of each machine that the background leaves
+    names: tuple[str, ...]
+    scheduler: Ints  # of each job
+
+
+@dataclass(frozen=True)
+class Setup(Draft):
+    resources: tuple[str, ...]
+    capacity: FloatGrid  # after the background, in the workload's units
+    shape: FloatGrid  # likewise, of each job's containers
+    scale: Floats  # integer units in one of those
+    allowed: FlagGrid
+    jobs: Jobs
+    ledgers: dict[str, Any]
+
+    def units(self, values: FloatGrid) -> IntGrid:
+        return to_units(values, self.scale)
+
+    def new_cell(self) -> Cell:
+        return empty_cell(self.units(self.capacity), self.allowed)
+
+    def new_board(self) -> Board:
+        policies = (built_in(*named) for named in self.scenario.schedulers.policies())
+        detailed = any(policy and policy.plays_game for policy in policies)
+        return empty_board(len(self.names), len(self.scale), detailed)
+
+    def new_scheduler(self, index: int, cell: Cell, board: Board, common: Any = None) -> Scheduler:
+        """A scheduler that reads a cell and a board. Those of one process share a `common` dict.
+
+        Without one it has no policies: it only stands in for a scheduler that runs elsewhere.
+        """
+        settings = self.scenario.schedulers.of(self.names[index])
+        placement = built_in("placement", settings.placement)
+        most = int(self.jobs.tasks.max(initial=1))
+        plan = Transaction(
+            scheduler=index, shape=np.zeros(len(self.scale)), machines=np.empty(most, np.int32)
+        )
+        decision = Decision(
+            scheduler=index,
+            jobs=self.jobs,
+            cell=cell,
+            board=board,
+            plan=plan,
+            notes=np.full(len(NOTES), np.nan),
+            waiting=np.zeros(settings.batch if placement and placement.takes_batch else 0),
+        )
+        scheduler = Scheduler(decision=decision, sizing=Hook(), placement=Hook(), review=Hook())
+        if common is not None:
+            decision.taken = common.setdefault("taken", np.zeros(len(self.machines), np.int32))
+            fields = ("scenario", "names", "resources", "scale", "machines", "workload", "ledgers")
+            known = {name: getattr(self, name) for name in fields}
+            install_policies(Context(scheduler=scheduler, common=common, **known))
+        return scheduler
+
+
+def set_up(scenario: Scenario, workload: Workload) -> tuple[Setup, list[Extension]]:
+    cluster, table = scenario.cluster, workload.jobs
+    file = cluster.machines_file
+    own = scenario.read(file, read_machines) if file else workload.machines
+    machines = choose_machines(cluster, own, workload, scenario.seed)
+    left = left_by_background(cluster.background, len(machines), scenario.seed)
+    names, scheduler = route(scenario, table)
+    times = np.array([(s.job_time, s.container_time) for s in map(scenario.schedulers.of, names)])
+    job_time, container_time = times[scheduler].T
+    if scenario.commit.architecture == "monolithic":
+        # Jobs keep the decision times of the schedulers that they would have had.
+        names, scheduler = ("monolithic",), np.zeros_like(scheduler)
+    draft = Draft(scenario, workload, machines, left, names, scheduler)
+
+    extensions = find_extensions(draft)
+    added = {name: pair for one in extensions for name, pair in one.resources.items()}
+    ledgers = {name: array for one in extensions for name, array in one.ledgers.items()}
+    resources = (*workload.resources, *added)
+    usable = {name: machines[name] * left for name in workload.resources}
+    capacity = amounts(pd.DataFrame(usable | {n: pair[0] for n, pair in added.items()}), resources)
+    shape = amounts(table.assign(**{name: pair[1] for name, pair in added.items()}), resources)
+    scale = unit_scale(capacity)
+    allowed, constraint = constrain(scenario, table, machines, names, scheduler)
+
+    tasks = table["tasks"].to_numpy()
+    jobs = Jobs(
+        submit=table["submit_time"],
+        scheduler=scheduler,
+        tasks=tasks,
+        estimate=ledgers.get("estimate", table.get("estimate", table["duration"])),
+        shape=to_units(shape, scale),
+        constraint=constraint,
+        deadline=table.get("deadline", np.full(len(table), np.nan)),
+        base=table.get("base_containers", np.ceil(np.sqrt(tasks))),
+        gang=table.get("gang", np.zeros(len(table), np.bool_)),
+        job_time=job_time,
+        container_time=container_time,
+    )
+    rest = (resources, capacity, shape, scale, allowed, jobs, ledgers)
+    return Setup(scenario, workload, machines, left, names, scheduler, *rest), extensions
