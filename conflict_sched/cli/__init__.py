@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from conflict_sched.cli import aws, compare, game, report, run, sweep, trace
+from conflict_sched.cli import aws, compare, examples, game, report, run, sweep, trace
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.version import __version__
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 for command in (run.run, compare.compare, sweep.sweep, game.game, run.policies, run.audit):
     app.command()(command)
 app.command()(report.report)
+app.command()(examples.examples)
 app.add_typer(trace.app, name="trace")
 app.add_typer(aws.app, name="aws")
 

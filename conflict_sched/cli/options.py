@@ -14,7 +14,9 @@ _FLAGS = {"true": "true", "false": "false"}
 
 ScenarioFile = Annotated[
     Path | None,
-    typer.Argument(help="A scenario in TOML. Without one: the embedded synthetic workload."),
+    typer.Argument(
+        help="A scenario in TOML, or an example's name. Default: the embedded synthetic workload."
+    ),
 ]
 Assignments = Annotated[
     list[str] | None,

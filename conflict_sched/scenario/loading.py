@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.custom import Custom
+from conflict_sched.scenario.examples import scenario_file
 from conflict_sched.scenario.tables.cluster import ClusterSettings, FailureSettings
 from conflict_sched.scenario.tables.live import LiveSettings
 from conflict_sched.scenario.tables.moldable import MoldableSettings
@@ -86,7 +87,7 @@ Source = str | PathLike[str] | Mapping[str, Any] | Scenario | None
 
 
 def load_scenario(source: Source = None, overrides: Mapping[str, Any] | None = None) -> Scenario:
-    """A scenario from a TOML file, a dictionary or nothing, with values set by dotted key."""
+    """A TOML file, an example's name, a dictionary or nothing, with values set by dotted key."""
     values: dict[str, Any] = {}
     origin, folder = "", None
     if isinstance(source, Scenario):
@@ -94,7 +95,8 @@ def load_scenario(source: Source = None, overrides: Mapping[str, Any] | None = N
     elif isinstance(source, Mapping):
         _merge(values, source)
     elif source is not None:
-        values, origin, folder = _read(Path(source)), f"{source}: ", Path(source).resolve().parent
+        file = scenario_file(Path(source))
+        values, origin, folder = _read(file), f"{source}: ", file.resolve().parent
     _merge(values, overrides or {})
     try:
         scenario = Scenario.model_validate(values, context={"folder": folder})
