@@ -55,6 +55,18 @@ SIZING = (
         _OMEGA,
         Parameter("R", "at least 1", lambda value: value >= 1),
     ),
+    Policy(
+        "root",
+        "rules:root",
+        "The square root of the job's estimated work over T seconds, rounded up",
+        parameter=Parameter("T", "above 0", lambda value: value > 0),
+    ),
+    Policy(
+        "free",
+        "rules:free",
+        "A share A of the slots that are free for the job, rounded up",
+        parameter=Parameter("A", "above 0 and at most 1", lambda value: 0 < value <= 1),
+    ),
 )
 
 PLACEMENT = (

@@ -32,6 +32,11 @@ def run(jobs, machines=None, **schedulers):
         ("min", [1, 1]),
         ("fraction:0.07", [7, 1]),
         ("cap:8", [8, 5]),
+        ("root:30", [19, 5]),
+        ("root:1e-300", [100, 5]),
+        ("free:0.07", [7, 5]),
+        ("free:0.9", [90, 5]),
+        ("free:0.97", [97, 3]),
         ("relative:1.5", [15, 4]),  # the base requests are 10 and 3
         ("global-cap:0.6", [60, 3]),  # the first job leaves nothing over the second's base
     ],
@@ -39,6 +44,18 @@ def run(jobs, machines=None, **schedulers):
 def test_sizing_rules(sizing, expected):
     result = run([{"tasks": 100}, {"tasks": 5, "submit_time": 10}], sizing=sizing)
     assert result.jobs["containers"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("sizing", "in_python"),
+    [
+        ("root:2", lambda job, view: (job.tasks * job.estimate / 2) ** 0.5),
+        ("free:0.125", lambda job, view: view.slots.sum() / 8),
+    ],
+)
+def test_a_compiled_rule_equals_its_formula(sizing, in_python):
+    runs = (conflict_sched.run(SMALL, {"schedulers.sizing": rule}) for rule in (sizing, in_python))
+    pd.testing.assert_frame_equal(*(result.attempts for result in runs))
 
 
 def by_the_book(choose):

@@ -2,6 +2,7 @@
 
 import math
 
+from conflict_sched.cluster.cell import permits, slots
 from conflict_sched.compiled.kernels import Hook, hook
 from conflict_sched.compiled.state import State
 from conflict_sched.schedulers.context import Context
@@ -40,6 +41,14 @@ def relative(context: Context, factor: float) -> Hook:
     return hook(_relative, _Rule(decision=context.decision, value=factor))
 
 
+def root(context: Context, seconds: float) -> Hook:
+    return hook(_root, _Rule(decision=context.decision, value=seconds))
+
+
+def free(context: Context, share: float) -> Hook:
+    return hook(_free, _Rule(decision=context.decision, value=share))
+
+
 def _fraction(rule: _Rule, job: int) -> int:
     return math.ceil(rule.value * rule.decision.jobs.tasks[job] - _SLACK)
 
@@ -61,3 +70,22 @@ def _global_cap(rule: _Rule, job: int) -> int:
             room = rule.value * cell.total[resource] - cell.used[resource]
             size = min(size, max(room, 0.0) / jobs.shape[job, resource] + _SLACK)
     return max(int(size), jobs.base[job])
+
+
+def _root(rule: _Rule, job: int) -> int:
+    jobs = rule.decision.jobs
+    tasks = jobs.tasks[job]
+    return math.ceil(min(math.sqrt(tasks * jobs.estimate[job] / rule.value), tasks))
+
+
+def _free(rule: _Rule, job: int) -> int:
+    decision = rule.decision
+    cell, tasks, found = decision.cell, decision.jobs.tasks[job], 0
+    if tasks == 1:
+        return 1
+    for machine in range(cell.free.shape[0]):
+        if permits(cell, decision.jobs.constraint[job], machine):
+            found += slots(cell, machine, decision.plan.shape)
+            if rule.value * found >= tasks:
+                return tasks
+    return math.ceil(rule.value * found - _SLACK)
