@@ -4,20 +4,21 @@ With NUMBA_DISABLE_JIT=1 all of it runs as plain Python, with bounds checks and 
 """
 
 import ctypes
+import operator
 import threading
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar, get_type_hints
+from typing import Any, ParamSpec, TypeVar, get_type_hints, overload
 
 import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, lower_builtin, type_callable
 
 from conflict_sched.compiled.cache import enable_cache
 from conflict_sched.compiled.linking import link_into_callers
-from conflict_sched.compiled.state import State, numba_type
+from conflict_sched.compiled.state import PythonOnly, State, acceptor, numba_type
 from conflict_sched.progress import progress
 
 P = ParamSpec("P")
@@ -46,9 +47,16 @@ def inline(function: Callable[P, R]) -> Callable[P, R]:
 
 
 @cache
-def _compile(function: Callable[..., Any], returns: Any = None) -> Any:
+def _annotations(function: Callable[..., Any]) -> tuple[list[Any], Any]:
+    """Those of the arguments, and of the result."""
     hints = get_type_hints(function, include_extras=True)
-    arguments = tuple(numba_type(hint) for name, hint in hints.items() if name != "return")
+    returns = hints.pop("return")
+    return list(hints.values()), returns
+
+
+@cache
+def _compile(function: Callable[..., Any], returns: Any = None) -> Any:
+    arguments = tuple(map(numba_type, _annotations(function)[0]))
     dispatcher = numba.njit(nogil=True, **_UNWRAPPED)(function)
     enable_cache(dispatcher)
     with progress(f"Compiling {function.__name__.strip('_')} (first run only)"):
@@ -64,16 +72,18 @@ class _PythonFailed(Exception):
 def entry(function: Callable[P, R]) -> Callable[P, R]:
     """The compiled form of a function, for Python to call. It is compiled now, or read from disk.
 
-    Arguments go by position and are not checked: each must have exactly its annotated type.
+    Arguments go by position. Compiled code trusts their types, so they are checked here.
     """
-    if INTERPRETED:
-        return function
-    compiled = _compile(function).entry_point
+    compiled = function if INTERPRETED else _compile(function).entry_point
+    acceptors = [acceptor(annotation) for annotation in _annotations(function)[0]]
 
     @wraps(function)
     def enter(*arguments: Any) -> R:
+        if len(arguments) != len(acceptors) or not all(map(operator.call, acceptors, arguments)):
+            given = ", ".join(type(argument).__name__ for argument in arguments)
+            raise TypeError(f"{function.__name__} cannot take ({given}). See its annotations.")
         try:
-            return compiled(*arguments)
+            return compiled(*arguments)  # type: ignore[call-arg]
         except _PythonFailed:
             # With no error noted, Ctrl-C struck between the kernel and the hook's own code.
             error = vars(_failed).pop("error", KeyboardInterrupt())
@@ -82,36 +92,59 @@ def entry(function: Callable[P, R]) -> Callable[P, R]:
     return enter  # type: ignore[return-value]
 
 
-class Hook(State):
-    """A function from int to int that is chosen when a run is built. `Hook()` returns 0.
+class _Bound(State):
+    """A kernel with its state. It is called by address, so only those in use are compiled."""
 
-    A kernel calls it by address, so only the policies and architectures in use are compiled.
-    """
-
+    _optional = True
     function: int
     context: int
+    target: PythonOnly[Any]  # keeps alive what the two addresses point to
 
 
-def hook(function: Callable[[S, int], int], context: S) -> Hook:
+class Hook(_Bound):
+    """A function from int to int that is chosen when a run is built. `Hook()` returns 0."""
+
+
+class PairHook(_Bound):
+    """As `Hook`, from two ints, such as a job and a machine."""
+
+
+class FloatHook(_Bound):
+    """As `PairHook`, to a float."""
+
+
+_SIGNATURES = {Hook: ([int], int), PairHook: ([int, int], int), FloatHook: ([int, int], float)}
+
+
+@overload
+def hook(function: Callable[[S, int], int], context: S) -> Hook: ...
+@overload
+def hook(function: Callable[[S, int, int], int], context: S) -> PairHook: ...
+@overload
+def hook(function: Callable[[S, int, int], float], context: S) -> FloatHook: ...
+def hook(function: Callable[..., Any], context: State) -> _Bound:
     """Bind a kernel to the state that is its first argument."""
+    (state, *arguments), returns = _annotations(function)
+    kinds = [kind for kind, signature in _SIGNATURES.items() if signature == (arguments, returns)]
+    if not kinds or not isinstance(context, state):
+        raise TypeError(f"{function.__name__} is not a hook of a {type(context).__name__}.")
     address = 1
     if not INTERPRETED:
-        compiled = _compile(function, types.int64)
+        compiled = _compile(function, numba_type(returns))
         address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    bound = Hook(function=address, context=vars(context)["_address"])
-    vars(bound)["_target"] = (function, context)
-    return bound
+    return kinds[0](function=address, context=vars(context)["_address"], target=(function, context))
 
 
 class _Callback(State):
     function: int
     returned: bool
+    pointer: PythonOnly[Any]
 
 
 def python_hook(function: Callable[[int], int]) -> Hook:
     """A hook that runs Python. What it raises comes out of the `entry` that the caller is under."""
     if INTERPRETED:
-        return hook(lambda _, argument: function(argument), _Callback())
+        return Hook(function=1, target=(operator.call, function))
     callback = _Callback()
 
     def guarded(argument: int) -> int:
@@ -123,11 +156,9 @@ def python_hook(function: Callable[[int], int]) -> Hook:
         callback.returned = True
         return result
 
-    pointer = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(guarded)
-    callback.function = ctypes.cast(pointer, ctypes.c_void_p).value or 0
-    bound = hook(_call_python, callback)
-    vars(bound)["_pointer"] = pointer
-    return bound
+    callback.pointer = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(guarded)
+    callback.function = ctypes.cast(callback.pointer, ctypes.c_void_p).value or 0
+    return hook(_call_python, callback)
 
 
 def _call_python(callback: _Callback, argument: int) -> int:
@@ -138,44 +169,56 @@ def _call_python(callback: _Callback, argument: int) -> int:
     return result
 
 
-def call(target: Hook, argument: int) -> int:
-    """Call a hook, from a kernel or from Python."""
-    if not INTERPRETED:
-        return entry(_call_hook)(target, argument)
+def call(target: _Bound, first: int, second: int | None = None) -> Any:
+    """Call a hook of any kind, from a kernel or from Python."""
     if not target.function:
         return 0
-    function, context = vars(target)["_target"]
-    return function(context, argument)
+    function, context = target.target
+    arguments = (first,) if second is None else (first, second)
+    return (function if INTERPRETED else entry(function))(context, *arguments)
 
 
-def _call_hook(target: Hook, argument: int) -> int:
-    return call(target, argument)
+@type_callable(call)
+def _call_type(context: Any) -> Any:
+    def typer(target: Any, first: Any, second: Any = None) -> Any:
+        given = [one for one in (first, second) if one is not None]
+        for kind, (arguments, returns) in _SIGNATURES.items():
+            whole = all(isinstance(one, types.Integer) for one in given)
+            if target == numba_type(kind) and len(given) == len(arguments) and whole:
+                return numba_type(returns)(target, *map(numba_type, arguments))
+        return None
+
+    return typer
 
 
-@overload(call, jit_options=_UNWRAPPED | {"forceinline": True}, strict=False)
-def _compiled_call(target: Any, argument: Any) -> Any:
-    def implementation(target: Any, argument: Any) -> Any:
-        if not target.function:
-            return 0
-        return _call_kernel(target.function, target.context, argument)  # type: ignore[call-arg]
-
-    return implementation
-
-
-@intrinsic
-def _call_kernel(typing: Any, function: Any, state: Any, argument: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # Numba's own calling convention, unlike C's, carries exceptions.
-        convention, arguments = context.call_conv, (types.voidptr, types.int64)
-        kind = convention.get_function_type(types.int64, arguments)
-        values = (builder.inttoptr(args[1], cgutils.voidptr_t), args[2])
-        pointer = builder.inttoptr(args[0], kind.as_pointer())
-        status, result = convention.call_function(builder, pointer, types.int64, arguments, values)
+@lower_builtin(call, types.VarArg(types.Any))
+def _compiled_call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    # Numba's own calling convention, unlike C's, carries exceptions.
+    convention, returns = context.call_conv, signature.return_type
+    function, state = (builder.load(cgutils.gep(builder, args[0], word)) for word in (0, 1))
+    result = cgutils.alloca_once_value(builder, context.get_constant(returns, 0))
+    with builder.if_then(cgutils.is_not_null(builder, function)):
+        kinds = (types.voidptr, *signature.args[1:])
+        values = (builder.inttoptr(state, cgutils.voidptr_t), *args[1:])
+        kind = convention.get_function_type(returns, kinds)
+        pointer = builder.inttoptr(function, kind.as_pointer())
+        status, value = convention.call_function(builder, pointer, returns, kinds, values)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
-        return result
+        builder.store(value, result)
+    return builder.load(result)
 
-    return types.int64(types.int64, types.int64, types.int64), generate
+
+@inline
+def notify(listeners: list[Hook], value: int) -> None:
+    for index in range(len(listeners)):
+        call(listeners[index], value)
+
+
+@inline
+def notify_pair(listeners: list[PairHook], first: int, second: int) -> None:
+    for index in range(len(listeners)):
+        call(listeners[index], first, second)
 
 
 @intrinsic

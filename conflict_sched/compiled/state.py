@@ -5,13 +5,15 @@ with an atomic reference count on each, which costs both run time and compile ti
 object owns the arrays, so it must outlive the call, and kernels neither allocate nor count.
 """
 
+import hashlib
 import operator
-from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, imputils
+from numba.core import cgutils, config, imputils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -36,7 +38,11 @@ Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
 IntGrid = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 FloatGrid = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 FlagGrid = Annotated[NDArray[np.bool_], types.boolean[:, ::1]]
+_T = TypeVar("_T")
+#: A field that holds any object, and that kernels cannot read. It is None until it is set.
+PythonOnly = Annotated[_T, None]
 
+_NUMBERS = {int: (int, np.integer), float: (float, int, np.number), bool: (bool, np.bool_)}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _FORMATS = {types.int64: ("q", 1), types.float64: ("d", 1), types.boolean: ("?", 8)}
 _WORD = ir.IntType(64)
@@ -45,13 +51,24 @@ _WORD = ir.IntType(64)
 class _StateType(types.Type):
     def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
         self.fields = fields
+        inner = repr([(field, layout(kind)) for field, (_, kind) in fields.items()])
+        self.layout = f"{name}:{hashlib.sha256(inner.encode()).hexdigest()}"
         super().__init__(name)
+
+    @property
+    def key(self) -> Any:
+        """Numba keeps one type for each key, and a class that is defined again keeps its name."""
+        return self.layout
 
 
 class _ListType(types.Type):
     def __init__(self, item: _StateType) -> None:
         self.item = item
         super().__init__(f"list[{item}]")
+
+    @property
+    def key(self) -> Any:
+        return self.item
 
 
 def numba_type(annotation: Any) -> Any:
@@ -63,25 +80,52 @@ def numba_type(annotation: Any) -> Any:
     return _SCALARS.get(annotation) or annotation._numba_type_
 
 
+def acceptor(annotation: Any) -> Callable[[Any], bool]:
+    """A test of whether a kernel can safely take a value for a field or an argument."""
+    kind = numba_type(annotation)
+    if isinstance(kind, types.Array):
+        form = (np.dtype(str(kind.dtype)), kind.ndim, True)
+        return lambda a: isinstance(a, np.ndarray) and (a.dtype, a.ndim, a.flags["C"]) == form
+    if isinstance(kind, _ListType):
+        accepts = acceptor(get_args(annotation)[0])
+        return lambda items: all(map(accepts, items))
+    classes = _NUMBERS.get(annotation, annotation)
+    return lambda value: isinstance(value, classes)
+
+
+def layout(kind: Any) -> str:
+    """All that compiled code assumes of a type."""
+    if isinstance(kind, _StateType):
+        return kind.layout
+    return f"[{layout(kind.item)}]" if isinstance(kind, _ListType) else str(kind)
+
+
 class State:
     """Subclass this, and annotate fields as int, float, bool, an array, a state or list[state].
 
-    The constructor takes fields by name. Numbers left out are zero, and arrays empty. An array of
-    the right type and layout is shared, not copied. Kernels can assign numbers, and write into
-    arrays; only Python can replace an array, a state or a list.
+    The constructor takes fields by name. Numbers left out are zero, arrays and lists empty, and
+    hooks do nothing. Any other state must be given. An array of the right type and layout is
+    shared, not copied. Kernels can assign numbers, and write into arrays; only Python can replace
+    an array, a state or a list.
     """
 
     _numba_type_: ClassVar[Any]
+    _annotations: ClassVar[dict[str, Any]]
+    #: Whether a field of this type may be left out, and is then one with no fields given.
+    _optional: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
+        hints = get_type_hints(cls, include_extras=True)
+        cls._annotations = {name: hint for name, hint in hints.items() if name[0] != "_"}
         fields, offset = {}, 0
-        for name, annotation in get_type_hints(cls, include_extras=True).items():
-            if not name.startswith("_"):
-                kind = numba_type(annotation)
-                fields[name] = (offset, kind)
-                if kind in _FORMATS:
-                    setattr(cls, name, _number(offset, kind))
-                offset += 1 + getattr(kind, "ndim", 0)
+        for name, annotation in cls._annotations.items():
+            if (kind := numba_type(annotation)) is None:
+                setattr(cls, name, None)
+                continue
+            fields[name] = (offset, kind)
+            if kind in _FORMATS:
+                setattr(cls, name, _number(offset, kind))
+            offset += 1 + getattr(kind, "ndim", isinstance(kind, _ListType))
         cls._numba_type_ = _StateType(f"{cls.__module__}.{cls.__qualname__}", fields)
 
     def __init__(self, **values: Any) -> None:
@@ -90,32 +134,51 @@ class State:
         views = {code: words.data.cast("B").cast(code) for code, _ in _FORMATS.values()}  # type: ignore[call-overload]
         vars(self).update(_words=words, _views=views, _address=words.ctypes.data)
         for name, (_, kind) in fields.items():
-            if isinstance(kind, types.Array) and name not in values:
-                setattr(self, name, np.empty((0,) * kind.ndim))
+            if name not in values and kind not in _FORMATS:
+                values[name] = self._default(name, kind)
         for name, value in values.items():
             setattr(self, name, value)
 
+    def _default(self, name: str, kind: Any) -> Any:
+        if isinstance(kind, types.Array):
+            return np.empty((0,) * kind.ndim)
+        if isinstance(kind, _ListType):
+            return ()
+        if not self._annotations[name]._optional:
+            raise TypeError(f"{type(self).__name__} needs its {name}.")
+        return self._annotations[name]()
+
     def __setattr__(self, name: str, value: Any) -> None:
-        offset, kind = self._numba_type_.fields[name]
+        if name not in self._annotations:
+            raise AttributeError(f"{type(self).__name__} has no field {name}.")
+        offset, kind = self._numba_type_.fields.get(name, (0, None))
         own = vars(self)
         if isinstance(kind, types.Array):
             value = np.ascontiguousarray(value, str(kind.dtype))
+            self._check(name, value, value.ndim == kind.ndim)
             own["_words"][offset : offset + 1 + kind.ndim] = (value.ctypes.data, *value.shape)
         elif isinstance(kind, _ListType):
             value = tuple(value)
+            self._check(name, value, acceptor(self._annotations[name])(value))
             own[f"_{name}"] = np.array([item._address for item in value], np.int64)
-            own["_words"][offset] = own[f"_{name}"].ctypes.data
+            own["_words"][offset : offset + 2] = own[f"_{name}"].ctypes.data, len(value)
         elif isinstance(kind, _StateType):
+            self._check(name, value, isinstance(value, self._annotations[name]))
             own["_words"][offset] = value._address
         object.__setattr__(self, name, value)
+
+    def _check(self, name: str, value: Any, suits: bool) -> None:
+        if not suits:
+            kind = self._numba_type_.fields[name][1]
+            raise TypeError(f"{type(self).__name__}.{name} must be {kind}, not {value!r}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), fields_of(self))
 
 
 def fields_of(state: State) -> dict[str, Any]:
-    """The fields that are set, by name."""
-    return {n: getattr(state, n) for n in state._numba_type_.fields if hasattr(state, n)}
+    """The fields that kernels can read, by name."""
+    return {name: getattr(state, name) for name in state._numba_type_.fields}
 
 
 def _rebuild(cls: type[State], values: dict[str, Any]) -> State:
@@ -136,10 +199,14 @@ def _number(offset: int, kind: Any) -> property:
 
 
 @register_model(_StateType)
-@register_model(_ListType)
 class _PointerModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
+
+
+@register_model(_ListType)
+class _ListModel(_PointerModel):
+    """Points at two words of the list's owner: the address of the items, and their number."""
 
 
 @unbox(_StateType)
@@ -166,6 +233,8 @@ def _slot(context: Any, builder: Any, words: Any, offset: Any, kind: Any) -> Any
 @lower_getattr_generic(_StateType)
 def _get(context: Any, builder: Any, owner: _StateType, words: Any, name: str) -> Any:
     offset, kind = owner.fields[name]
+    if isinstance(kind, _ListType):
+        return builder.gep(words, [_WORD(offset)])
     if not isinstance(kind, types.Array):
         return context.unpack_value(builder, kind, _slot(context, builder, words, offset, kind))
     data, *shape = (
@@ -202,4 +271,18 @@ def _item_type(context: Any) -> Any:
 
 @lower_builtin(operator.getitem, _ListType, types.Integer)
 def _item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_slot(context, builder, args[0], args[1], signature.return_type))
+    index = context.cast(builder, args[1], signature.args[1], types.int64)
+    if config.BOUNDSCHECK:  # type: ignore[attr-defined]
+        cgutils.do_boundscheck(context, builder, index, _length(context, builder, None, args))
+    items = builder.inttoptr(builder.load(args[0]), _WORD.as_pointer())
+    return builder.load(_slot(context, builder, items, index, signature.return_type))
+
+
+@type_callable(len)
+def _length_type(context: Any) -> Any:
+    return lambda items: types.int64 if isinstance(items, _ListType) else None
+
+
+@lower_builtin(len, _ListType)
+def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(builder.gep(args[0], [_WORD(1)]))

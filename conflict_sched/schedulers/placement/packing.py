@@ -22,9 +22,8 @@ class _Packing(State):
 
 
 def best_fit(context: Context) -> Hook:
-    return hook(
-        _best_fit, _Packing(decision=context.decision, order=context.shared(build_ordered, 1.0))
-    )
+    order = context.shared(build_ordered, 1.0)
+    return hook(_best_fit, _Packing(decision=context.decision, order=order, used=Heap(room=1)))
 
 
 def worst_fit(context: Context) -> Hook:
