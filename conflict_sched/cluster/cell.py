@@ -2,15 +2,12 @@
 
 import numpy as np
 
+from conflict_sched.cluster.fit import DOWN, fits_in, slots_in
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FlagGrid, Int32s, IntGrid, Ints, State
 
-#: What a machine that is down has free. Not even an empty container fits there.
-DOWN = -1
 #: The row of `Cell.allowed` for a job that may use every machine.
 ANYWHERE = 0
-#: A container that needs nothing would fit a machine endlessly.
-MAX_SLOTS = 1 << 30
 
 
 class Cell(State):
@@ -40,20 +37,7 @@ def empty_cell(capacity: IntGrid, allowed: FlagGrid | None = None) -> Cell:
 
 @inline
 def fits(cell: Cell, machine: int, shape: Ints, count: int) -> bool:
-    """Whether `count` containers fit. Placement and the commit layer both judge by this alone."""
     return fits_in(cell.free, machine, shape, count)
-
-
-@inline
-def fits_in(free: IntGrid, machine: int, shape: Ints, count: int) -> bool:
-    """`fits`, for a loop that has read the cell's array once."""
-    room = (free[machine, 0] >= shape[0] * count) & (free[machine, 1] >= shape[1] * count)
-    # Every cell has CPU and memory, and many have GPUs. Those are much quicker without a loop.
-    if shape.size > 2:
-        room &= free[machine, 2] >= shape[2] * count  # an early return would mispredict
-        for resource in range(3, shape.size):
-            room &= free[machine, resource] >= shape[resource] * count
-    return room
 
 
 @inline
@@ -63,12 +47,7 @@ def permits(cell: Cell, constraint: int, machine: int) -> bool:
 
 @inline
 def slots(cell: Cell, machine: int, shape: Ints) -> int:
-    """The largest count that `fits`, up to MAX_SLOTS."""
-    count = MAX_SLOTS if cell.free[machine, 0] != DOWN else 0
-    for resource in range(shape.size):
-        if shape[resource] > 0:
-            count = min(count, max(cell.free[machine, resource], 0) // shape[resource])
-    return count
+    return slots_in(cell.free, machine, shape)
 
 
 @inline
@@ -89,6 +68,16 @@ def adjust(cell: Cell, machine: int, shape: Ints, containers: int) -> None:
     for resource in range(shape.size):
         cell.free[machine, resource] -= shape[resource] * containers
         cell.used[resource] += shape[resource] * containers
+    touch(cell, machine)
+
+
+@kernel
+def switch(cell: Cell, machine: int, up: bool) -> None:
+    """Take down a machine that holds nothing, or bring it back."""
+    for resource in range(cell.total.size):
+        capacity = cell.capacity[machine, resource]
+        cell.free[machine, resource] = capacity if up else DOWN
+        cell.total[resource] += capacity if up else -capacity
     touch(cell, machine)
 
 

@@ -1,19 +1,17 @@
-"""The machines of a run, and the integer units in which the cell counts their resources."""
+"""The machines of a run, and what the background leaves of them."""
 
 import warnings
 
 import numpy as np
 import pandas as pd
 
-from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid
+from conflict_sched.compiled.state import Floats
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.cluster import ClusterSettings
 from conflict_sched.seeds import generator
 from conflict_sched.workload.model import Workload
 
 _DEFAULT_MACHINES, _DEFAULT_CPU, _DEFAULT_MEMORY = 200, 4.0, 16.0
-# The largest machine has at most this many units, so that a million of them add up within 63 bits.
-_UNITS = 1e12
 
 
 def choose_machines(
@@ -70,23 +68,3 @@ def _resized(machines: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
     order = generator(seed, "machines").permutation(len(machines))
     drawn = machines.iloc[np.sort(np.resize(order, count))].reset_index(drop=True)
     return drawn if count < len(machines) else drawn.assign(machine=np.arange(count))
-
-
-def amounts(table: pd.DataFrame, resources: tuple[str, ...]) -> FloatGrid:
-    """A column for each resource, and at least two, which `cell.fits` counts on."""
-    grid = np.zeros((len(table), max(len(resources), 2)))
-    for column, name in enumerate(resources):
-        grid[:, column] = table[name]
-    return grid
-
-
-def unit_scale(capacity: FloatGrid) -> Floats:
-    """Units in one of the workload's own. A power of ten, so that ten 0.1s fill exactly 1."""
-    largest = capacity.max(axis=0)
-    exponent = np.floor(np.log10(_UNITS) - np.log10(np.where(largest > 0, largest, 1.0)))
-    return 10.0 ** np.minimum(exponent, 300)
-
-
-def to_units(values: FloatGrid, scale: Floats) -> IntGrid:
-    """Rounded down, so that three thirds fit a whole. What no machine could hold stays too big."""
-    return (np.minimum(values, 2 * _UNITS / scale) * scale + 1e-3).astype(np.int64)

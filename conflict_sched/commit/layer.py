@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN, Cell, adjust, fits
+from conflict_sched.cluster.cell import Cell, adjust, fits
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Flags, Floats, Int8s, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.cell import DOWN, Cell, touch
+from conflict_sched.cluster.cell import Cell, touch
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.compiled.kernels import call, entry, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream, uniform
 from conflict_sched.compiled.state import Flags, Floats, Ints, State

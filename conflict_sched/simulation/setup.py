@@ -7,13 +7,8 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.cell import Cell, empty_cell
-from conflict_sched.cluster.machines import (
-    amounts,
-    choose_machines,
-    left_by_background,
-    to_units,
-    unit_scale,
-)
+from conflict_sched.cluster.machines import choose_machines, left_by_background
+from conflict_sched.cluster.units import amounts, to_units, unit_scale
 from conflict_sched.commit.layer import Transaction
 from conflict_sched.compiled.kernels import Hook
 from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, IntGrid, Ints

@@ -139,7 +139,7 @@ def test_online_admission_finds_what_trying_every_tick_finds(seed, method):
         with pytest.MonkeyPatch.context() as patch:
             ticks = np.arange(now, job.deadline - job.duration + 1)
             patch.setattr(admission, "online_starts", lambda *_, ticks=ticks: ticks)
-            patch.setattr(admission, "_slots", lambda *_: math.inf)
+            patch.setattr(admission, "slots_in", lambda *_: np.array(math.inf))
             patch.setattr(Planner, "_promising", lambda *_, ticks=ticks: ticks)
             np.testing.assert_array_equal(encode(plan(cell, job, now)), encode(found))
         np.testing.assert_equal(decode(encode(found), job), found)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conflict_sched.cluster.fit import EVERY, fits_in
 from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.errors import RunError
 
@@ -16,11 +17,6 @@ _COUNT = (0, 0)
 
 def empty_ledger(rows: int, amounts: int) -> FloatGrid:
     return np.zeros((rows + 1, _AMOUNTS + amounts))
-
-
-def has_room(free: IntGrid, amounts: Ints) -> Flags:
-    """Whether each place has room. Placement and the check at commit both judge by this alone."""
-    return np.asarray((free >= amounts).all(axis=-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +66,8 @@ class Calendar:
         first, after = ends.searchsorted(times, "right"), starts.searchsorted(np.roll(times, -1))
 
         def count(amounts: Ints) -> Ints:
-            large = among & has_room(self.capacity, amounts)
-            full = large[places] & ~has_room(free, amounts)
+            large = among & fits_in(self.capacity, EVERY, amounts, 1)
+            full = large[places] & ~fits_in(free, EVERY, amounts, 1)
             begin, stop = first[full], after[full]
             # Count a place once: each of its steps blocks from where the one before left off.
             same = np.flatnonzero(np.diff(places[full]) == 0)
@@ -89,7 +85,7 @@ class Calendar:
         """Which claims fit throughout a window, each on top of the good ones before it."""
         free, good = self.free(start, end), np.zeros(len(places), bool)
         for claim, (place, amount) in enumerate(zip(places, amounts, strict=True)):
-            if has_room(free[place], amount):
+            if fits_in(free, place, amount, 1):
                 free[place] -= amount
                 good[claim] = True
         return good

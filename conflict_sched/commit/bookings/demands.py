@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from conflict_sched.cluster.units import LARGEST, to_units
 from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.errors import InputError
 from conflict_sched.workload.model import Workload
 
 MAX_PODS = 20_000_000
 _ENDS = ("min", "max")
-# More than any machine or edge has, and still exact in a double.
-_TOO_MUCH = 2.0**53
 
 
 class Request(NamedTuple):
@@ -78,13 +77,15 @@ def read_demands(workload: Workload, scale: Floats, edge_scale: float) -> Demand
         )
     if "pods" in workload.extras:
         pods, _ = _by_job(workload, "pods")
-        low, high = (_units(_range(pods, resources, end), scale) for end in _ENDS)
+        low, high = (to_units(_range(pods, resources, end), scale, LARGEST) for end in _ENDS)
     else:
-        low = high = _units(jobs[resources].to_numpy(float), scale).repeat(tasks, axis=0)
+        low = high = to_units(jobs[resources].to_numpy(float), scale, LARGEST).repeat(tasks, axis=0)
     links, first_link = np.zeros((0, 4), np.int64), np.zeros(len(jobs) + 1, np.int64)
     if "links" in workload.extras:
         table, first_link = _by_job(workload, "links")
-        amounts = _units(table[["bandwidth_min", "bandwidth_max"]].to_numpy(float), edge_scale)
+        amounts = to_units(
+            table[["bandwidth_min", "bandwidth_max"]].to_numpy(), edge_scale, LARGEST
+        )
         links = np.column_stack((table[["source", "destination"]].to_numpy(np.int64), amounts))
     first_pod = np.concatenate(([0], tasks.cumsum()))
     deadline = np.asarray(jobs.get("deadline", np.full(len(jobs), np.nan)), float)
@@ -101,8 +102,3 @@ def _by_job(workload: Workload, name: str) -> tuple[pd.DataFrame, Ints]:
 
 def _range(pods: pd.DataFrame, resources: list[str], end: str) -> FloatGrid:
     return pods[[f"{name}_{end}" for name in resources]].to_numpy(float)
-
-
-def _units(amounts: FloatGrid, scale: Floats | float) -> IntGrid:
-    """As `to_units`, which would cut short a maximum that is a few times the largest machine."""
-    return (np.minimum(amounts * scale, _TOO_MUCH) + 1e-3).astype(np.int64)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.machines import to_units, unit_scale
 from conflict_sched.cluster.network.topology import Network, build_network
+from conflict_sched.cluster.units import to_units, unit_scale
 from conflict_sched.commit.bookings.calendar import Calendar, empty_ledger
 from conflict_sched.commit.bookings.demands import Demands, read_demands
 from conflict_sched.compiled.state import Floats, IntGrid

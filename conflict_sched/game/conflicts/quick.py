@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import MAX_SLOTS
+from conflict_sched.cluster.fit import MAX_SLOTS
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FloatGrid, Floats, State
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN, Cell, behind, changed
+from conflict_sched.cluster.cell import Cell, behind, changed
+from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import IntGrid, Ints, State
+from conflict_sched.compiled.state import IntGrid, State
 from conflict_sched.schedulers.decision import Decision, has_room
 
 NONE = -1
@@ -81,21 +82,13 @@ def _join(most: IntGrid, node: int) -> bool:
     return differs
 
 
-@inline
-def covers(most: IntGrid, node: int, shape: Ints) -> bool:
-    enough = True
-    for resource in range(shape.size):
-        enough &= most[node, resource] >= shape[resource]
-    return enough
-
-
 @kernel
 def next_with_room(index: Index, decision: Decision, start: int) -> int:
     """The first machine from `start` on that has room, or NONE."""
     most, shape, machines = index.most, decision.plan.shape, decision.taken.size
     node = index.leaves + start // _BLOCK if start > 0 else 1
     while start < machines:
-        if covers(most, node, shape):
+        if fits_in(most, node, shape, 1):
             if node < index.leaves:
                 node *= 2
                 continue

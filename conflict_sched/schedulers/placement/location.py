@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN, permits
+from conflict_sched.cluster.cell import permits
+from conflict_sched.cluster.fit import DOWN, slots_in
 from conflict_sched.cluster.labels.constraints import OUTSIDE, LabelledMachines, job_wishes
 from conflict_sched.cluster.labels.wishes import NODE
 from conflict_sched.cluster.rows import check_size
@@ -12,7 +13,7 @@ from conflict_sched.compiled.state import Int8s, Int32s, Ints, State
 from conflict_sched.errors import InputError
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, has_room, take
-from conflict_sched.schedulers.placement.scoring.usage import CPU, slots_when_empty
+from conflict_sched.schedulers.placement.scoring.usage import CPU
 
 
 class _Tiers(State):
@@ -104,5 +105,5 @@ def _eligible(locator: _Locator, machine: int, drawn: int) -> bool:
     return (
         cell.free[machine, CPU] != DOWN
         and permits(cell, decision.jobs.constraint[decision.job], machine)
-        and slots_when_empty(cell, machine, decision.plan.shape) > drawn
+        and slots_in(cell.capacity, machine, decision.plan.shape) > drawn
     )

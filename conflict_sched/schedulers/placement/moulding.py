@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from conflict_sched.cluster.fit import fits_in
+from conflict_sched.cluster.units import to_units
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, IntGrid, Ints, State
 
@@ -17,7 +19,7 @@ class Batch(State):
     workers: int
     times: FloatGrid  # on 1, 2, ... cores
     most: Ints  # cores that each job may have
-    needs: IntGrid  # (jobs, resources). The first column, of cores, is not read
+    needs: IntGrid  # (jobs, resources). The first column is set to the cores being tried
     room: IntGrid  # (workers, resources), with cores first
     allowed: FlagGrid  # (jobs, workers)
 
@@ -46,7 +48,7 @@ def empty_batch(jobs: int, workers: int, cores: int, resources: int) -> Batch:
 
 def core_units(core: float, scale: float) -> int:
     """One core in the cell's units, rounded down as they are. Any larger would fit no machine."""
-    return int(np.clip(core * scale + 1e-3, 1, 2**50))
+    return max(int(to_units(core, scale, 2.0**50)), 1)
 
 
 def requested_cores(cpu: Floats, core: float) -> Floats:
@@ -127,6 +129,7 @@ def _pack(batch: Batch, count: int) -> bool:
         spare += batch.room[worker, 0]
     for job in range(count):
         spare -= batch.cores[job]
+        batch.needs[job, 0] = batch.cores[job]
     if spare < 0:
         return False
     for worker in range(batch.workers):
@@ -144,8 +147,7 @@ def _pack(batch: Batch, count: int) -> bool:
             batch.opened[opened] = worker
             opened += 1
         batch.worker[job] = worker
-        batch.left[worker, 0] -= batch.cores[job]
-        for resource in range(1, batch.room.shape[1]):
+        for resource in range(batch.room.shape[1]):
             batch.left[worker, resource] -= batch.needs[job, resource]
     return True
 
@@ -168,10 +170,7 @@ def _load(batch: Batch, worker: int) -> int:
 
 @inline
 def _holds(batch: Batch, worker: int, job: int) -> bool:
-    holds = batch.allowed[job, worker] and batch.left[worker, 0] >= batch.cores[job]
-    for resource in range(1, batch.room.shape[1]):
-        holds &= batch.left[worker, resource] >= batch.needs[job, resource]
-    return holds
+    return batch.allowed[job, worker] and fits_in(batch.left, worker, batch.needs[job], 1)
 
 
 @inline

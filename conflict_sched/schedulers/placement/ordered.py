@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN, Cell, behind, changed
+from conflict_sched.cluster.cell import Cell, behind, changed
+from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Floats, IntGrid, Ints, State
 from conflict_sched.schedulers.decision import Decision, has_room
-from conflict_sched.schedulers.placement.index import NONE, covers
+from conflict_sched.schedulers.placement.index import NONE
 from conflict_sched.seeds import generator
 
 _LEFT, _RIGHT, _PARENT, _PRIORITY = range(4)
@@ -81,7 +82,7 @@ def walk(order: Ordered, decision: Decision) -> int:
 
 @inline
 def _descend(order: Ordered, node: int, shape: Ints) -> None:
-    while covers(order.most, node, shape):
+    while fits_in(order.most, node, shape, 1):
         order.path[order.depth] = node
         order.depth += 1
         node = order.links[node, _LEFT]

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN, Cell, adjust, catch_up, copy_machine, fits, permits
+from conflict_sched.cluster.cell import Cell, adjust, catch_up, copy_machine, fits, permits
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import Hook, call, hook, kernel
 from conflict_sched.compiled.random import Random, below, stream, uniform

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN, Cell, adjust, empty_cell, fits, touch
+from conflict_sched.cluster.cell import Cell, adjust, empty_cell, fits, touch
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Flags, Floats, Int8s, Int32s, Ints, State
 from conflict_sched.compiled.table import Table, append

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN, adjust, touch_all
+from conflict_sched.cluster.cell import adjust, touch_all
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.layer import Transaction, commit
 from conflict_sched.compiled.kernels import hook, inline, kernel
 from conflict_sched.compiled.state import Flags, Floats, Int32s, IntGrid, Ints, State

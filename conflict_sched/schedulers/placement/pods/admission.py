@@ -8,11 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from conflict_sched.cluster.fit import EVERY, fits_in, slots_in
 from conflict_sched.cluster.network.paths import Router
-from conflict_sched.commit.bookings.calendar import Calendar, has_room
+from conflict_sched.commit.bookings.calendar import Calendar
 from conflict_sched.commit.bookings.demands import Request
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom
-from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints
+from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Ints
 from conflict_sched.schedulers.placement.pods.hosts import HostChooser
 from conflict_sched.schedulers.placement.pods.links import route_links
 
@@ -33,7 +34,9 @@ class Planner:
     def plan(self, request: Request, allowed: Flags, now: float) -> Embedding | NoRoom:
         """`now` is when the plan will reach the cell."""
         capacity = self.hosts.capacity[allowed]
-        if not all(has_room(capacity, low).any() for low in np.unique(request.low, axis=0)):
+        if not all(
+            fits_in(capacity, EVERY, low, 1).any() for low in np.unique(request.low, axis=0)
+        ):
             return NoRoom(math.nan, hopeless=True)
         spans = self.hosts.spans()
         spans = spans[spans[:, 1] > now]
@@ -69,7 +72,7 @@ class Planner:
         end = booked_until(request, start)
         free = self.hosts.free(start, end, counted=True)
         # Offline, a job is tried again at every completion, so failing must be cheap.
-        if _slots(free[allowed, :-1], request.low.min(axis=0)) < len(request.low):
+        if slots_in(free, allowed, request.low.min(axis=0)).sum() < len(request.low):
             return None
         if (pods := self.chooser.place(request, order(), free, allowed)) is None:
             return None
@@ -77,13 +80,6 @@ class Planner:
             return Embedding(start, *pods, request.links[:, 0], [])
         links = route_links(self.router, request.links, pods[0], self.edges.free(start, end)[:, 0])
         return None if links is None else Embedding(start, *pods, *links)
-
-
-def _slots(free: IntGrid, least: Ints) -> float:
-    """An upper bound on how many pods of at least this size the hosts can hold."""
-    needed = least > 0
-    each = (free[:, needed] // least[needed]).astype(float)
-    return float(each.min(axis=1, initial=np.inf).sum())
 
 
 def booked_until(request: Request, start: Times) -> Times:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from conflict_sched.commit.bookings.calendar import has_room
+from conflict_sched.cluster.fit import EVERY, fits_in
 from conflict_sched.commit.bookings.demands import Request
 from conflict_sched.compiled.state import Flags, Floats, IntGrid, Ints
 from conflict_sched.scenario.loading import Scenario
@@ -62,7 +62,7 @@ class HostChooser:
         """Each pod's host and grant, or None unless all fit. This uses up `free`."""
         hosts, grants = np.empty(len(request.low), np.int64), np.empty_like(request.low)
         for pod, (low, high) in enumerate(zip(request.low, request.high, strict=True)):
-            fits = has_room(free[:, :-1], low) & allowed
+            fits = fits_in(free, EVERY, low, 1) & allowed
             if not fits.any():
                 return None
             hosts[pod] = host = self._draw(self._candidates(order, free, fits))

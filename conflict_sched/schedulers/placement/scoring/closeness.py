@@ -7,7 +7,8 @@ A call to NumPy takes longer than a whole decision may, so `closeness` takes the
 import numpy as np
 
 from conflict_sched.cluster.affinity import Affinity, transfer_time
-from conflict_sched.cluster.cell import DOWN, Cell, permits
+from conflict_sched.cluster.cell import Cell, permits
+from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.cluster.rows import numbers
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints, State
@@ -25,7 +26,6 @@ from conflict_sched.schedulers.placement.scoring.usage import (
     MEMORY,
     affinity_for,
     counts,
-    covers,
     in_use,
     installed,
     resource,
@@ -109,7 +109,7 @@ def _fill(criteria: _Criteria) -> None:
     free, constraint, count = cell.free, decision.jobs.constraint[job], 0
     for machine in range(free.shape[0]):
         usable = free[machine, CPU] != DOWN and permits(cell, constraint, machine)
-        if usable and covers(whole, machine, shape[CPU], shape[MEMORY]):
+        if usable and fits_in(whole, machine, shape[: MEMORY + 1], 1):
             values[0, count] = 100 * in_use(whole, free, machine, CPU, 0)
             values[1, count] = 100 * in_use(whole, free, machine, MEMORY, 0)
             values[2, count] = 100 * in_use(whole, free, machine, criteria.disk, 0)

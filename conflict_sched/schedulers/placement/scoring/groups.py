@@ -8,7 +8,8 @@ from conflict_sched.cluster.affinity import (
     matches,
     transfer_time,
 )
-from conflict_sched.cluster.cell import DOWN, permits
+from conflict_sched.cluster.cell import permits
+from conflict_sched.cluster.fit import DOWN, fits_in, slots_in
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.state import Int32s, IntGrid, Ints, State
 from conflict_sched.schedulers.context import Context
@@ -18,11 +19,9 @@ from conflict_sched.schedulers.placement.scoring.usage import (
     CPU,
     MEMORY,
     affinity_for,
-    covers,
     in_use,
     installed,
     resource,
-    slots_when_empty,
 )
 
 #: Of 1 / transfer time, and of the GPU, CPU and memory in use.
@@ -90,7 +89,7 @@ def _score(search: _Search, length: int) -> int:
 def _search_groups(search: _Search, length: int) -> None:
     floors, shape, shortlist = search.groups.floors, search.decision.plan.shape, search.shortlist
     start = 0
-    while start < floors.size and not covers(search.installed, floors[start], shape[0], shape[1]):
+    while start < floors.size and not fits_in(search.installed, floors[start], shape[:2], 1):
         start += 1
     shortlist.count = 0
     for turn in range(floors.size):
@@ -174,7 +173,7 @@ def _worth_waiting(search: _Search) -> bool:
     missing = decision.wanted if decision.plan.whole else 1
     for machine in range(decision.cell.free.shape[0]):
         if _acceptable(search, machine):
-            missing -= slots_when_empty(decision.cell, machine, decision.plan.shape)
+            missing -= slots_in(decision.cell.capacity, machine, decision.plan.shape)
             if missing <= 0:
                 return True
     return False

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import DOWN
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.cluster.rows import numbers
 from conflict_sched.compiled.kernels import Hook, entry, python_hook
 from conflict_sched.schedulers.context import Context

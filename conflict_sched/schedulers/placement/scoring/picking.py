@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, fits_in
+from conflict_sched.cluster.cell import Cell
+from conflict_sched.cluster.fit import fits_in
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream

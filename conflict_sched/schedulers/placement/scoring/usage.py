@@ -3,8 +3,7 @@
 import numpy as np
 
 from conflict_sched.cluster.affinity import Affinity, affinity
-from conflict_sched.cluster.cell import MAX_SLOTS, Cell
-from conflict_sched.cluster.machines import amounts
+from conflict_sched.cluster.units import amounts, to_units
 from conflict_sched.compiled.kernels import inline
 from conflict_sched.compiled.state import IntGrid, Ints
 from conflict_sched.errors import InputError
@@ -31,8 +30,7 @@ def installed(context: Context) -> IntGrid:
     check_resources(context)
     if installed not in context.common:
         whole = amounts(context.machines, context.workload.resources)
-        units = whole * context.scale[: whole.shape[1]] + 1e-3
-        context.common[installed] = np.minimum(units, 2**62).astype(np.int64)
+        context.common[installed] = to_units(whole, context.scale[: whole.shape[1]], 2.0**62)
     return context.common[installed]
 
 
@@ -68,17 +66,3 @@ def in_use(whole: IntGrid, free: IntGrid, machine: int, resource: int, more: int
     return (whole[machine, resource] - free[machine, resource] + more) / max(
         whole[machine, resource], 1
     )
-
-
-@inline
-def covers(whole: IntGrid, machine: int, cpu: int, memory: int) -> bool:
-    return (whole[machine, CPU] >= cpu) & (whole[machine, MEMORY] >= memory)
-
-
-@inline
-def slots_when_empty(cell: Cell, machine: int, shape: Ints) -> int:
-    count = MAX_SLOTS
-    for resource in range(shape.size):
-        if shape[resource] > 0:
-            count = min(count, cell.capacity[machine, resource] // shape[resource])
-    return count
