@@ -24,14 +24,16 @@ def from_pandas(
     machine_events: pd.DataFrame | None = None,
     extras: Mapping[str, pd.DataFrame] | None = None,
     name: str = "jobs",
+    priority: str | None = None,
 ) -> Workload:
     """A workload from tables that are checked as files are. `Workload` lists their columns.
 
     `resources` defaults to cpu, memory and every further column of numbers. `task_durations` is
-    flat, and follows the rows of `jobs`; a column of lists with that name does as well.
+    flat, and follows the rows of `jobs`; a column of lists with that name does as well. `priority`
+    names the column of priorities.
     """
     table = from_frame(jobs, "The table of jobs", required_columns(resources))
-    workload = checked_jobs(table, resources, task_durations)
+    workload = checked_jobs(table, resources, task_durations, priority)
     if machines is not None:
         machines = check_machines(machines)
         if missing := [name for name in workload.resources if name not in machines]:

@@ -1,7 +1,6 @@
 """The checks that every table of jobs passes, whichever format or script it came from."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,18 @@ from pandas.api.types import is_list_like
 
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
-from conflict_sched.workload import values
+from conflict_sched.workload import further, values
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model import PRIORITY, Workload
 from conflict_sched.workload.tables import SourceTable, plain_name
 from conflict_sched.workload.values import Floats
 
 REQUIRED = ("job_id", "submit_time", "tasks", "duration")
-TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
+_TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
 _TIMES = ("submit_time", "duration", "deadline", "estimate", "transfer_time")
-_OPTIONAL = (*TEXT, "deadline", "estimate", "transfer_time", "base_containers", "param", "gang")
-_NUMBERS = (*_TIMES, "tasks", "base_containers", "param")
+_OPTIONAL = (*_TEXT, "deadline", "estimate", "transfer_time", "base_containers", "param", "gang")
+NUMBERS = (*_TIMES, "tasks", "base_containers", "param")
 _KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
-# A resource of one of these names would displace a column of the machines, a profile or a result.
-_RESERVED = (
-    *("machine", "count", "service", "stretch", "containers", "attempts", "status", "wait"),
-    *("start_time", "end_time", "placed_time", "finish_time", "response_time", "queue_time"),
-    *("idle_time", "measured", "longest_task"),
-)
 
 
 def required_columns(resources: Sequence[str] | None) -> tuple[str, ...]:
@@ -39,23 +32,24 @@ def checked_jobs(
     table: SourceTable,
     resources: Sequence[str] | None = None,
     task_durations: ArrayLike | None = None,
+    priority: str | None = None,
 ) -> Workload:
     """A workload of the table's jobs, in order of submission, or a message on the first fault."""
     if len(table.frame) > MAX_JOBS:
         raise InputError(f"{table.source} has more than the limit of {MAX_JOBS:,} jobs.")
-    further = [name for name in table.frame if name not in _KNOWN]
-    resources = (
-        _find_resources(table, further) if resources is None else tuple(map(plain_name, resources))
-    )
-    if set(resources) & set(_KNOWN) or len(set(resources)) < len(resources):
-        raise InputError(f"Each resource needs a name of its own: {', '.join(resources)}.")
-    if reserved := [name for name in resources if name in _RESERVED]:
-        raise InputError(
-            f"{table.source}: a further column of numbers is a resource, but {', '.join(reserved)} "
-            'cannot be one. List the resources, as in workload.resources = ["cpu", "memory"].'
-        )
+    others = [name for name in table.frame if name not in _KNOWN]
+    ranking: tuple[str, ...] = ()
+    if priority is not None:
+        ranking = (plain_name(priority), PRIORITY)
+        further.priorities(table, ranking[0])  # checked here, where a fault can name its row
+    if resources is None:
+        absent = [name for name in _OPTIONAL if name not in table.frame]
+        resources = further.find_resources(table, [n for n in others if n not in ranking], absent)
+    resources = tuple(map(plain_name, resources))
+    further.check_resources(table, resources, _KNOWN)
+    kept = further.kept_columns(table, [name for name in others if name not in resources])
     notes: dict[str, Any] = {}
-    if ignored := [name for name in further if name not in resources]:
+    if ignored := [name for name in others if name not in (*resources, *ranking)]:
         notes["columns ignored"] = ", ".join(ignored)
 
     columns: dict[str, Any] = _read_numbers(table, resources, notes)
@@ -66,10 +60,12 @@ def checked_jobs(
         task_durations = _listed_tasks(table, columns["tasks"])
     durations = None if task_durations is None else _checked_tasks(table, columns, task_durations)
     order = [name for name in (*REQUIRED, *resources, *_OPTIONAL) if name in columns]
-    jobs = pd.DataFrame({name: columns[name] for name in order})
+    jobs = pd.DataFrame({name: columns[name] for name in order} | kept)
     workload = Workload(
         jobs=jobs, resources=resources, task_durations=durations, report={"notes": notes}
     )
+    if priority is not None:
+        workload = further.with_priority(workload, priority)
     rows = _submission_order(jobs)
     return workload if rows is None else workload.take(rows)
 
@@ -83,7 +79,7 @@ def check_workload(workload: Workload) -> None:
     if missing := [name for name in (*REQUIRED, *resources) if name not in jobs]:
         raise InputError(f"The workload has no column {', '.join(missing)}. {advice}")
     table = SourceTable(jobs, "The workload")
-    names = [name for name in (*_NUMBERS, *resources) if name in jobs]
+    names = [name for name in (*NUMBERS, *resources) if name in jobs]
     _check_numbers(table, values.numbers(table, names), resources)
     for name in names:
         if name != "deadline":
@@ -94,23 +90,6 @@ def check_workload(workload: Workload) -> None:
     if workload.task_durations is not None:
         columns = {"tasks": jobs["tasks"].to_numpy(np.int64), "duration": jobs["duration"]}
         _checked_tasks(table, columns, workload.task_durations)
-
-
-def _find_resources(table: SourceTable, further: list[str]) -> tuple[str, ...]:
-    absent = [name for name in _OPTIONAL if name not in table.frame]
-    for name in further:
-        for meant in get_close_matches(name, absent, n=1, cutoff=0.8):
-            raise InputError(
-                f"{table.source} has a column {name!r}. Did you mean {meant!r}? "
-                "If not, list the resource columns in workload.resources."
-            )
-    extra = (n for n in further if n not in ("cpu", "memory"))
-    return ("cpu", "memory", *sorted(n for n in extra if _is_resource(table.frame[n])))
-
-
-def _is_resource(column: pd.Series) -> bool:
-    # Whatever is written under gpu is a request, and is better refused than taken for a remark.
-    return values.holds_numbers(column) or (column.name == "gpu" and bool(column.notna().any()))
 
 
 def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> dict[str, Floats]:
@@ -129,7 +108,7 @@ def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> 
         unread = name in table.frame and name not in columns
         if unread and (seconds := values.lengths_of_time(table, name)) is not None:
             columns[name] = seconds
-    names = (*_NUMBERS, *resources)
+    names = (*NUMBERS, *resources)
     return columns | values.numbers(
         table, (name for name in names if name in table.frame and name not in columns)
     )
@@ -176,7 +155,7 @@ def _fill_blanks(columns: dict[str, Any]) -> None:
 
 
 def _read_words(table: SourceTable) -> dict[str, Any]:
-    words = {name: values.text(table.frame[name]) for name in TEXT if name in table.frame}
+    words = {name: values.text(table.frame[name]) for name in _TEXT if name in table.frame}
     if "gpu_models" in words:
         listed = words["gpu_models"].str.contains(r"^[\[({]")
         table.refuse(listed, "gpu_models", "Write the models as plain text, such as T4|V100M32.")

@@ -13,14 +13,15 @@ from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.tables import SourceTable, from_frame, read_table
 
 _TEXT = ("machine", "gpu_model", "labels")
-_USUAL = (*_TEXT, "count", "cpu", "memory", "gpu")
+_AMOUNTS = ("count", "cpu", "memory", "gpu")
+_USUAL = (*_TEXT, *_AMOUNTS)
 # Policies take a missing one for 0, so a misspelling would go unnoticed.
 _RANKED_BY = ("bandwidth", "power", "price", "activation_cost", "transfer_time")
 
 
 def read_machines(path: str | Path) -> pd.DataFrame:
     """The machines of a CSV or Parquet file, checked as `check_machines` does."""
-    return checked_machines(read_table(Path(path), (), text=_TEXT, usual=_USUAL))
+    return checked_machines(read_table(Path(path), (), numbers=_AMOUNTS, usual=_USUAL))
 
 
 def check_machines(machines: pd.DataFrame) -> pd.DataFrame:

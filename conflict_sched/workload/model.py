@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+PRIORITY = "priority"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Workload:
@@ -22,9 +24,11 @@ class Workload:
     - `estimate`: the mean task duration that policies are told. Without it they are told the truth.
     - `base_containers`: the request that `global-cap` and `relative` grow.
     - `param`: the size of the job's input, which predictors of run time learn from.
+    - `priority` (integers): higher is more important. Read it through `Workload.priority`.
     - `gang` (bool): the job keeps one container a task, and they all start together.
     - `owner` (text), `gpu_models` (text, with "|" between models), `labels` (text, as
       "key=value;key=value") and `transfer_time`, for the policies that use them.
+    - Any further column of the user's, which policies can read and results repeat.
 
     `task_durations` holds every task's duration, job after job. Without it a job's tasks are alike.
 
@@ -53,6 +57,14 @@ class Workload:
         machines = 0 if self.machines is None else len(self.machines)
         size = f"{len(self.jobs):,} jobs, {tasks:,} tasks, {machines:,} machines"
         return f"<Workload {self.name!r}: {size}>"
+
+    @property
+    def priority(self) -> NDArray[np.int64]:
+        """Each job's priority, and 0 where there is none. Higher is more important."""
+        column = None if PRIORITY in self.resources else self.jobs.get(PRIORITY)
+        if column is None or column.dtype.kind != "i":
+            return np.zeros(len(self.jobs), np.int64)
+        return column.to_numpy(np.int64)
 
     def digest(self) -> str:
         """A SHA-256 of all that a run depends on. The name and the report do not count."""

@@ -28,6 +28,8 @@ def write_protobuf(workload: Workload, folder: str | Path, *, overwrite: bool = 
         raise InputError(
             f"Messages hold cpu, memory and gpu, but not {', '.join(sorted(further))}."
         )
+    # A column that was left out of the resources is not a request.
+    jobs = jobs.drop(columns=[*{*_RESOURCES.values()} - {*workload.resources}], errors="ignore")
     volumes = list(_volumes(jobs, "job_id", "duration"))
     if "owner" in jobs:
         quotas = _quotas(workload.extras.get("quotas", pd.DataFrame()))

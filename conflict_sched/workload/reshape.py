@@ -8,6 +8,7 @@ import numpy as np
 
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
+from conflict_sched.workload.further import with_priority
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 
@@ -17,6 +18,8 @@ _SAMPLE_STREAM, _ESTIMATE_STREAM = 1, 2
 
 def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
     """Apply the settings in a fixed order, and report the load before and after each change."""
+    if settings.priority is not None:
+        workload = with_priority(workload, settings.priority)
     if workload.jobs.empty:
         return workload
     if settings.start or settings.end is not None:

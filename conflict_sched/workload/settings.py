@@ -37,6 +37,11 @@ class WorkloadSettings(Settings):
         description="The resource columns of a jobs table. Default: cpu, memory and every "
         "further column of numbers.",
     )
+    priority: str | None = Field(
+        None,
+        description="The column of whole numbers that gives priorities. Higher is more important. "
+        "Default: the trace's own, or none.",
+    )
     seed: Seed = Field(0, description="Seeds the synthetic jobs, the sample and the estimates.")
 
     jobs: Count | None = Field(

@@ -74,9 +74,12 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_table(
-    path: Path, required: Collection[str], text: Collection[str] = (), usual: Collection[str] = ()
+    path: Path,
+    required: Collection[str],
+    numbers: Collection[str] = (),
+    usual: Collection[str] = (),
 ) -> SourceTable:
-    """Read a file that has the `required` columns. Those in `text` are never taken for numbers.
+    """Read a file that has the `required` columns. Those not in `numbers` stay as text.
 
     `usual` names further columns by which the header can be told from a title.
     """
@@ -89,7 +92,7 @@ def read_table(
                 frame = frame.reset_index(allow_duplicates=True)
             return from_frame(frame.set_axis(range(1, len(frame) + 1)), str(path), required)
         above, separator, header = find_header(path, [*required, *usual])
-        frame = _read_clean(path, above, separator, header, text)
+        frame = _read_clean(path, above, separator, header, numbers)
         if frame is None:
             frame = _read_as_text(path, above, separator, len(header))
     frame = frame.set_axis(header, axis=1).set_axis(pd.RangeIndex(len(frame)) + above + 2)
@@ -148,13 +151,13 @@ def find_header(path: Path, required: Collection[str]) -> tuple[int, str, list[s
 
 
 def _read_clean(
-    path: Path, above: int, separator: str, header: list[str], text: Collection[str]
+    path: Path, above: int, separator: str, header: list[str], numbers: Collection[str]
 ) -> pd.DataFrame | None:
     """The quick way, for a file whose numbers can mean one thing only. Otherwise None."""
     if separator == ";":  # where 1.234 may be a thousand and more
         return None
     types: Mapping[str, pa.DataType] = {
-        str(i): pa.string() if plain_name(name) in text else pa.float64()
+        str(i): pa.float64() if plain_name(name) in numbers else pa.string()
         for i, name in enumerate(header)
     }
     try:
@@ -170,7 +173,12 @@ def _read_clean(
         )
     except pa.ArrowInvalid:
         return None
-    return table.to_pandas(use_threads=False, split_blocks=True)
+    frame = table.to_pandas(use_threads=False, split_blocks=True)
+    for name, column in frame.items():
+        if column.dtype == "str":
+            cells = column.str.strip()
+            frame[name] = cells.mask(cells == "")
+    return frame
 
 
 def _read_as_text(path: Path, above: int, separator: str, width: int) -> pd.DataFrame:

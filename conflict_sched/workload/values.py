@@ -37,7 +37,7 @@ def identifiers(table: SourceTable, name: str) -> pd.Series:
     """A column of unique names: integers if all are written as such, else text."""
     column = table.frame[name]
     if column.dtype == "str" and not column.hasnans:
-        column = _as_integers(column)  # the usual case, which then needs no tidying
+        column = as_integers(column)  # the usual case, which then needs no tidying
     if not types.is_signed_integer_dtype(column) or column.hasnans:
         column = text(column)
         table.refuse(column == "", name, "Every row needs one.")
@@ -45,7 +45,7 @@ def identifiers(table: SourceTable, name: str) -> pd.Series:
         table.refuse(column.index.isin(total.index[total]), name, "Remove the row of totals.")
         if column.str.fullmatch(r"\d+\.0").all():
             column = column.str.removesuffix(".0")
-        column = _as_integers(column)
+        column = as_integers(column)
     else:
         column = column.astype(np.int64)
     increasing = types.is_integer_dtype(column) and (np.diff(column.to_numpy()) > 0).all()
@@ -57,7 +57,8 @@ def identifiers(table: SourceTable, name: str) -> pd.Series:
     return column
 
 
-def _as_integers(column: pd.Series) -> pd.Series:
+def as_integers(column: pd.Series) -> pd.Series:
+    """Text as integers if every cell is written as one, and otherwise as it is."""
     written = pa.array(column)
     try:
         integers = written.cast(pa.int64())

@@ -47,7 +47,6 @@ SAME = {
     "title": "Tasks, by duration\n\n" + CLEAN,
     "unsorted": JOBS[::-1].to_csv(index=False),
     "whole numbers with a point": JOBS.astype(float).to_csv(index=False),
-    "remarks": JOBS.assign(remark="checked").to_csv(index=False),
     "timestamps": submitted("2024-03-31 23:59:00", "2024-04-01T00:00:30"),
     "time zones": submitted("2024-03-31 12:00:00+02:00", "2024-03-31 10:01:30Z"),
     "day first": submitted("31/03/2024 23:59:00", "01/04/2024 00:00:30"),

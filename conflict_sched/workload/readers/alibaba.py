@@ -57,7 +57,7 @@ def _amounts(table: SourceTable, names: tuple[str, ...]) -> pd.DataFrame:
 
 def _read_pods(path: Path) -> Workload:
     words = ("name", "gpu_spec", "qos", "pod_phase")
-    table = read_table(path, ("name", *_REQUESTS, *_TIMES), text=words)
+    table = read_table(path, ("name", *_REQUESTS, *_TIMES), numbers=(*_REQUESTS, *_TIMES))
     pods = _amounts(table, (*_REQUESTS, *_TIMES))
     end = pods[list(_TIMES)].max(axis=None)
     deleted = pods["deletion_time"].fillna(end)
@@ -86,7 +86,7 @@ def _read_pods(path: Path) -> Workload:
 
 
 def _read_nodes(path: Path) -> tuple[pd.DataFrame, dict]:
-    table = read_table(path, ("sn", *_CAPACITIES, "model"), text=("sn", "model"))
+    table = read_table(path, ("sn", *_CAPACITIES, "model"), numbers=_CAPACITIES)
     nodes = _amounts(table, _CAPACITIES)
     machines = pd.DataFrame(
         {

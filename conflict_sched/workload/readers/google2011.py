@@ -72,7 +72,7 @@ def part_range(text: str) -> range:
 def read(path: Path, settings: WorkloadSettings) -> Workload:
     parts = _find_parts(path, settings.parts)
     files = list(parts.values())
-    history = TaskHistory()
+    history = TaskHistory(_SERVICE_PRIORITY)
     with progress("Reading Google's task events", len(files)) as report:
         for done, events in enumerate(_read_ahead(files)):
             if events["time"].iloc[0] < history.last_time:
@@ -128,9 +128,7 @@ def _read_part(file: Path) -> pd.DataFrame:
     table.refuse(events["index"].to_numpy() >> INDEX_BITS, "index", "No job has so many tasks.")
     if not events["time"].is_monotonic_increasing:
         events = events.sort_values("time", kind="stable")
-    return events.assign(
-        kind=_KINDS[events["kind"]], service=events["priority"] >= _SERVICE_PRIORITY
-    )
+    return events.assign(kind=_KINDS[events["kind"]])
 
 
 def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int) -> SourceTable:

@@ -42,7 +42,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     files = _files(path, "instance") if path.is_dir() else [path]
     if not files:
         raise InputError(f"{path} has no instance_events files in JSON lines, Parquet or CSV.")
-    history = TaskHistory()
+    history = TaskHistory(_SERVICE_PRIORITY)
     with progress("Reading Google's instance events"):
         for events in in_time_order(_instance_events(files, history)):
             history.add(events)
@@ -89,7 +89,7 @@ def _instance_events(files: list[Path], history: TaskHistory) -> Iterator[pd.Dat
                     "job": values.whole(table, "collection_id"),
                     "index": index,
                     "kind": _KINDS[kind],
-                    "service": values.whole(table, "priority", blank=0) >= _SERVICE_PRIORITY,
+                    "priority": values.whole(table, "priority", blank=0),
                     **_resources(table, _REQUEST),
                 }
             )

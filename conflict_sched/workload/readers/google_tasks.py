@@ -37,9 +37,10 @@ class _Tasks(NamedTuple):
 
 
 class TaskHistory:
-    """Folds tables of `time, job, index, kind, cpu, memory, service` and perhaps `owner`."""
+    """Folds tables of `time, job, index, kind, cpu, memory, priority` and perhaps `owner`."""
 
-    def __init__(self) -> None:
+    def __init__(self, service_priority: int) -> None:
+        self._service_priority = service_priority
         self.first_time = AFTER
         self.last_time = 0
         self._read = 0
@@ -128,7 +129,9 @@ class TaskHistory:
         del durations
 
         jobs = self._job_table(tasks, task_durations)
-        workload = checked_jobs(SourceTable(jobs, source), ("cpu", "memory"), task_durations)
+        workload = checked_jobs(
+            SourceTable(jobs, source), ("cpu", "memory"), task_durations, "priority"
+        )
         rows = account(self._read, used, {**self._left_out, "task never scheduled": never_rows})
         notes = {
             "tasks cut at the end of the files": len(cut),
@@ -155,7 +158,7 @@ class TaskHistory:
 
     def _job_table(self, tasks: Ints, durations: NDArray[np.float64]) -> pd.DataFrame:
         if not tasks.any():
-            names = ["job_id", "submit_time", "tasks", "duration", "cpu", "memory"]
+            names = ["job_id", "submit_time", "tasks", "duration", "cpu", "memory", "priority"]
             return pd.DataFrame(columns=names, dtype=np.int64)
         submitted = pd.concat(self._submissions, ignore_index=True)[tasks > 0]
         tasks = tasks[tasks > 0]
@@ -165,7 +168,10 @@ class TaskHistory:
             "submit_time": submitted["time"] / MICROSECONDS,
             "tasks": tasks,
             "duration": np.add.reduceat(durations, np.cumsum(tasks) - tasks) / tasks,
-            "job_class": np.where(submitted["service"], "service", "batch"),
+            "job_class": np.where(
+                submitted["priority"] >= self._service_priority, "service", "batch"
+            ),
+            "priority": submitted["priority"],
         }
         if "owner" in submitted:
             columns["owner"] = submitted["owner"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from conflict_sched.workload.accounting import account
-from conflict_sched.workload.jobs import TEXT, checked_jobs, required_columns
+from conflict_sched.workload.jobs import NUMBERS, checked_jobs, required_columns
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.tables import read_table
@@ -16,8 +16,9 @@ _SERIAL_DATES = (36_526, 51_136)
 
 
 def read(path: Path, settings: WorkloadSettings) -> Workload:
-    table = read_table(path, required_columns(settings.resources), text=("job_id", "gang", *TEXT))
-    workload = checked_jobs(table, settings.resources)
+    required = required_columns(settings.resources)
+    table = read_table(path, required, numbers={*required, *NUMBERS} - {"job_id"})
+    workload = checked_jobs(table, settings.resources, priority=settings.priority)
     times = workload.jobs["submit_time"]
     if _SERIAL_DATES[0] < times.min() and times.max() < _SERIAL_DATES[1] and (times % 1).any():
         log.warning(
