@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint tested-ve
 LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
 OFFLINE = $(if $(shell $(LOOPBACK) echo yes 2>/dev/null),$(LOOPBACK))
 
-.PHONY: install develop demo test lint bench notebooks lab
+.PHONY: install develop pins demo test lint bench notebooks lab
 
 install: .venv/installed
 develop: .venv/developed
@@ -40,8 +40,15 @@ notebooks: develop
 lab: develop
 	$(BIN)/jupyter lab notebooks
 
+# Asks the package index whether every pin has a wheel for the oldest and the newest Python.
+pins: install
+	for version in 3.11.0 3.14; do \
+		$(BIN)/pip install --disable-pip-version-check --quiet --dry-run --no-deps --only-binary :all: \
+			--python-version $$version --target build/pins --requirement tested-versions.txt || exit; \
+	done
+
 .venv/installed: setup.cfg tested-versions.txt
-	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Python 3.11 to 3.14 is needed. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) . --quiet
 	@touch $@
