@@ -164,9 +164,36 @@ def test_gpuacs_files(tmp_path):
             scores("topsis", weights_file=file)
 
 
+def fake_cupy(**parts):
+    return SimpleNamespace(
+        **{"is_available": lambda: True, "zeros": np.zeros, "exp": np.exp} | parts
+    )
+
+
+def lacking(library, kind):
+    def load(*_):
+        raise kind(f"{library}: cannot open shared object file")
+
+    return load
+
+
+class WithoutCublas:
+    __matmul__ = lacking("libcublas.so.12", ImportError)
+
+
+def test_a_gpu_that_computes_is_used(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", fake_cupy())
+    assert array_module("auto") is array_module("gpu") is sys.modules["cupy"]
+
+
 @pytest.mark.parametrize(
     ("cupy", "message"),
-    [(None, r"conflict_sched\[gpu\]"), (SimpleNamespace(is_available=lambda: False), "no GPU")],
+    [
+        (None, r"conflict_sched\[gpu\]"),
+        (fake_cupy(is_available=lambda: False), "no GPU"),
+        (fake_cupy(exp=lacking("libnvrtc.so.12", RuntimeError)), r"libnvrtc.*\[gpu\]"),
+        (fake_cupy(exp=lambda _: WithoutCublas()), r"libcublas.*\[gpu\]"),
+    ],
 )
 def test_without_a_gpu_auto_is_the_cpu_and_gpu_says_what_is_missing(monkeypatch, cupy, message):
     monkeypatch.setitem(sys.modules, "cupy", cupy)
