@@ -58,6 +58,15 @@ def test_a_game_that_can_be_worked_out_by_hand():
     assert result.equilibrium.price_of_anarchy.mean == 1
 
 
+def test_a_name_with_dots_plays_like_any_other():
+    each = {"schedulers.each": {"a.b": {"job_time": 5.0}}}
+    dotted = duel(("a.b", "c.d.e"), overrides=each)
+    plain = duel(overrides={"schedulers.each.x.job_time": 5.0})
+    assert list(dotted.equilibrium.strategies) == ["a.b", "c.d.e"]
+    assert list(dotted.profiles["costs"]) == list(plain.profiles["costs"])
+    assert list(dotted.profiles["costs"]) != list(duel().profiles["costs"])
+
+
 def test_the_scenarios_toll_is_part_of_each_cost_but_not_of_the_total():
     result = duel(overrides={"schedulers.toll": 60.0})
     assert result.equilibrium.strategies == {"x": {"cap:2": 1}, "y": {"cap:2": 1}}

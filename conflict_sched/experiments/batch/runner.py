@@ -234,8 +234,16 @@ def _record(task: PendingRun, outcome: Outcome) -> dict[str, Any]:
 
 
 def _error(change: Mapping[str, Any], outcome: Outcome) -> Exception:
-    which = ", ".join(f"{key}={label_of(value)}" for key, value in change.items())
+    which = ", ".join(_assignments(change))
     kind = InputError if outcome.bad_input else RunError
     error = kind(f"The run with {which or 'no overrides'} failed: {outcome.error}")
     error.add_note(outcome.traceback or "")
     return error
+
+
+def _assignments(change: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in change.items():
+        if isinstance(value, Mapping):
+            yield from _assignments(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={label_of(value)}"

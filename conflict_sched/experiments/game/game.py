@@ -111,10 +111,6 @@ def _players(scenario: Scenario, workload: Workload, strategies: tuple[str, ...]
     names, _ = route(scenario, workload.jobs)
     if len(names) > MAX_SCHEDULERS:
         raise InputError(f"A game has at most {MAX_SCHEDULERS:,} schedulers, not {len(names):,}.")
-    if dotted := [name for name in names if "." in name]:
-        raise InputError(
-            f"The scheduler {dotted[0]!r} needs a name without dots to get its own rule."
-        )
     return Players(names, _groups(scenario, names, "scheduler" in workload.jobs), strategies)
 
 
@@ -144,9 +140,11 @@ class _Batches:
 
     def _overrides(self, run: Run) -> dict[str, Any]:
         rules = [self._rules[a] for a in run.profile]
-        own = {f"schedulers.each.{n}.sizing": r for n, r in zip(self._names, rules, strict=True)}
+        # A table, since a dotted key would split a scheduler's name at its own dots.
+        each = {name: {"sizing": rule} for name, rule in zip(self._names, rules, strict=True)}
         # The scenario's own rule plays no part, and must not cost time or be refused.
-        return {"seed": run.seed, "schedulers.toll": run.toll, "schedulers.sizing": rules[0], **own}
+        common = {"seed": run.seed, "schedulers.toll": run.toll, "schedulers.sizing": rules[0]}
+        return common | {"schedulers.each": each}
 
     def _outcome(self, run: Run, summary: Mapping[str, Any]) -> Outcome:
         figures = [summary["schedulers"][name] for name in self._names]
