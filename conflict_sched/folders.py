@@ -1,5 +1,6 @@
 """Folders and files that appear whole or not at all, and never replace other work unasked."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -77,5 +78,8 @@ def whole_file(path: Path) -> Iterator[Path]:
     path = path.expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
-        yield Path(scratch, path.name)
-        Path(scratch, path.name).replace(path)
+        fresh = Path(scratch, path.name)
+        yield fresh
+        with fresh.open("r+b") as file:
+            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+        fresh.replace(path)

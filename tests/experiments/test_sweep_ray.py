@@ -184,7 +184,7 @@ def test_cluster_gives_the_same_rows_and_survives_a_lost_driver_and_node(
 
 def test_killed_sweep_resumes_from_s3(aws, gated):
     s3, out = aws.client("s3"), "s3://results/first try/"
-    with pytest.raises(RunError, match=r"s3://results.*NoSuchBucket"):
+    with pytest.raises(RunError, match=r"s3://results.*NO_SUCH_BUCKET"):
         gated.run(out=out)
     s3.create_bucket(Bucket="results")
 
@@ -196,6 +196,12 @@ def test_killed_sweep_resumes_from_s3(aws, gated):
     gated.assert_resumes(out, workers=1)
     with pytest.raises(InputError, match="holds something else"):
         gated.run(out="s3://results")
+
+
+@pytest.mark.parametrize("out", ["s3://", "s3:/bucket", "s3://a?b/c", "gs://bucket/first"])
+def test_a_malformed_bucket_is_refused(offline, out):
+    with pytest.raises(InputError, match="should be"):
+        Sweep.load(out)
 
 
 def test_address_without_a_ray_gets_a_message_and_leaves_no_folder(offline, tmp_path):

@@ -43,7 +43,7 @@ class Sweep:
         store = Store(location)
         if not store.exists():
             raise InputError(f"{location} does not hold a sweep (no {MARKER}).")
-        data = store.files.read(RESULTS)
+        data = store.read(RESULTS)
         if data is None:
             raise InputError(f"The sweep in {location} has not ended. Run it again to resume.")
         try:
@@ -146,5 +146,5 @@ def sweep(
         # The description travels inside the table, so that one write replaces both.
         described = results.copy()
         described.attrs["sweep"] = json.dumps({"varied": done.varied, "scenario": done.scenario})
-        runner.store.files.write(RESULTS, described.to_parquet())
+        runner.store.write(RESULTS, described.to_parquet())
     return done
