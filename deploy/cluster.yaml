@@ -1,3 +1,4 @@
+# Launch with: ray up --no-config-cache cluster.yaml
 cluster_name: conflict-sched
 max_workers: 8
 idle_timeout_minutes: 5
@@ -73,10 +74,11 @@ file_mounts:
 setup_commands:
 - cloud-init status --wait || true
 - test -x ~/.local/bin/uv || (sudo apt-get update && sudo apt-get install -y pipx && pipx install uv)
-- test -d ~/venv || ~/.local/bin/uv venv --python 3.11 ~/venv
-- ~/.local/bin/uv pip install --python ~/venv --reinstall-package conflict_sched ~/conflict-sched-build
-- grep -qF 'source ~/venv/bin/activate' ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
-- ~/venv/bin/python -c 'import conflict_sched; conflict_sched.run()'
+- test -d ~/venv-3.11 || ~/.local/bin/uv venv --python 3.11 ~/venv-3.11
+- ~/.local/bin/uv pip install --python ~/venv-3.11 --reinstall-package conflict_sched ~/conflict-sched-build
+- echo 'source ~/venv-3.11/bin/activate; export AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1; export RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor' > ~/conflict-sched.sh
+- grep -qF 'source ~/conflict-sched.sh' ~/.bashrc || echo 'source ~/conflict-sched.sh' >> ~/.bashrc
+- ~/venv-3.11/bin/python -c 'import conflict_sched; conflict_sched.run()'
 head_setup_commands: []
 worker_setup_commands: []
 head_start_ray_commands:

@@ -1,6 +1,5 @@
 """`conflict-sched aws`: prepare a Ray cluster on AWS."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +32,7 @@ def config(
     ] = False,
 ) -> None:
     """Write a Ray launcher file and the IAM policy it needs. Nothing is sent to AWS."""
-    from conflict_sched.experiments.aws.launcher import LAUNCHER, Deployment, write_deployment
+    from conflict_sched.experiments.aws.launcher import Deployment, commands, write_deployment
 
     deployment = Deployment(
         name=name,
@@ -48,14 +47,12 @@ def config(
     )
     out = out.expanduser()
     write_deployment(deployment, out, overwrite)
-    launcher, stack = (shlex.quote(str(out / file)) for file in (LAUNCHER, "stack.json"))
-    cloud = f"--region {deployment.region} --stack-name {name}"
+    launch, tear_down = (
+        "\n".join(f"  {line}" for line in part) for part in commands(deployment, out)
+    )
     typer.echo(
-        f"Wrote {out}. To launch:\n"
-        f"  aws cloudformation deploy {cloud} \\\n"
-        f"    --template-file {stack} --capabilities CAPABILITY_NAMED_IAM\n"
-        f"  ray up {launcher}\n"
-        "The head costs money until you tear it down:\n"
-        f"  ray down {launcher}\n"
-        f"  aws cloudformation delete-stack {cloud}"
+        f"Wrote {out}. Check that your {'spot' if spot else 'on-demand'} quota in "
+        f"{deployment.region} covers the workers' vCPUs: a new account's is 5.\n"
+        f"To launch:\n{launch}\n"
+        f"The head costs money until you tear it down:\n{tear_down}"
     )

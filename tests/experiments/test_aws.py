@@ -1,12 +1,17 @@
 import json
-import platform
+import os
 import runpy
+import shlex
+import subprocess
+import sys
+import tempfile
 import tomllib
 from importlib import metadata
 from pathlib import Path
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 from typer.testing import CliRunner
 
 from conflict_sched.cli.aws import app
@@ -15,6 +20,7 @@ from conflict_sched.experiments.aws.build import PACKAGE
 
 pytest.importorskip("boto3")
 
+ROOT = Path(__file__).parents[2]
 OPTIONS = {
     "--region": "us-east-1",
     "--bucket": "my-results",
@@ -25,11 +31,18 @@ OPTIONS = {
 }
 
 
-def configure(folder, **changes):
+def instructions(folder, *flags, **changes):
     options = OPTIONS | {f"--{key.replace('_', '-')}": value for key, value in changes.items()}
     arguments = [word for pair in options.items() for word in pair]
-    result = CliRunner().invoke(app, [*arguments, "--out", str(folder)], catch_exceptions=False)
+    result = CliRunner().invoke(
+        app, [*arguments, *flags, "--out", str(folder)], catch_exceptions=False
+    )
     assert result.exit_code == 0, result.output
+    return result.output
+
+
+def configure(folder, **changes):
+    instructions(folder, **changes)
     return yaml.safe_load((folder / "cluster.yaml").read_text())
 
 
@@ -46,13 +59,13 @@ def test_launcher_is_valid_and_keeps_none_of_the_unsafe_defaults(tmp_path):
     text = json.dumps(config)
     assert "0.0.0.0" not in text
     assert "ray-wheels" not in text
-    assert f"--python {platform.python_version()} " in text
+    assert f"--python 3.{sys.version_info.minor} " in text
     assert config["provider"]["cache_stopped_nodes"] is False
     assert "availability_zone" not in config["provider"]
 
 
 def test_examples_in_deploy_are_current_and_valid():
-    folder = Path(__file__).parents[2] / "deploy"
+    folder = ROOT / "deploy"
     for name, text in runpy.run_path(str(folder / "refresh.py"))["FILES"].items():
         assert (folder / name).read_text() == text, "run python deploy/refresh.py"
     completed_by_ray(yaml.safe_load((folder / "cluster.yaml").read_text()))
@@ -67,6 +80,49 @@ def test_nodes_get_this_source_and_these_versions(tmp_path):
     project = tomllib.loads((tmp_path / "aws" / "build" / "pyproject.toml").read_text())["project"]
     assert f"ray[default]=={metadata.version('ray')}" in project["dependencies"]
     assert f"numba=={metadata.version('numba')}" in project["dependencies"]
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_nodes_get_the_extras_that_this_machine_has(tmp_path, monkeypatch, installed):
+    def absent(name):
+        raise metadata.PackageNotFoundError(name)
+
+    versions = {
+        "cupy-cuda12x": lambda _: "14.1",
+        "scikit-learn": lambda _: "1.7",
+        "protobuf": absent,
+    }
+    real = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: versions.get(name, real)(name))
+    if not installed:
+        monkeypatch.setattr(metadata, "metadata", absent)
+    configure(tmp_path / "aws")
+    project = tomllib.loads((tmp_path / "aws" / "build" / "pyproject.toml").read_text())["project"]
+    pins = {pin.name: str(pin.specifier) for pin in map(Requirement, project["dependencies"])}
+    assert (pins["scikit-learn"], pins["cupy-cuda12x"]) == ("==1.7", "==14.1")
+    assert not {"protobuf", "pytest", "jupyterlab"} & set(pins)
+
+
+ON_THE_HEAD = """
+import boto3, pyarrow.fs
+from ray._private import utils
+print(boto3.client("s3").meta.endpoint_url, pyarrow.fs.S3FileSystem().region)
+ray, python = utils.compute_version_info()
+utils.check_version_info({"ray_version": ray, "python_version": python + "9"}, "a worker")
+"""
+
+
+def test_a_nodes_shell_has_the_region_and_admits_another_patch_of_python(offline, tmp_path):
+    commands = configure(tmp_path / "aws", region="cn-north-1")["setup_commands"]
+    activate = tmp_path / f"venv-3.{sys.version_info.minor}" / "bin" / "activate"
+    activate.parent.mkdir(parents=True)
+    activate.write_text(f"PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH\n")
+    shell = [line for line in commands if line.startswith(("echo", "grep"))]
+    # Making a client sends no request.
+    shell += ["source ~/.bashrc", f"python -c {shlex.quote(ON_THE_HEAD)}"]
+    bare = {"HOME": str(tmp_path), "PATH": os.defpath, "AWS_EC2_METADATA_DISABLED": "true"}
+    printed = subprocess.check_output(["bash", "-ec", "\n".join(shell)], env=bare, text=True)
+    assert printed.split() == ["https://s3.cn-north-1.amazonaws.com.cn", "cn-north-1"]
 
 
 @pytest.mark.parametrize(
@@ -86,8 +142,95 @@ def test_bad_choice_is_named_and_writes_nothing(tmp_path, change, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_ray_creates_the_head_and_workers_in_the_emulator(aws, tmp_path, monkeypatch):
+class Account:
+    """An emulated account, and the calls that `aws cloudformation` and Ray's launcher make."""
+
+    def __init__(self, aws):
+        self.ec2, self.stacks = aws.resource("ec2"), aws.client("cloudformation")
+        # The emulator lacks Canonical's parameters for the current Ubuntu images.
+        found = (image.id for image in self.ec2.images.all())
+        self.images = dict(zip(("amd64", "arm64"), found, strict=False))
+        for processor, image in self.images.items():
+            aws.client("ssm").put_parameter(
+                Name=processor, Value=image, Type="String", Overwrite=True
+            )
+
+    def deploy(self, folder):
+        template = json.loads((folder / "stack.json").read_text())
+        for parameter in template["Parameters"].values():
+            (parameter["Default"],) = set(parameter["Default"].split("/")) & set(self.images)
+        stack = {
+            "StackName": "conflict-sched",
+            "TemplateBody": json.dumps(template),
+            "Capabilities": ["CAPABILITY_NAMED_IAM"],
+        }
+        if existing := self.stacks.describe_stacks()["Stacks"]:
+            # The command keeps the value of each parameter that the stack already has.
+            kept = {one["ParameterKey"] for one in existing[0]["Parameters"]}
+            previous = [
+                {"ParameterKey": key, "UsePreviousValue": True}
+                for key in kept & set(template["Parameters"])
+            ]
+            self.stacks.update_stack(**stack, Parameters=previous)
+        else:
+            self.stacks.create_stack(**stack)
+
+    def launch_head(self, folder, no_config_cache):
+        """`ray up`, as far as the creation of the instance."""
+        from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
+        from ray.autoscaler._private.commands import _bootstrap_config
+
+        config = _bootstrap_config(
+            yaml.safe_load((folder / "cluster.yaml").read_text()), no_config_cache
+        )
+        provider = AWSNodeProvider(config["provider"], config["cluster_name"])
+        (head,) = provider.create_node(config["available_node_types"]["head"]["node_config"], {}, 1)
+        return self.ec2.Instance(head)
+
+    def tear_down(self):
+        self.ec2.instances.terminate()
+        self.stacks.delete_stack(StackName="conflict-sched")
+
+
+@pytest.fixture
+def account(aws, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # Ray saves a new SSH key there
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # and its cache here
+    account = Account(aws)
+    yield account
+    account.tear_down()
+    for key in account.ec2.key_pairs.all():
+        key.delete()
+
+
+def test_the_printed_commands_launch_again_after_a_tear_down(account, tmp_path):
+    from ray.autoscaler.node_launch_exception import NodeLaunchException
+
+    folder = tmp_path / "aws"
+    (up,) = (line for line in instructions(folder).splitlines() if "ray up" in line)
+    afresh = "--no-config-cache" in up
+    account.deploy(folder)
+    # Every other command of Ray's, `ray down` too, fills the cache.
+    first = account.launch_head(folder, no_config_cache=False).security_groups
+    account.tear_down()
+    account.deploy(folder)
+    with pytest.raises(NodeLaunchException, match="InvalidGroup"):
+        account.launch_head(folder, no_config_cache=False)
+    head = account.launch_head(folder, afresh)
+    assert head.state["Name"] == "running"
+    assert head.security_groups not in ([], first)
+    assert f"{up.split(' /')[0].strip()} aws/cluster.yaml" in (ROOT / "docs/aws.md").read_text()
+
+
+def test_a_stack_that_moves_to_arm_gets_the_arm_image(account, tmp_path):
+    folder = tmp_path / "aws"
+    for processor, kind in (("amd64", "m5.large"), ("arm64", "m6g.large")):
+        instructions(folder, "--overwrite", head_type=kind, worker_type=kind)
+        account.deploy(folder)
+        assert account.launch_head(folder, True).image_id == account.images[processor]
+
+
+def test_ray_creates_the_head_and_workers_in_the_emulator(account, tmp_path):
     from botocore.exceptions import ClientError
     from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 
@@ -95,17 +238,8 @@ def test_ray_creates_the_head_and_workers_in_the_emulator(aws, tmp_path, monkeyp
     with pytest.raises(ClientError, match="LaunchTemplate"):
         AWSNodeProvider.bootstrap_config(config)
 
-    # The emulator lacks Canonical's parameter for the current Ubuntu image.
-    ec2 = aws.resource("ec2")
-    image = next(iter(ec2.images.all())).id
-    aws.client("ssm").put_parameter(Name="ubuntu", Value=image, Type="String")
-    stack = json.loads((tmp_path / "aws" / "stack.json").read_text())
-    stack["Parameters"]["Image"]["Default"] = "ubuntu"
-    aws.client("cloudformation").create_stack(
-        StackName="conflict-sched",
-        TemplateBody=json.dumps(stack),
-        Capabilities=["CAPABILITY_NAMED_IAM"],
-    )
+    account.deploy(tmp_path / "aws")
+    ec2, image = account.ec2, account.images["amd64"]
     config = AWSNodeProvider.bootstrap_config(config)
     config = AWSNodeProvider.fillout_available_node_types_resources(config)
     provider = AWSNodeProvider(config["provider"], config["cluster_name"])

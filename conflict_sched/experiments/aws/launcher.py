@@ -2,8 +2,9 @@
 
 import ipaddress
 import json
-import platform
 import re
+import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,10 @@ from conflict_sched.folders import whole_folder
 LAUNCHER = "cluster.yaml"
 IDLE_MINUTES = 5
 MAX_WORKERS = 10_000
+# Ray keeps the security group and the image that it once found in the stack, even when they have
+# been deleted or changed. Its other commands start no nodes, so their copy does no harm.
+_UP = "ray up --no-config-cache"
+_NODE_SETTINGS = "~/conflict-sched.sh"
 _NODE_BUILD = "~/conflict-sched-build"
 _UBUNTU = "/aws/service/canonical/ubuntu/server/24.04/stable/current/{}/hvm/ebs-gp3/ami-id"
 
@@ -34,7 +39,8 @@ class Deployment:
     max_workers: int
     spot: bool = True
     image: str | None = None
-    python: str = platform.python_version()
+    #: Without its patch number, since uv does not have a build of every release.
+    python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
 
     def __post_init__(self) -> None:
         _check("name", self.name, r"[a-zA-Z][a-zA-Z0-9-]{2,49}", "conflict-sched")
@@ -66,10 +72,29 @@ def write_deployment(deployment: Deployment, folder: Path, overwrite: bool = Fal
             (fresh / name).write_text(text)
 
 
+def commands(deployment: Deployment, folder: Path) -> tuple[list[str], list[str]]:
+    """The shell commands that launch the cluster, and those that tear it down."""
+    cluster, template = (shlex.quote(str(folder / name)) for name in (LAUNCHER, "stack.json"))
+    which = f"--region {deployment.region} --stack-name {deployment.name}"
+    launch = [
+        f"aws cloudformation deploy {which} --template-file {template} "
+        "--capabilities CAPABILITY_NAMED_IAM",
+        f"{_UP} {cluster}",
+    ]
+    tear_down = [
+        f"ray down {cluster}",
+        f"aws cloudformation delete-stack {which}",
+        # A stack cannot be deployed again while it is being deleted.
+        f"aws cloudformation wait stack-delete-complete {which}",
+    ]
+    return launch, tear_down
+
+
 def files(deployment: Deployment, build: Path) -> dict[str, str]:
     """The text of each file, by name."""
+    cluster = yaml.safe_dump(launcher(deployment, build), sort_keys=False, width=250)
     return {
-        LAUNCHER: yaml.safe_dump(launcher(deployment, build), sort_keys=False, width=200),
+        LAUNCHER: f"# Launch with: {_UP} {LAUNCHER}\n{cluster}",
         "iam-policy.json": json.dumps(head_policy(deployment), indent=2) + "\n",
         "stack.json": json.dumps(stack(deployment), indent=2) + "\n",
     }
@@ -104,7 +129,7 @@ def launcher(deployment: Deployment, build: Path) -> dict[str, Any]:
         # The head takes no runs, so that none can starve the sweep's driver of memory.
         "available_node_types": {"head": {"resources": {"CPU": 0}, "node_config": head}, **workers},
         "file_mounts": {_NODE_BUILD: str(build)},
-        "setup_commands": _setup_commands(deployment.python),
+        "setup_commands": _setup_commands(deployment),
         "head_setup_commands": [],
         "worker_setup_commands": [],
         "head_start_ray_commands": [
@@ -152,6 +177,9 @@ def stack(deployment: Deployment) -> dict[str, Any]:
     Ray opens SSH to the world in any security group that it creates. Ours reaches it through a
     launch template, so that a missing stack stops the launch instead.
     """
+    processor = _processor(deployment.head_type)
+    # A stack keeps a parameter's first value, whatever its default becomes. Hence one name each.
+    image = f"Image{processor.title()}"
     group = {"Fn::GetAtt": ["Group", "GroupId"]}
     ssh = {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22}
     trust = {
@@ -172,7 +200,7 @@ def stack(deployment: Deployment) -> dict[str, Any]:
             "EC2::LaunchTemplate",
             LaunchTemplateName=deployment.name,
             LaunchTemplateData={
-                "ImageId": deployment.image or {"Ref": "Image"},
+                "ImageId": deployment.image or {"Ref": image},
                 "SecurityGroupIds": [group],
             },
         ),
@@ -189,9 +217,9 @@ def stack(deployment: Deployment) -> dict[str, Any]:
     }
     ubuntu = {
         "Type": "AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>",
-        "Default": _UBUNTU.format(_processor(deployment.head_type)),
+        "Default": _UBUNTU.format(processor),
     }
-    return {"Parameters": {} if deployment.image else {"Image": ubuntu}, "Resources": resources}
+    return {"Parameters": {} if deployment.image else {image: ubuntu}, "Resources": resources}
 
 
 def _node(deployment: Deployment, instance_type: str) -> dict[str, Any]:
@@ -204,18 +232,26 @@ def _node(deployment: Deployment, instance_type: str) -> dict[str, Any]:
     }
 
 
-def _setup_commands(python: str) -> list[str]:
-    uv = "~/.local/bin/uv"
-    activate = "source ~/venv/bin/activate"
+def _setup_commands(deployment: Deployment) -> list[str]:
+    uv, venv = "~/.local/bin/uv", f"~/venv-{deployment.python}"
+    settings = [
+        f"source {venv}/bin/activate",
+        # Without a region, S3's clients ask the commercial partition, even in GovCloud and China.
+        f"export AWS_REGION={deployment.region} AWS_DEFAULT_REGION={deployment.region}",
+        # A worker that starts later than the head may get a newer patch release of Python.
+        "export RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor",
+    ]
+    source = f"source {_NODE_SETTINGS}"
     return [
         # A fresh instance holds the package lock until its first boot is over.
         "cloud-init status --wait || true",
         f"test -x {uv} || (sudo apt-get update && sudo apt-get install -y pipx && pipx install uv)",
-        f"test -d ~/venv || {uv} venv --python {python} ~/venv",
-        f"{uv} pip install --python ~/venv --reinstall-package conflict_sched {_NODE_BUILD}",
-        f"grep -qF '{activate}' ~/.bashrc || echo '{activate}' >> ~/.bashrc",
+        f"test -d {venv} || {uv} venv --python {deployment.python} {venv}",
+        f"{uv} pip install --python {venv} --reinstall-package conflict_sched {_NODE_BUILD}",
+        f"echo '{'; '.join(settings)}' > {_NODE_SETTINGS}",
+        f"grep -qF '{source}' ~/.bashrc || echo '{source}' >> ~/.bashrc",
         # Compiles the kernels once a node, rather than once a core at the first run.
-        "~/venv/bin/python -c 'import conflict_sched; conflict_sched.run()'",
+        f"{venv}/bin/python -c 'import conflict_sched; conflict_sched.run()'",
     ]
 
 
