@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from conflict_sched.devices import array_module
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.ranking import RankingSettings
-from conflict_sched.scenario.weights import PRESETS, consistency_ratio, from_pairwise
-from conflict_sched.schedulers.placement.scoring.ahp import ahp, priority
+from conflict_sched.scenario.weights import PRESETS, consistency_ratio, from_pairwise, priority
+from conflict_sched.schedulers.placement.scoring.ahp import ahp
 from conflict_sched.schedulers.placement.scoring.hosts import best_first, host_scorer
 from conflict_sched.schedulers.placement.scoring.topsis import topsis
 
