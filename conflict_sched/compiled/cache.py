@@ -17,6 +17,7 @@ import numpy as np
 from numba.core.caching import _CacheLocator
 from platformdirs import user_cache_path
 
+from conflict_sched.compiled.cache_files import CheckedFiles
 from conflict_sched.compiled.state import layout, numba_type
 
 # These generate machine code themselves, so an edit to one outdates every kernel.
@@ -89,6 +90,9 @@ class Locator(_CacheLocator):
         root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("conflict_sched")
         return str(Path(root, "kernels", numba.__version__, self._digest))
 
+    def ensure_cache_path(self) -> None:
+        """`CheckedFiles` makes the folder, and goes on without it if it must."""
+
     def get_source_stamp(self) -> str:
         return self._digest
 
@@ -108,3 +112,5 @@ def enable_cache(dispatcher: Any) -> None:
         dispatcher.enable_caching()
     finally:
         config.CACHE_LOCATOR_CLASSES = theirs
+    own = dispatcher._cache
+    own._cache_file = CheckedFiles(Path(own.cache_path), own._impl.filename_base)
