@@ -7,10 +7,13 @@ nothing but loopback. On Linux: `unshare -rn sh -c 'ip link set lo up && pytest'
 import os
 import socket
 import time
+from contextlib import contextmanager
 
 import pytest
 
 from conflict_sched.engine import ray_start
+
+CLIENT_PORT = 10001
 
 
 @pytest.fixture(scope="session")
@@ -43,16 +46,22 @@ def ray_cluster(offline):
     Pass `cluster.address` to the code under test, in this process or a child of it. Starting it
     takes 20 s and stops the Ray of `local_ray`, so make each test that uses it count.
     """
+    with cluster_head(ray_client_server_port=CLIENT_PORT) as cluster:
+        for _ in range(2):
+            cluster.add_node(num_cpus=1)
+        yield cluster
+
+
+@contextmanager
+def cluster_head(**options):
+    """A cluster that so far has only a head, with no CPUs."""
     ray_start.disconnect()
     with ray_start.loopback_environment():
         from ray.cluster_utils import Cluster
 
-        cluster = Cluster(
-            initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
-        )
+        head = {"num_cpus": 0, "include_dashboard": False, **options}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
-            for _ in range(2):
-                cluster.add_node(num_cpus=1)
             yield cluster
         finally:
             ray_start.disconnect()

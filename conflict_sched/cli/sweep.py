@@ -24,7 +24,11 @@ Arms = Annotated[
     Option("--arm", metavar="KEY=VALUE,...", help="Keys that change together. Once for each arm."),
 ]
 Address = Annotated[
-    str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster. On its head: auto.")
+    str | None,
+    Option(
+        metavar="HOST:PORT",
+        help="Run on this Ray cluster. On its head: auto. From outside it: ray://HEAD:10001.",
+    ),
 ]
 Workers = Annotated[
     int | None,

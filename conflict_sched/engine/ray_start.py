@@ -24,6 +24,12 @@ from conflict_sched.progress import progress
 
 OWN = "local"
 ANSWER_SECONDS = 8.0
+#: A socket's path has at most 103 bytes on macOS and 107 on Linux, and Ray adds up to 68.
+_LONGEST_TEMP = 35
+_FROM_ELSEWHERE = (
+    "From outside a cluster, give the address of its client server, as ray://HEAD:10001. Or run "
+    "this on its head, with the address auto."
+)
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _HTTP2_SETTINGS = b"\x04"
 
@@ -71,6 +77,12 @@ def disconnect() -> None:
     _address = None
 
 
+def autoscaler_log() -> Path | None:
+    """Where the log is if this machine is the head. Through Ray's client there is no node here."""
+    node = sys.modules["ray"]._private.worker._global_node
+    return node and Path(node.get_logs_dir_path(), "monitor.log")
+
+
 @contextmanager
 def loopback_environment() -> Iterator[None]:
     """Ray processes started inside this block use loopback only, and report to nobody."""
@@ -88,6 +100,10 @@ def loopback_environment() -> Iterator[None]:
         "RAY_AUTH_TOKEN_PATH": str(home / "token"),
         "PYTHONUSERBASE": site.getuserbase(),
     }
+    # The `actors` engine has sockets under TMPDIR too.
+    for name in ("RAY_TMPDIR", "TMPDIR"):
+        if folder := os.environ.get(name):
+            settings[name] = _short_path(os.path.abspath(folder))
     with _environment(settings):
         from ray._private import ray_constants
 
@@ -116,9 +132,8 @@ def _start() -> None:
                 log_to_driver=False,
             )
         except Exception as error:  # Ray reports its own time-outs as a bare Exception
-            raise RunError(
-                f"Ray did not start. If this machine is very busy, try again later. {error}"
-            ) from error
+            busy = " If this machine is very busy, try again later." * ("timed out" in str(error))
+            raise RunError(f"Ray did not start: {error}{busy}") from error
     # Unlike Ray's own exit handler, this one waits until the processes have gone.
     atexit.register(disconnect)
 
@@ -127,11 +142,21 @@ def _join(address: str) -> None:
     if address != "auto":
         _check_listening(address)
     import ray
+    from ray._private.services import find_node_ids
 
+    # Ray would look for a node here for a minute, and then blame the connection.
+    named = os.environ.get("RAY_ADDRESS", "") if address == "auto" else address
+    if "://" not in named and not find_node_ids():
+        raise RunError(
+            f"Cannot join the Ray at {address}: no node of it runs on this machine. "
+            + _FROM_ELSEWHERE
+        )
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
-        raise RunError(f"Cannot join the Ray at {address}: {error}") from error
+        # The nodes that run here may all be another cluster's.
+        advice = f". {_FROM_ELSEWHERE}" * ("No node info" in str(error.__cause__))
+        raise RunError(f"Cannot join the Ray at {address}: {error}{advice}") from error
 
 
 def _check_listening(address: str) -> None:
@@ -142,7 +167,9 @@ def _check_listening(address: str) -> None:
     except ValueError:
         host, port = None, None
     if not host or not port or parts.scheme != "ray":
-        raise InputError(f"The Ray address {address!r} should be HOST:PORT or auto.")
+        raise InputError(
+            f"The Ray address {address!r} should be HOST:PORT, ray://HOST:PORT or auto."
+        )
     try:
         with socket.create_connection((host, port), timeout=ANSWER_SECONDS) as link:
             if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
@@ -158,6 +185,24 @@ def _check_listening(address: str) -> None:
         f"No Ray answers at {address} ({cause}). Give the address that `ray start --head` "
         "printed, or none to run on this machine."
     )
+
+
+@cache
+def _short_path(folder: str) -> str:
+    """A name for the folder that leaves room for sockets. Its files stay where the user chose."""
+    if len(os.fsencode(folder)) <= _LONGEST_TEMP or os.name != "posix":
+        return folder
+    try:
+        os.makedirs(folder, exist_ok=True)
+        link = Path(tempfile.mkdtemp(prefix="conflict-sched-", dir="/tmp"), "t")
+        atexit.register(shutil.rmtree, link.parent, ignore_errors=True)
+        link.symlink_to(folder)
+    except OSError as error:
+        raise RunError(
+            f"The temporary folder {folder} is too long for Ray's sockets, and no short link to it "
+            f"could be made ({error}). Set TMPDIR to a path of at most {_LONGEST_TEMP} characters."
+        ) from None
+    return str(link)
 
 
 @cache

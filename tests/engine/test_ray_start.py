@@ -66,6 +66,40 @@ def test_web_server_is_not_taken_for_ray(unconnected):
             ray_start.connect(f"127.0.0.1:{server.server_port}")
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1:6379", "auto"])
+def test_a_machine_outside_the_cluster_is_told_what_to_do(unconnected, monkeypatch, address):
+    with ray_start.loopback_environment():
+        monkeypatch.setattr("ray.init", lambda **_: pytest.fail("this would take a minute"))
+    monkeypatch.setattr("ray._private.services.find_node_ids", set)
+    monkeypatch.setattr(ray_start, "_check_listening", lambda _: None)
+    with pytest.raises(RunError, match=r"no node of it runs on this machine.*ray://HEAD:10001"):
+        ray_start.connect(address)
+
+
+SOCKET_IN_A_WORKER = """
+import socket, tempfile
+from conflict_sched.engine.ray_start import connect
+
+def listen():
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(folder + "/line")
+    return tempfile.gettempdir()
+
+ray = connect()
+print(ray.get(ray.remote(listen).remote()))
+"""
+
+
+def test_a_long_tmpdir_holds_rays_files_and_leaves_room_for_sockets(offline, tmp_path):
+    folder = tmp_path / ("long" * 30)
+    folder.mkdir()
+    environment = os.environ | {"TMPDIR": str(folder)}
+    environment.pop("RAY_TMPDIR", None)
+    link = subprocess.check_output([sys.executable, "-c", SOCKET_IN_A_WORKER], env=environment)
+    assert list(folder.glob("ray/session_2*/logs/raylet.out"))
+    assert not os.path.lexists(link.strip())
+
+
 DRIVER = """
 import time
 from conflict_sched.engine.ray_start import connect

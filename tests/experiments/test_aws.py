@@ -15,8 +15,11 @@ from packaging.requirements import Requirement
 from typer.testing import CliRunner
 
 from conflict_sched.cli.aws import app
-from conflict_sched.errors import InputError
+from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.aws.build import PACKAGE
+from conflict_sched.experiments.batch import workers
+from conflict_sched.experiments.sweep.sweep import sweep
+from tests.ray_fixtures import cluster_head
 
 pytest.importorskip("boto3")
 
@@ -184,7 +187,10 @@ class Account:
             yaml.safe_load((folder / "cluster.yaml").read_text()), no_config_cache
         )
         provider = AWSNodeProvider(config["provider"], config["cluster_name"])
-        (head,) = provider.create_node(config["available_node_types"]["head"]["node_config"], {}, 1)
+        tags = {"ray-node-type": "head", "ray-user-node-type": "head"}
+        kind = config["available_node_types"]["head"]
+        (head,) = provider.create_node(kind["node_config"], tags, 1)
+        (folder / "on-the-head.yaml").write_text(json.dumps(config | {"file_mounts": {}}))
         return self.ec2.Instance(head)
 
     def tear_down(self):
@@ -228,6 +234,36 @@ def test_a_stack_that_moves_to_arm_gets_the_arm_image(account, tmp_path):
         instructions(folder, "--overwrite", head_type=kind, worker_type=kind)
         account.deploy(folder)
         assert account.launch_head(folder, True).image_id == account.images[processor]
+
+
+def test_a_sweep_shows_the_quota_that_stops_its_workers_and_gives_up(
+    account, tmp_path, monkeypatch, caplog
+):
+    from moto.ec2.exceptions import EC2ClientError
+
+    def over_quota(*_, **__):
+        raise EC2ClientError("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")
+
+    def look(watch, cores, original=workers.WorkerWatch.look):
+        original(watch, cores)
+        if "MaxSpot" in caplog.text:
+            monkeypatch.setattr(workers, "PATIENCE_MINUTES", 0)
+
+    folder = tmp_path / "aws"
+    instructions(folder)
+    account.deploy(folder)
+    monkeypatch.setenv("RAY_CLOUD_INSTANCE_ID", account.launch_head(folder, True).id)
+    monkeypatch.setenv("RAY_NODE_TYPE_NAME", "head")
+    monkeypatch.setenv("RAY_enable_autoscaler_v2", "1")
+    # No worker is created, so the autoscaler has none to log in to.
+    monkeypatch.setattr("moto.ec2.models.EC2Backend.run_instances", over_quota)
+    monkeypatch.setattr(workers, "PATIENCE_MINUTES", 2)
+    monkeypatch.setattr(workers.WorkerWatch, "look", look)
+    with (
+        cluster_head(autoscaling_config=str(folder / "on-the-head.yaml")) as cluster,
+        pytest.raises(RunError, match=r"no CPUs.*worker\..*MaxSpotInstanceCountExceeded.*money"),
+    ):
+        sweep({"workload.jobs": 10}, address=cluster.address)
 
 
 def test_ray_creates_the_head_and_workers_in_the_emulator(account, tmp_path):

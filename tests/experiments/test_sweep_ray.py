@@ -18,6 +18,7 @@ from conflict_sched.experiments.batch import on_ray as on_ray
 from conflict_sched.experiments.batch import runner as runner_module
 from conflict_sched.experiments.compare.compare import compare
 from conflict_sched.experiments.sweep.sweep import Sweep, sweep
+from tests.ray_fixtures import CLIENT_PORT
 
 SMALL = {
     "workload": {"jobs": 60, "machines": 12},
@@ -173,6 +174,13 @@ def test_cluster_gives_the_same_rows_and_survives_a_lost_driver_and_node(
     with gated.half_way(tmp_path / "killed", "--address", address) as driver:
         driver.kill()
     gated.assert_resumes(tmp_path / "killed", address=address)
+
+    # As from a laptop, which is no node of the cluster.
+    client = ["--address", f"ray://127.0.0.1:{CLIENT_PORT}"]
+    with gated.half_way(tmp_path / "laptop", *client) as driver:
+        gated.open()
+        assert driver.wait(timeout=180) == 0
+    assert_same(Sweep.load(tmp_path / "laptop"), gated.unbroken)
 
     # Each node has one core, so with two runs at the gate the removed node takes one with it.
     with gated.half_way(tmp_path / "node", "--address", address, waiting=2) as driver:

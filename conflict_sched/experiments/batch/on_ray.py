@@ -1,6 +1,5 @@
 """Runs as Ray tasks, with a bound on how many are in flight."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -9,8 +8,7 @@ from typing import Any
 from conflict_sched.engine import ray_start
 from conflict_sched.errors import RunError
 from conflict_sched.experiments.batch.task import BUILD, Outcome, PendingRun, attempt_on_worker
-
-log = logging.getLogger(__name__)
+from conflict_sched.experiments.batch.workers import WorkerWatch
 
 #: How often a run is started again after its worker or node has died.
 RETRIES = 3
@@ -35,7 +33,7 @@ class Pool:
         self._remote = self._ray.remote(num_cpus=1, max_retries=RETRIES)(attempt_on_worker)
         self._workers = workers
         self._flying: dict[Any, PendingRun] = {}
-        self._has_warned = False
+        self._watch = WorkerWatch(ray_start.autoscaler_log())
 
     def run(self, tasks: Iterator[PendingRun], keep: Callable[[Finished], None]) -> None:
         """Pass runs to `keep` as they end. If this is interrupted, the rest are cancelled."""
@@ -55,9 +53,7 @@ class Pool:
 
     def _limit(self) -> int:
         available = cores()
-        if not available and not self._has_warned:
-            log.warning("The Ray cluster has no CPUs at present. Waiting for a worker node.")
-            self._has_warned = True
+        self._watch.look(available)
         # Runs that wait keep every core busy, and are what makes an autoscaler add nodes.
         return self._workers or max(2 * available, _LEAST_IN_FLIGHT)
 
