@@ -1,5 +1,6 @@
 """The errors that users are meant to read. The command line prints them without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,11 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that could not go on, such as one that lost its Ray cluster or whose policy raised."""
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, but for tabs and line ends."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from conflict_sched.errors import printable
+
 QUIET_SECONDS = 1.0
 #: Batch work turns this off in its workers, whose own bars would bury the batch's.
 enabled = os.environ.get("CONFLICT_SCHED_PROGRESS") != "0"
@@ -23,7 +25,7 @@ def progress(label: str, total: float | None = None) -> Iterator[Callable[[float
 
     def watch() -> None:
         if not finished.wait(QUIET_SECONDS):
-            _draw(label, total, lambda: done, finished)
+            _draw(printable(label), total, lambda: done, finished)
 
     watcher = threading.Thread(target=watch, daemon=True)
     if enabled:

@@ -1,13 +1,17 @@
 """The `conflict-sched` command. Commands import what they need late, to keep `--help` quick."""
 
+import _thread
+import logging
 import sys
+import threading
 import warnings
 from typing import Annotated
 
 import typer
 
 from conflict_sched.cli import aws, compare, examples, game, report, run, sweep, trace
-from conflict_sched.errors import InputError, RunError
+from conflict_sched.cli.output import say
+from conflict_sched.errors import InputError, RunError, printable
 from conflict_sched.version import __version__
 
 app = typer.Typer(
@@ -39,10 +43,26 @@ def _options(
     """Takes the options that come before a command."""
 
 
+class _LogText(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python prints and then drops a Ctrl-C that strikes in a finaliser or a callback from C."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: printable(f"Warning: {message}\n")
+    if logging.lastResort:
+        logging.lastResort.setFormatter(_LogText())
+    sys.unraisablehook = _repeat_lost_interrupt
     try:
         app(prog_name="conflict-sched")
     except (InputError, RunError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from conflict_sched.cli.output import say
+
 app = typer.Typer(help="Prepare a Ray cluster on AWS.", no_args_is_help=True)
 
 
@@ -50,7 +52,7 @@ def config(
     launch, tear_down = (
         "\n".join(f"  {line}" for line in part) for part in commands(deployment, out)
     )
-    typer.echo(
+    say(
         f"Wrote {out}. Check that your {'spot' if spot else 'on-demand'} quota in "
         f"{deployment.region} covers the workers' vCPUs: a new account's is 5.\n"
         f"To launch:\n{launch}\n"

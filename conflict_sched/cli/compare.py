@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from conflict_sched.cli.options import Assignments, Overwrite, ScenarioFile, overrides
+from conflict_sched.cli.output import say
 from conflict_sched.cli.sweep import SEEDS_HELP, Address, Arms, Vary, Workers, parse_values, varied
 
 _LIST = "A,B,..."
@@ -51,7 +51,7 @@ def compare(
         workers=workers,
     )
     saved = f"Saved in {out}, with the plot {PLOT}." if out else "Add --out DIR to save a plot."
-    typer.echo(f"{comparison}\n\n{saved}")
+    say(f"{comparison}\n\n{saved}")
 
 
 def _listed(texts: list[str] | None) -> list[Any] | None:

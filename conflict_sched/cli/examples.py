@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from conflict_sched.cli.output import say, show
 from conflict_sched.scenario.examples import copy_examples, description, example_files
 
 
@@ -14,15 +15,14 @@ def examples(
     ] = None,
 ) -> None:
     """List the example scenarios, or copy them out to edit."""
-    from rich.console import Console
     from rich.table import Table
 
     if out is not None:
         copy_examples(out)
-        typer.echo(f"Copied {len(example_files())} scenarios to {out}.")
+        say(f"Copied {len(example_files())} scenarios to {out}.")
         return
     table = Table(box=None, show_header=False)
     for name, file in example_files().items():
         table.add_row(name, description(file))
-    Console(markup=False, highlight=False, emoji=False).print(table)
-    typer.echo("\nRun one by its name: conflict-sched run demo. Add --out DIR here to copy them.")
+    show(table)
+    say("\nRun one by its name: conflict-sched run demo. Add --out DIR here to copy them.")

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from conflict_sched.cli.options import Assignments, Out, Overwrite, ScenarioFile, overrides
+from conflict_sched.cli.output import say
 from conflict_sched.cli.sweep import Address, Workers, parse_values
 from conflict_sched.folders import check_output
 
@@ -63,8 +63,8 @@ def game(
         address=address,
         workers=workers,
     )
-    typer.echo(result)
+    say(result)
     if out:
         result.save(out, overwrite=overwrite)
         names = sorted(file.name for file in out.expanduser().iterdir())
-        typer.echo(f"\nSaved in {out}: {', '.join(names)}.")
+        say(f"\nSaved in {out}: {', '.join(names)}.")

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from conflict_sched.cli.output import say
+
 
 def report(
     folder: Annotated[
@@ -25,4 +27,4 @@ def report(
     """Write one self-contained HTML page for a run, comparison, sweep or game."""
     from conflict_sched.experiments.report.report import write_report
 
-    typer.echo(f"Wrote {write_report(folder, out)}")
+    say(f"Wrote {write_report(folder, out)}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from conflict_sched.cli.options import Assignments, Out, Overwrite, ScenarioFile, overrides
+from conflict_sched.cli.output import say, show
 
 
 def run(
@@ -15,28 +16,23 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Run one scenario and print its summary."""
-    from rich.console import Console
-
     from conflict_sched.engine import running
     from conflict_sched.result.display import summary_tables
 
     result = running.run(scenario, overrides(assignments), out=out, overwrite=overwrite)
-    console = Console(markup=False, highlight=False, emoji=False)
     for table in summary_tables(result):
-        console.print(table)
+        show(table)
     if out is not None:
-        typer.echo(f"Saved in {out}")
+        say(f"Saved in {out}")
 
 
 def policies() -> None:
     """List the built-in policies, with their sources."""
     from rich import box
-    from rich.console import Console
     from rich.table import Table
 
     from conflict_sched.scenario.policies import OTHER_KEYS, POLICIES
 
-    console = Console(markup=False, highlight=False, emoji=False)
     listed = {
         f"schedulers.{kind}": [(one.usage, one.description, one.source) for one in entries]
         for kind, entries in POLICIES.items()
@@ -46,8 +42,8 @@ def policies() -> None:
         table.columns[0].no_wrap = True
         for row in rows:
             table.add_row(*row)
-        console.print(table)
-    typer.echo("Your own policy is named module:Name.")
+        show(table)
+    say("Your own policy is named module:Name.")
 
 
 def audit(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]) -> None:
@@ -57,10 +53,10 @@ def audit(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's fo
     result = Result.load(folder)
     faults = result.audit()
     for fault in faults:
-        typer.echo(fault, err=True)
+        say(fault, err=True)
     if faults:
         raise typer.Exit(1)
-    typer.echo(
+    say(
         f"The audit passed: {len(result.jobs):,} jobs and {len(result.containers):,} containers "
         f"on {len(result.machines):,} machines."
     )

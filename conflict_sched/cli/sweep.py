@@ -13,6 +13,7 @@ from conflict_sched.cli.options import (
     parse_value,
     split_assignment,
 )
+from conflict_sched.cli.output import say
 from conflict_sched.errors import InputError, RunError
 
 Vary = Annotated[
@@ -87,9 +88,9 @@ def sweep(
             workers=workers,
         )
     except KeyboardInterrupt:
-        typer.echo(f"Stopped. Finished runs are in {out}, and the same command resumes.", err=True)
+        say(f"Stopped. Finished runs are in {out}, and the same command resumes.", err=True)
         raise typer.Exit(130) from None
-    typer.echo(f"{done}\n\nSaved {out.rstrip('/')}/{RESULTS}")
+    say(f"{done}\n\nSaved {out.rstrip('/')}/{RESULTS}")
     if len(done.failed):
         raise RunError(
             f"{len(done.failed):,} of {len(done.results):,} runs failed. "

@@ -16,6 +16,7 @@ SMALL = ("run", "--set", "workload.jobs=60", "--set", "schedulers.sizing=cap:8")
 def command(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)  # `main` sets its own
 
     def invoke(*arguments):
         monkeypatch.setattr(sys, "argv", ["conflict-sched", *arguments])
@@ -69,6 +70,52 @@ def test_a_folder_is_replaced_only_when_asked(command, tmp_path):
 def test_bad_input_ends_with_a_message(command, arguments, message):
     status, text = command(*arguments)
     assert status == 2 and message in text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run",
+        "run --set schedulers.each.absent.toll=1",
+        "sweep --out out --workers 1 --vary schedulers.each.absent.toll=1,2",
+        "game --strategies max,min --seeds 2 --fresh-seeds 2 --workers 1",
+    ],
+)
+def test_escape_codes_in_a_name_are_spelt_out(command, tmp_path, arguments):
+    names = ["a\x1b]0;title\x07", "b\x9b2J"]
+    jobs = {"job_id": [0, 1], "submit_time": [0, 1], "scheduler": names}
+    pd.DataFrame(jobs).assign(tasks=2, duration=9, cpu=0.1, memory=0.1).to_csv("j.csv", index=False)
+    (tmp_path / "s.toml").write_text(
+        'workload = {format = "jobs", path = "j.csv"}\ncluster.machines = 2\n'
+        'schedulers.sizing = "max"'
+    )
+    _, text = command(*arguments.split(), "s.toml")
+    assert r"a\x1b]0;title" in text and r"b\x9b2J" in text
+    assert not set("\x1b\x07\x9b") & set(text)
+
+
+IN_A_FINALISER = """
+import signal, time
+from conflict_sched import cli
+
+class Struck:
+    def __del__(self):
+        signal.default_int_handler(signal.SIGINT, None)
+
+@cli.app.command()
+def work():
+    Struck()
+    for _ in range(600):
+        time.sleep(0.1)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.main()
+"""
+
+
+def test_ctrl_c_in_a_finaliser_stops_the_command_quietly():
+    ended = subprocess.run([sys.executable, "-c", IN_A_FINALISER, "work"], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (130, b"")
 
 
 def test_every_policy_is_listed_with_its_source(command):

@@ -5,6 +5,8 @@ from html import escape
 
 import pandas as pd
 
+from conflict_sched.errors import printable
+
 MAX_ROWS = 100
 
 
@@ -63,9 +65,10 @@ def unfinished(means: pd.DataFrame) -> list[str]:
 
 def as_text(caption: str, table: pd.DataFrame) -> str:
     if table.empty:
-        return caption
+        return printable(caption)
     widths = {name: len(name) + 1 for name in table}
-    return f"{caption}\n\n{table.to_string(index=False, max_rows=MAX_ROWS, col_space=widths)}"
+    rows = table.to_string(index=False, max_rows=MAX_ROWS, col_space=widths)
+    return printable(f"{caption}\n\n{rows}")
 
 
 def as_html(caption: str, table: pd.DataFrame) -> str:
