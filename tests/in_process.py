@@ -14,7 +14,7 @@ from conflict_sched.engine.actors.scheduler import SchedulerActor
 from conflict_sched.engine.live.cell import LiveCell
 from conflict_sched.engine.running import prepare
 from conflict_sched.scenario.loading import load_scenario
-from conflict_sched.simulation.setup import set_up
+from conflict_sched.simulation.assembly import set_up
 from conflict_sched.workload.loading import apply_settings, load_workload
 
 

@@ -1,11 +1,12 @@
-"""The commit layer: checks each transaction against the live cell, and records what it rejects."""
+"""The commit layer: the only way to take capacity. It records the claims that it rejects."""
 
 import numpy as np
 
 from conflict_sched.cluster.cell import Cell, adjust, fits
 from conflict_sched.cluster.fit import DOWN
-from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Flags, Floats, Int8s, Int32s, IntGrid, Ints, State
+from conflict_sched.commit.transaction import NOT_HELD, Receipt, Transaction
+from conflict_sched.compiled.kernels import Hook, call, inline, kernel
+from conflict_sched.compiled.state import Flags, Int8s, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
 
 #: Why a claim is rejected. "rolled_back" claims were good, but shared a transaction with a bad one.
@@ -13,21 +14,6 @@ CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth")
 NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH = range(5)
 NOBODY = -1
 _SERIAL, _LAST, _BEFORE = range(3)
-
-
-class Transaction(State):
-    """Claims for containers of one shape, one for each of the first `count` machines."""
-
-    scheduler: int
-    shape: Ints
-    machines: Int32s
-    count: int
-    whole: bool  # a gang, which takes all or nothing whatever the layer's rule
-    serial: int  # `CommitLayer.serial` when the snapshot was taken
-    attempt: int  # goes into the record of conflicts
-    #: Whatever else a policy tells its extension in the cell, in the first `extra_count` entries.
-    extra: Floats
-    extra_count: int
 
 
 class Conflicts(Table):
@@ -40,45 +26,84 @@ class Conflicts(Table):
     fitted: Flags
 
 
+class Check(State):
+    """A rule that a transaction must pass before it gets room. Both hooks take the scheduler."""
+
+    test: Hook  # may `hold` the job
+    apply: Hook  # once the receipt says what a transaction that passed has got
+
+
 class CommitLayer(State):
     cell: Cell
     by_sequence: bool
     all_or_nothing: bool
+    transactions: list[Transaction]  # each scheduler has one open at a time
+    receipt: Receipt
+    checks: list[Check]  # in the order of `simulation.assembly`
+    #: (scheduler) Takes the place of `take_room` and fills in the receipt, where room is reserved
+    #: on an offer, queued for, or booked.
+    other_room: Hook
+    books: bool  # whether room is kept in calendars, and not in the cell
+
     serial: int  # transactions so far
     #: For each machine: its last claim's serial and scheduler, and the other scheduler before that.
     claims: IntGrid
+    #: For each scheduler and machine, the serial when a receipt last showed the one the other.
+    #: It is empty unless `by_sequence`.
+    shown: IntGrid
     conflicts: Conflicts
 
 
-def commit_layer(
-    cell: Cell, by_sequence: bool = False, all_or_nothing: bool = False
-) -> CommitLayer:
+def commit_layer(cell: Cell, schedulers: int, by_sequence: bool, whole: bool) -> CommitLayer:
     return CommitLayer(
         cell=cell,
         by_sequence=by_sequence,
-        all_or_nothing=all_or_nothing,
+        all_or_nothing=whole,
+        receipt=Receipt(),
         claims=np.tile([0, NOBODY, NOBODY], (len(cell.free), 1)),
+        shown=np.zeros((schedulers * by_sequence, len(cell.free)), np.int64),
         conflicts=Conflicts(),
     )
 
 
 @kernel
-def commit(layer: CommitLayer, transaction: Transaction) -> int:
-    """Apply the good claims. Returns their number, and moves them to the plan's front."""
+def commit(layer: CommitLayer, scheduler: int, now: float) -> None:
+    """Put a scheduler's transaction to each check and then to the room, and write the receipt."""
+    transaction, receipt, checks = layer.transactions[scheduler], layer.receipt, layer.checks
+    transaction.time, receipt.hold = now, NOT_HELD
+    receipt.claims, receipt.accepted, receipt.started = transaction.count, 0, 0
+    for check in range(len(checks)):
+        call(checks[check].test, scheduler)
+        if receipt.hold != NOT_HELD:
+            return
+    if layer.other_room.function:
+        call(layer.other_room, scheduler)
+    else:
+        receipt.accepted = receipt.started = take_room(layer, transaction)
+    for check in range(len(checks)):
+        call(checks[check].apply, scheduler)
+
+
+@inline
+def hold(receipt: Receipt, by: int, kind: int, until: float) -> None:
+    receipt.claims, receipt.held_by, receipt.hold, receipt.until = 0, by, kind, until
+
+
+@kernel
+def take_room(layer: CommitLayer, transaction: Transaction) -> int:
+    """Apply the good claims. Returns their number, and moves them to the front."""
     cell, shape, machines = layer.cell, transaction.shape, transaction.machines
     layer.serial += 1
     accepted = 0
     for claim in range(transaction.count):
         machine = int(machines[claim])
         # Each claim is applied before the next is checked, or two that fit singly could both pass.
-        fitted = fits(cell, machine, shape, 1)
         overtaken = layer.by_sequence and overtaken_since(layer, transaction, machine)
-        if fitted and not overtaken:
-            adjust(cell, machine, shape, 1)
-            machines[accepted] = machine
+        if not overtaken and take_one(cell, machine, shape):
+            machines[claim], machines[accepted] = machines[accepted], machine
             accepted += 1
         else:
-            reject(layer, transaction, machine, overtaken, fitted)
+            reject(layer, transaction, machine, overtaken, fits(cell, machine, shape, 1))
     if accepted < transaction.count and (layer.all_or_nothing or transaction.whole):
         for claim in range(accepted):
             adjust(cell, machines[claim], shape, -1)
@@ -89,11 +114,35 @@ def commit(layer: CommitLayer, transaction: Transaction) -> int:
 
 
 @inline
+def take_one(cell: Cell, machine: int, shape: Ints) -> bool:
+    """Take room for one container, if it fits."""
+    fitted = fits(cell, machine, shape, 1)
+    if fitted:
+        adjust(cell, machine, shape, 1)
+    return fitted
+
+
+@inline
+def give_back(layer: CommitLayer, machine: int, shape: Ints) -> None:
+    """Release a container's room. Booked room stays in its calendar until the job holds none."""
+    adjust(layer.cell, machine, shape, 0 if layer.books else -1)
+
+
+@inline
+def note_shown(layer: CommitLayer, scheduler: int, machine: int) -> None:
+    """The scheduler has been told the machine's state, so earlier claims there are no surprise."""
+    if layer.by_sequence:
+        layer.shown[scheduler, machine] = layer.serial
+
+
+@inline
 def overtaken_since(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
     # A scheduler's view includes its own commits, however old the rest of it is.
+    scheduler, serial = transaction.scheduler, layer.claims[machine, _SERIAL]
     return (
-        layer.claims[machine, _SERIAL] > transaction.serial
-        and layer.claims[machine, _LAST] != transaction.scheduler
+        serial > transaction.serial
+        and layer.claims[machine, _LAST] != scheduler
+        and serial > layer.shown[scheduler, machine]
     )
 
 

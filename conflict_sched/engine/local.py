@@ -1,20 +1,21 @@
 """The `local` engine: the cell and all schedulers in one compiled loop."""
 
+import math
+from contextlib import closing
+
+from conflict_sched.progress import progress
 from conflict_sched.result.result import Result
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.simulation.assembly import assemble, cell_side, dismantle
-from conflict_sched.simulation.loop import run_to_end
-from conflict_sched.simulation.record.summary import make_result
-from conflict_sched.simulation.setup import set_up
+from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.model import Workload
+
+# Between so many events Python gets a turn, to show progress and to notice Ctrl-C.
+_EVENTS = 20_000
 
 
 def simulate(scenario: Scenario, workload: Workload) -> Result:
-    setup, families = set_up(scenario, workload)
-    extensions = cell_side(setup, families)
-    run = assemble(setup, extensions)
-    try:
-        run_to_end(run)
-        return make_result(run, setup, extensions)
-    finally:
-        dismantle(run)
+    with closing(Simulation(scenario, workload)) as simulation:
+        with progress("Simulating", len(workload.jobs)) as report:
+            while simulation.advance(most=_EVENTS) < math.inf:
+                report(simulation.run.closed)
+        return simulation.result()

@@ -10,6 +10,7 @@ from conflict_sched.folders import check_output
 from conflict_sched.result.result import MARKER, Result
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.scenario.effects import warn_of_idle_keys
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
 from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
@@ -49,6 +50,7 @@ def run(
 def prepare(scenario: Scenario) -> Scenario:
     """Refuse what cannot run, and load what the scenario names so that it can travel."""
     check_support(scenario)
+    warn_of_idle_keys(scenario)
     for kind, choice in scenario.schedulers.policies():
         if isinstance(choice, Custom):
             choice.method(METHODS[kind])

@@ -12,7 +12,7 @@ from rich.text import Text
 from conflict_sched.result.record import STATUSES, Record
 from conflict_sched.workload.description import change_lines
 
-_MOST_SCHEDULERS = 16
+_MOST_SCHEDULERS, _MOST_REASONS = 16, 3
 
 
 def headline(result: Record) -> Iterator[tuple[str, str]]:
@@ -34,6 +34,8 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     ended = {status: take(f"{status}_jobs") for status in STATUSES[1:]}
     finished, unfinished = take("finished_jobs"), take("unfinished_jobs")
     yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
+    if unfinished:
+        yield from (("", reason) for reason in _reasons(result.jobs))
     times = (f"{n} {seconds(take(f'{n}_response_time'))}" for n in ("mean", "p50", "p90", "p99"))
     yield "Response time", ", ".join(times)
     yield "Wait for a decision", f"mean {seconds(take('mean_wait'))}"
@@ -53,6 +55,18 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     for name, value in left.items():
         is_time = name.endswith(("_time", "_overrun", "lost_work"))
         yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)
+
+
+def _reasons(jobs: pd.DataFrame) -> Iterator[str]:
+    """The commonest causes of unfinished jobs. Runs that were saved without them give none."""
+    if "status_reason" in jobs:
+        groups = jobs[jobs["measured"]].groupby("status_reason")["job_id"].agg(["size", "first"])
+        groups = groups.sort_values("size", ascending=False, kind="stable")
+        for reason, count, first in groups.head(_MOST_REASONS).itertuples():
+            others = f" and {count - 1:,} more" if count > 1 else ""
+            yield f"job {first}{others}: {reason}"
+        if len(groups) > _MOST_REASONS:
+            yield "The column status_reason of the jobs table has the rest."
 
 
 def by_scheduler(result: Record) -> pd.DataFrame:

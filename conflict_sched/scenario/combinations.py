@@ -1,40 +1,132 @@
-"""Combinations of architecture, engine and policy that make no sense, refused by name."""
+"""What does not combine, and why. The table in the manual is generated from this one."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from conflict_sched.errors import InputError
-from conflict_sched.scenario.loading import Scenario
-from conflict_sched.scenario.policies import built_in
+from conflict_sched.scenario.loading import Scenario, values_of
+from conflict_sched.scenario.policies import PLACEMENT, built_in, places_pods
+from conflict_sched.scenario.tables.live import SIMULATED
+from conflict_sched.workload.model import Workload
 
-_ON_ACTORS = ("shared", "partitioned")
-# Keys that these architectures would have to ignore, with their harmless values.
-_MEANINGLESS: dict[str, dict[str, object]] = {
-    "monolithic": {"schedulers.refresh": 0, "commit.service_time": 0},
-    "offers": {"schedulers.refresh": 0, "commit.service_time": 0, "commit.detect": "fit"},
-    "apollo": {
-        "commit.service_time": 0,
-        "commit.detect": "fit",
-        "commit.accept": "incremental",
-        "jobs.retry": "backoff",
-    },
-}
+
+class Feature(NamedTuple):
+    name: str
+    #: None if only the workload can tell, so that the code which reads that raises the error.
+    used: Callable[[Scenario], bool] | None = None
+
+
+class Clash(NamedTuple):
+    one: Feature
+    other: Feature
+    reason: str
+
+    def error(self) -> InputError:
+        one = re.sub("^a ", "A ", self.one.name)
+        return InputError(f"{one} does not support {self.other.name}. {self.reason}")
+
+
+def _is(key: str, value: Any) -> Feature:
+    return Feature(f'{key} = "{value}"', lambda scenario: value in values_of(scenario, key))
+
+
+def _above_zero(key: str) -> Feature:
+    return Feature(key, lambda scenario: any(values_of(scenario, key)))
+
+
+def _placements(name: str, trait: str) -> Feature:
+    def used(scenario: Scenario) -> bool:
+        choices = values_of(scenario, "schedulers.placement")
+        return any(getattr(built_in("placement", one), trait, False) for one in choices)
+
+    return Feature(name, used)
+
+
+def _own_policies(scenario: Scenario) -> bool:
+    keys = ("schedulers.sizing", "schedulers.placement")
+    return any(len(set(map(str, values_of(scenario, key)))) > 1 for key in keys)
+
+
+_MONOLITHIC, _OFFERS, _APOLLO = (
+    _is("commit.architecture", name) for name in ("monolithic", "offers", "apollo")
+)
+_REFRESH, _SERVICE = _above_zero("schedulers.refresh"), _above_zero("commit.service_time")
+_SEQUENCE, _LIVE = _is("commit.detect", "sequence"), _is("run.engine", "live")
+_PODS = _placements("a pods placement", "books")
+_SELECTIVE = _placements(" or ".join(one.name for one in PLACEMENT if one.selective), "selective")
+_REAL = Feature(
+    "live.containers", lambda s: s.run.engine == "live" and s.live.containers != SIMULATED
+)
+_NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
+_NO_RACE = "One scheduler decides at a time, so nothing races. Use the actors engine."
+
+_GANGS_IN_QUEUES = Clash(_APOLLO, Feature("gangs"), "Its claims start one by one.")
+_PODS_UNPLACED = Clash(
+    Feature("a workload of pods and links"),
+    Feature("other placements"),
+    "Only these can place it: " + ", ".join(one.name for one in PLACEMENT if one.books) + ".",
+)
+_MIXED = Clash(
+    _PODS,
+    Feature("a scheduler on another placement"),
+    "That one would ignore the bookings. Give every scheduler a pods placement, or none.",
+)
+PODS_WITH_SLOWDOWNS = Clash(
+    _PODS,
+    Feature("GPU models or transfers that slow a job"),
+    "A job is booked for the same time on every machine. Set ranking.mismatch_slowdown to 1, and "
+    "remove transfer_time from jobs and machines.",
+)
+CLASHES = (
+    Clash(_MONOLITHIC, _REFRESH, "Its one scheduler places on the live cell."),
+    Clash(_MONOLITHIC, _SERVICE, "Its one scheduler has no commit layer to wait for."),
+    Clash(
+        _MONOLITHIC,
+        Feature("a sizing or placement for one scheduler", _own_policies),
+        "It has one scheduler, set by schedulers.sizing and schedulers.placement.",
+    ),
+    Clash(_MONOLITHIC, _LIVE, _NO_RACE),
+    Clash(_OFFERS, _REFRESH, "The offer is the scheduler's view. See commit.offer_interval."),
+    Clash(_OFFERS, _SERVICE, "Claims on an offer wait for no check. See commit.offer_time."),
+    Clash(_OFFERS, _SEQUENCE, "An offer is locked, so no rival can claim any of it."),
+    Clash(_OFFERS, _LIVE, _NO_RACE),
+    Clash(
+        _OFFERS, _PODS, "An offer holds what is free now, and a booking needs what is free later."
+    ),
+    Clash(_APOLLO, _SERVICE, "Claims go straight to their machines."),
+    Clash(_APOLLO, _SEQUENCE, _NO_REJECTION),
+    Clash(_APOLLO, _is("commit.accept", "all-or-nothing"), _NO_REJECTION),
+    Clash(_APOLLO, _is("jobs.retry", "omega"), _NO_REJECTION),
+    Clash(_APOLLO, _SELECTIVE, "It would queue claims on machines that the placement ruled out."),
+    Clash(_APOLLO, _PODS, "A booked start cannot wait in a machine's queue."),
+    _GANGS_IN_QUEUES,
+    Clash(_PODS, _is("jobs.release", "container"), "A job's pods and links are booked as one."),
+    _MIXED,
+    PODS_WITH_SLOWDOWNS,
+    _PODS_UNPLACED,
+    Clash(
+        _REAL,
+        Feature("simulated machine failures", lambda scenario: scenario.failures.enabled),
+        "A real task goes on when its simulated machine fails.",
+    ),
+    Clash(_REAL, _PODS, "A real task may outlast its booking."),
+    Clash(_REAL, _APOLLO, "A real task is launched by a commit, and not from a machine's queue."),
+)
 
 
 def check_support(scenario: Scenario) -> None:
-    name, schedulers = scenario.commit.architecture, scenario.schedulers
+    for clash in CLASHES:
+        if all(feature.used and feature.used(scenario) for feature in (clash.one, clash.other)):
+            raise clash.error()
 
-    def refuse(what: str, remedy: str) -> InputError:
-        return InputError(f"The {name} architecture does not support {what}. {remedy}")
 
-    if scenario.run.engine != "local" and name not in _ON_ACTORS:
-        raise refuse(f"the {scenario.run.engine} engine", "Set run.engine to local.")
-    for kind, choice in schedulers.policies():
-        policy = built_in(kind, choice)
-        if policy and policy.architectures and name not in policy.architectures:
-            raise refuse(f"the {policy.name} {kind}", f"Use {' or '.join(policy.architectures)}.")
-        if name == "monolithic" and str(choice) != str(getattr(schedulers, kind)):
-            raise refuse(f"a {kind} for one scheduler", "It has one, set by schedulers." + kind)
-    for key, harmless in _MEANINGLESS.get(name, {}).items():
-        table, field = key.split(".")
-        own = map(schedulers.of, schedulers.each) if table == "schedulers" else ()
-        for settings in (getattr(scenario, table), *own):
-            if getattr(settings, field) != harmless:
-                raise refuse(f"{key} = {getattr(settings, field)}", f"Leave it at {harmless}.")
+def check_workload(scenario: Scenario, workload: Workload, schedulers: Sequence[str]) -> None:
+    books = {places_pods(scenario.schedulers.of(name).placement) for name in schedulers}
+    gangs = (workload.jobs.get("gang", False) & (workload.jobs["tasks"] > 1)).any()
+    if gangs and scenario.commit.architecture == "apollo":
+        raise _GANGS_IN_QUEUES.error()
+    if "pods" in workload.extras and False in books:
+        raise _PODS_UNPLACED.error()
+    if len(books) > 1:
+        raise _MIXED.error()

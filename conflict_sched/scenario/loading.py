@@ -4,6 +4,7 @@ import hashlib
 import json
 import tomllib
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -174,6 +175,13 @@ def _digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def values_of(scenario: Scenario, key: str) -> list[Any]:
+    """The value of a dotted key, and any that single schedulers have for it."""
+    table, _, name = key.partition(".")
+    own = map(scenario.schedulers.of, scenario.schedulers.each) if table == "schedulers" else ()
+    return [attrgetter(name)(settings) for settings in (getattr(scenario, table), *own)]
 
 
 def keys(table: type[BaseModel] = Scenario, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,8 +8,13 @@ from conflict_sched.scenario.policy import Parameter, Policy
 _OMEGA = "Schwarzkopf and others, Omega (2013)"
 _WANG = "after Wang, Chen, He and others (2018)"
 _SIMPY, _GPUACS, _GEOLOCATE, _DISNEYLAND = "ScheduleSimPy", "GPUACS", "geolocate", "Disneyland"
-# Apollo would queue what a policy leaves unplaced on machines that the policy has ruled out.
-_WITHOUT_QUEUES = ("shared", "partitioned", "monolithic", "offers")
+_TOP = ("ranking.top",)
+_WEIGHTS = (
+    *_TOP,
+    *(f"ranking.{key}" for key in ("preset", "weights", "pairwise", "weights_file", "device")),
+)
+_TOPSIS = (*_WEIGHTS, "ranking.costs")
+_PODS = ("pods", "ranking.device")
 _POD_RANKINGS = {
     "ahp": "AHP",
     "ahpg": "AHP, on a GPU if there is one",
@@ -71,19 +76,73 @@ SIZING = (
 
 PLACEMENT = (
     Policy("random", "simple:random", "Any machine with room, drawn anew for each container"),
-    Policy("first-fit", "simple:first_fit", "The lowest-numbered machine with room"),
-    Policy("best-fit", "packing:best_fit", "The machine left with the least free"),
+    Policy("first-fit", "simple:first_fit", "The lowest-numbered machine with room", packs=True),
+    Policy("best-fit", "packing:best_fit", "The machine left with the least free", packs=True),
     Policy("worst-fit", "packing:worst_fit", "The machine with the most free"),
     Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),
-    Policy("lrp", "scoring.balance:lrp", "The largest share of CPU and memory free", _SIMPY),
-    Policy("bra", "scoring.balance:bra", "The most even use of CPU and memory", _SIMPY),
-    Policy("dics", "scoring.closeness:dics", "TOPSIS on use, containers and bandwidth", _SIMPY),
-    Policy("kcss", "scoring.closeness:kcss", "TOPSIS on use, containers, power, transfer", _SIMPY),
-    Policy("odcs", "scoring.cheapest:odcs", "The least run time, transfer and surcharge", _SIMPY),
-    Policy("rccs", "scoring.groups:rccs", "The smallest size class, with the right GPU", _SIMPY),
-    Policy("ahp", "scoring.host_placement:ahp", "Pairwise comparison of machines", _GPUACS),
-    Policy("ahpg", "scoring.host_placement:ahpg", "ahp, on a GPU if there is one", _GPUACS),
-    Policy("topsis", "scoring.host_placement:topsis", "The closest to the ideal machine", _GPUACS),
+    Policy(
+        "lrp",
+        "scoring.balance:lrp",
+        "The largest share of CPU and memory free",
+        _SIMPY,
+        reads=(*_TOP, "ranking.subtract_request"),
+    ),
+    Policy("bra", "scoring.balance:bra", "The most even use of CPU and memory", _SIMPY, reads=_TOP),
+    Policy(
+        "dics",
+        "scoring.closeness:dics",
+        "TOPSIS on use, containers and bandwidth",
+        _SIMPY,
+        counts=True,
+        reads=(*_TOP, "ranking.dics_weights"),
+    ),
+    Policy(
+        "kcss",
+        "scoring.closeness:kcss",
+        "TOPSIS on use, containers, power, transfer",
+        _SIMPY,
+        counts=True,
+        reads=_TOP,
+    ),
+    Policy(
+        "odcs",
+        "scoring.cheapest:odcs",
+        "The least run time, transfer and surcharge",
+        _SIMPY,
+        counts=True,
+        reads=_TOP,
+    ),
+    Policy(
+        "rccs",
+        "scoring.groups:rccs",
+        "The smallest size class, with the right GPU",
+        _SIMPY,
+        reads=(*_TOP, "ranking.rccs_groups"),
+    ),
+    Policy(
+        "ahp",
+        "scoring.host_placement:ahp",
+        "Pairwise comparison of machines",
+        _GPUACS,
+        counts=True,
+        reads=_WEIGHTS,
+    ),
+    Policy(
+        "ahpg",
+        "scoring.host_placement:ahpg",
+        "ahp, on a GPU if there is one",
+        _GPUACS,
+        counts=True,
+        reads=_WEIGHTS,
+    ),
+    Policy(
+        "topsis",
+        "scoring.host_placement:topsis",
+        "The closest to the ideal machine",
+        _GPUACS,
+        counts=True,
+        reads=_TOPSIS,
+    ),
     Policy("location", "location:location", "Nearest to the job's places", _GEOLOCATE),
     Policy("naive-location", "location:naive_location", "location, blind to load", _GEOLOCATE),
     Policy(
@@ -91,15 +150,16 @@ PLACEMENT = (
         "whole:matching",
         "The first unused machine that fits, held whole",
         _DISNEYLAND,
-        architectures=_WITHOUT_QUEUES,
+        selective=True,
     ),
     Policy(
         "moldable",
         "moldable:moldable",
         "Share cores among the waiting jobs so that the slowest ends soonest",
         _DISNEYLAND,
-        architectures=_WITHOUT_QUEUES,
+        selective=True,
         takes_batch=True,
+        reads=("moldable", "schedulers.batch"),
     ),
     *(
         Policy(
@@ -107,7 +167,10 @@ PLACEMENT = (
             "pods.placement:pods",
             f"Book whole jobs of pods and virtual links, ranking machines by {description}",
             _GPUACS,
-            architectures=("shared", "monolithic", "partitioned"),
+            reads=(
+                *{"ahp": _WEIGHTS, "ahpg": _WEIGHTS, "topsis": _TOPSIS}.get(method, _TOP),
+                *_PODS,
+            ),
             books=True,
         )
         for method, description in _POD_RANKINGS.items()

@@ -21,8 +21,14 @@ class Policy:
     source: str = "classic"
     parameter: Parameter | None = None
     plays_game: bool = False
-    #: The architectures that it works under. Empty: all of them.
-    architectures: tuple[str, ...] = ()
+    #: Whether it rules out machines that have room, or changes the shape, for reasons of its own.
+    selective: bool = False
+    #: Whether it fills machines in an order that rivals share, so that they meet on the same ones.
+    packs: bool = False
+    #: Whether it reads how many containers each machine has.
+    counts: bool = False
+    #: The scenario's keys, or whole tables, that only some policies read.
+    reads: tuple[str, ...] = ()
     #: Whether it reads `Decision.waiting`, the next jobs of its queue.
     takes_batch: bool = False
     #: Whether it books whole jobs of pods for a span of time.

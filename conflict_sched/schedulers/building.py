@@ -4,13 +4,16 @@ from importlib import import_module
 from typing import Any
 
 from conflict_sched.compiled.kernels import Hook
-from conflict_sched.scenario.policies import built_in
+from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.users import python_policy
 
 
 def install_policies(context: Context) -> None:
-    context.scheduler.sizing = _build(context, "sizing", context.settings.sizing)
+    if not places_pods(
+        context.settings.placement
+    ):  # a job of pods is a gang, with no size to choose
+        context.scheduler.sizing = _build(context, "sizing", context.settings.sizing)
     context.scheduler.placement = _build(context, "placement", context.settings.placement)
 
 

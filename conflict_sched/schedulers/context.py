@@ -28,7 +28,7 @@ class Context:
     #: are whole here; the cell has what the background leaves of them.
     machines: pd.DataFrame
     workload: Workload
-    #: What schedulers share besides machines, by name. Only the cell's extensions write to them.
+    #: What this scheduler sees besides machines, by name. Only the cell's extensions write to them.
     ledgers: dict[str, Any]
     common: dict[Any, Any]
 

@@ -3,11 +3,14 @@
 import numpy as np
 
 from conflict_sched.cluster.cell import Cell, fits, permits
-from conflict_sched.commit.layer import Transaction
+from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
 from conflict_sched.compiled.state import Floats, Int32s, Ints, State
 from conflict_sched.schedulers.board import Board
 from conflict_sched.schedulers.jobs import Jobs
+
+#: What a scheduler is asked. Most architectures ask for the size and the machines at once.
+BOTH, SIZE, MACHINES = range(3)
 
 
 class Decision(State):
@@ -18,6 +21,7 @@ class Decision(State):
     cell: Cell  # the snapshot, which policies never write to
     board: Board
 
+    question: int
     now: float
     job: int
     attempts: int  # earlier ones, for this job
@@ -88,7 +92,7 @@ def choose_size(scheduler: Scheduler) -> None:
 def choose_machines(scheduler: Scheduler) -> None:
     decision = scheduler.decision
     plan, job = decision.plan, decision.job
-    plan.count, plan.extra_count, plan.whole = 0, 0, decision.jobs.gang[job]
+    plan.count, plan.whole = 0, decision.jobs.gang[job]
     call(scheduler.placement, job)
     for claim in range(plan.count):
         decision.taken[plan.machines[claim]] = 0
@@ -99,9 +103,11 @@ def choose_machines(scheduler: Scheduler) -> None:
 
 @kernel
 def decide(scheduler: Scheduler) -> None:
-    """Fill in `containers`, `wanted`, the plan's machines and `notes`."""
-    choose_size(scheduler)
-    choose_machines(scheduler)
+    """Answer the question: fill in `containers`, `wanted`, the plan's machines and `notes`."""
+    if scheduler.decision.question != MACHINES:
+        choose_size(scheduler)
+    if scheduler.decision.question != SIZE:
+        choose_machines(scheduler)
 
 
 @inline

@@ -23,13 +23,21 @@ class Jobs(State):
 
 
 class Progress(State):
-    """What has happened to each job so far. It lives with the cell. Times are NaN until known."""
+    """What has happened to each job so far. Only `simulation.jobs.life` writes to it.
+
+    Times are NaN until known.
+    """
 
     status: Int8s
-    containers: Ints  # k, or 0 while it can still be chosen again
+    ending: Int8s  # why it has that status
+    fixed: Flags  # it has had containers, or the promise of them, so its size and shape stand
+    containers: Ints  # k, as last chosen
     shape: IntGrid  # as granted, which a few placements make differ from the request
     unplaced: Ints  # containers that the job still needs
-    promised: Ints  # of those, the ones on their way: in an offer's answer, or a machine's queue
+    promised: (
+        Ints  # of those, the ones that are booked, queued on a machine or set aside on an offer
+    )
+    promises: int  # the sum of that
     held: Ints
     attempts: Ints
     started: Floats  # its first container

@@ -1,6 +1,7 @@
-"""Builds a run from its setup."""
+"""Chooses a scenario's extensions, and builds its run."""
 
 import math
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -9,92 +10,135 @@ import numpy as np
 from conflict_sched.commit.layer import commit_layer
 from conflict_sched.compiled.heap import Heap
 from conflict_sched.compiled.kernels import Hook, hook
+from conflict_sched.scenario.combinations import check_workload
+from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.jobs import OPEN, Progress
 from conflict_sched.schedulers.notes import NOTES
+from conflict_sched.schedulers.order.keys import queue_keys
+from conflict_sched.simulation import failures
 from conflict_sched.simulation.events import KINDS
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.setup import Setup
+from conflict_sched.simulation.extensions import (
+    container_counts,
+    estimates,
+    gpu_models,
+    pods,
+    quotas,
+    shapes,
+)
+from conflict_sched.simulation.setup import Draft, Setup, complete, make_draft
 from conflict_sched.simulation.snapshots import refresh_views
 from conflict_sched.simulation.state import (
     NONE,
     Attempts,
     Blocks,
     Containers,
-    Desk,
+    Listeners,
     Retries,
-    Rules,
     Run,
+    SchedulerState,
     Work,
+)
+from conflict_sched.workload.model import Workload
+
+
+def _architecture(draft: Draft) -> Extension | None:
+    module = draft.scenario.commit.traits.module
+    return import_module(f"{__package__}.architectures.{module}").extend(draft) if module else None
+
+
+#: Each returns an extension if the run needs one. Listeners, checks at commit and additions to the
+#: result all come in this order.
+_EXTENSIONS = (
+    _architecture,
+    failures.extend,
+    container_counts.extend,
+    gpu_models.extend,
+    shapes.extend,
+    estimates.extend,
+    quotas.extend,
+    pods.extend,
 )
 
 
-def cell_side(setup: Setup, families: list[Extension]) -> list[Extension]:
-    """All extensions of a run: its architecture, any failures, and the policy families."""
-    name = setup.scenario.commit.architecture
-    module = "shared" if name == "partitioned" else name
-    architecture = import_module(f"conflict_sched.simulation.architectures.{module}").Architecture()
-    if not setup.scenario.failures.enabled:
-        return [architecture, *families]
-    from conflict_sched.simulation.failures import Failures
-
-    return [architecture, Failures(), *families]
+def set_up(scenario: Scenario, workload: Workload) -> tuple[Setup, list[Extension]]:
+    draft = make_draft(scenario, workload)
+    check_workload(scenario, workload, draft.names)
+    extensions = [one for extend in _EXTENSIONS if (one := extend(draft)) is not None]
+    resources = {name: pair for one in extensions for name, pair in one.resources.items()}
+    ledgers = {name: array for one in extensions for name, array in one.ledgers.items()}
+    return complete(draft, resources, ledgers), extensions
 
 
-def assemble(setup: Setup, extensions: list[Extension], policies: bool = True) -> Run:
-    """Without `policies` the schedulers run elsewhere, and the caller sets the DECIDE handler."""
-    scenario, jobs, cell = setup.scenario, setup.jobs, setup.new_cell()
-    commit, count = scenario.commit, len(jobs.submit)
+def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
+    """With `outside` the schedulers' policies run elsewhere."""
+    commit, jobs, cell = setup.scenario.commit, setup.jobs, setup.new_cell()
+    count, schedulers = len(jobs.submit), len(setup.names)
+    rules = commit.detect == "sequence", commit.accept == "all-or-nothing"
     run = Run(
         now=float(jobs.submit[0]) if count else 0.0,
         jobs=jobs,
         progress=_progress(setup),
         board=setup.new_board(),
         cell=cell,
-        layer=commit_layer(cell, commit.detect == "sequence", commit.accept == "all-or-nothing"),
+        layer=commit_layer(cell, schedulers, *rules),
         work=_work(setup),
-        retries=_retries(setup, extensions),
+        retries=_retries(setup),
         attempts=Attempts(room=2 * count, notes=np.empty((0, len(NOTES)))),
-        schedulers=len(setup.names),
+        listeners=Listeners(),
         events=Heap(),
-        handlers=[Hook()] * KINDS,
+        handlers=[Hook()] * len(KINDS),
+        asked=NONE,
+        answered=NONE,
         bare=setup.new_cell(),
-        judge_fit=not any(extension.judges_fit for extension in extensions),
-        # These two architectures show schedulers less than is free.
-        public=setup.new_cell() if commit.architecture in ("offers", "apollo") else cell,
+        public=setup.new_cell() if commit.traits.hides_room else cell,
         service_time=commit.service_time,
         busy_until=-math.inf,
         layer_free=-math.inf,
+        places_late=commit.traits.places_late,
+        on_offer=commit.traits.on_offer,
     )
-    common: dict[Any, Any] | None = {} if policies else None
-    run.desks = [_desk(run, setup, index, common) for index in range(run.schedulers)]
-    stale = any(desk.refresh for desk in run.desks)
+    in_view = [name for extension in extensions for name in extension.in_view]
+    common: dict[Any, Any] = {}
+    run.schedulers = [
+        _scheduler(run, setup, index, in_view, common, outside) for index in range(schedulers)
+    ]
+    run.layer.transactions = [state.decision.plan for state in run.schedulers]
+    stale = any(state.refresh for state in run.schedulers)
     run.refresh = hook(refresh_views, run) if stale else Hook()
     run.next_refresh = -math.inf if stale else math.inf
-
-    installed: list[Rules] = []
     for extension in extensions:
-        rules = extension.install(run, setup, len(installed))
-        installed += [rules] if rules else []
-    run.rules, run.rule_count = installed, len(installed)
-    run.paced = any(rules.pace.function for rules in installed)
+        extension.install(run, setup)
     return run
 
 
 def dismantle(run: Run) -> None:
     """Hooks refer back to the run, which would keep its arrays until a garbage collection."""
-    run.handlers, run.rules, run.refresh = [], [], Hook()
+    run.handlers, run.listeners, run.refresh = [], Listeners(), Hook()
+    run.layer.checks, run.layer.other_room = [], Hook()
 
 
-def _desk(run: Run, setup: Setup, index: int, common: dict[Any, Any] | None) -> Desk:
-    refresh = setup.scenario.schedulers.of(setup.names[index]).refresh
-    view = setup.new_cell() if refresh else run.public
-    return Desk(
-        scheduler=setup.new_scheduler(index, view, run.board, common),
+def _scheduler(
+    run: Run, setup: Setup, index: int, in_view: list[str], common: dict[Any, Any], outside: bool
+) -> SchedulerState:
+    refresh, view = setup.scenario.schedulers.of(setup.names[index]).refresh, run.public
+    if refresh:
+        own = {
+            name: np.zeros(setup.ledgers[name].shape, setup.ledgers[name].dtype) for name in in_view
+        }
+        setup, view = replace(setup, ledgers=setup.ledgers | own), setup.new_cell()
+    policies = setup.new_scheduler(index, view, run.board, common, policies=not outside)
+    return SchedulerState(
+        decision=policies.decision,
+        policies=policies,
+        outside=outside,
         queue=Heap(room=64),
+        arrival=math.nan,
         held=np.zeros(len(setup.scale)),
+        ledgers=setup.ledgers,
         refresh=refresh,
         # Schedulers refresh in turn, as independent ones would, and not all at once.
-        next_refresh=run.now + refresh * (index + 1) / run.schedulers,
+        next_refresh=run.now + refresh * (index + 1) / len(setup.names),
         view_time=run.now,
     )
 
@@ -104,6 +148,8 @@ def _progress(setup: Setup) -> Progress:
     counts = ("containers", "unplaced", "promised", "held", "attempts", "holders")
     return Progress(
         status=np.full(count, OPEN, np.int8),
+        ending=np.zeros(count, np.int8),
+        fixed=np.zeros(count, np.bool_),
         shape=setup.jobs.shape.copy(),
         **{name: np.zeros(count, np.int64) for name in counts},
         **{name: np.full(count, np.nan) for name in ("started", "placed", "finish")},
@@ -125,30 +171,28 @@ def _work(setup: Setup) -> Work:
         blocks=Blocks(room=2 * count),
         rows=np.empty(tasks.max(initial=0), np.int64),
         duration=setup.workload.jobs["duration"],
-        fixed=np.zeros(count, np.bool_),
         first_task=np.cumsum(tasks) - tasks,
         pool=tasks.copy(),
         first_block=np.full(count, NONE),
         end=np.full(count, -np.inf),
         idle=np.zeros(count),
         task_duration=np.empty(0) if durations is None else durations,
-        **{name: np.zeros(count, np.int64) for name in ("dealt", "last_block", "holder_at")},
-        hands=np.ones(count, np.int64),
+        **{name: np.zeros(count, np.int64) for name in ("given", "last_block", "holder_at")},
+        shares=np.ones(count, np.int64),
     )
 
 
-def _retries(setup: Setup, extensions: list[Extension]) -> Retries:
+def _retries(setup: Setup) -> Retries:
     count = len(setup.jobs.submit)
     order = np.arange(count)
-    for extension in extensions:
-        if extension.queue_keys is not None:
-            order[np.argsort(extension.queue_keys, kind="stable")] = np.arange(count)
+    if (keys := queue_keys(setup.scenario.pods.queue, setup.workload)) is not None:
+        order[np.argsort(keys, kind="stable")] = np.arange(count)
     return Retries(
         omega=setup.scenario.jobs.retry == "omega",
         patience=setup.scenario.jobs.patience,
         pending=np.zeros(count, np.bool_),
         delay=np.zeros(count),
-        since_start=np.zeros(count, np.int64),
-        hopeless=np.zeros(count, np.int64),
+        random_failures=setup.scenario.failures.rate > 0,
+        **{name: np.zeros(count, np.int64) for name in ("since_start", "hopeless", "stalled")},
         order=order,
     )

@@ -3,42 +3,30 @@
 import math
 
 from conflict_sched.compiled.heap import earlier, pop
-from conflict_sched.compiled.kernels import call, entry, inline
-from conflict_sched.progress import progress
-from conflict_sched.schedulers.jobs import OPEN, UNSCHEDULABLE
-from conflict_sched.simulation.events import ENQUEUE, KIND_SHIFT, TIMER, WORK_END, job_of, timer_of
-from conflict_sched.simulation.jobs.containers import close_job
+from conflict_sched.compiled.kernels import call, inline
+from conflict_sched.schedulers.decision import decide
+from conflict_sched.simulation.attempt import begin_attempt, end_attempt, submit, take_answer
+from conflict_sched.simulation.events import COMMIT, DECIDE, ENQUEUE, KIND_SHIFT, WORK_END, job_of
 from conflict_sched.simulation.jobs.queue import arrive, enqueue
 from conflict_sched.simulation.jobs.tasks import end_work
-from conflict_sched.simulation.state import Run
-
-# Between so many events Python gets a turn, to show progress and to notice Ctrl-C.
-_EVENTS = 20_000
-
-
-def run_to_end(run: Run) -> None:
-    step = entry(advance)
-    with progress("Simulating", len(run.jobs.submit)) as report:
-        while step(run, math.inf, _EVENTS) < math.inf:
-            report(run.closed)
-    close_the_rest(run)
-
-
-def close_the_rest(run: Run) -> None:
-    """With no events left, nothing can change for the jobs still waiting."""
-    for job in (run.progress.status == OPEN).nonzero()[0]:
-        close_job(run, int(job), UNSCHEDULABLE)
+from conflict_sched.simulation.state import NONE, Run
 
 
 def advance(run: Run, until: float, most: int) -> float:
-    """Handle at most so many events, up to a time. Returns the next one's time, or infinity."""
-    events, submit = run.events, run.jobs.submit
-    while run.arrived < submit.size or events.count > run.machine_events:
-        arrival = run.arrived < submit.size and (
+    """Handle at most so many events, up to a time. Returns the next one's time, or infinity.
+
+    It stops early at a question for a scheduler outside, and leaves that in `run.asked`.
+    """
+    events, arrivals = run.events, run.jobs.submit
+    while _take_answers(run):
+        more = run.arrived < arrivals.size
+        if not more and events.count <= run.machine_events:
+            return math.inf
+        arrival = more and (
             events.count == 0
-            or earlier(submit[run.arrived], ENQUEUE << KIND_SHIFT, events.time[0], events.key[0])
+            or earlier(arrivals[run.arrived], ENQUEUE << KIND_SHIFT, events.time[0], events.key[0])
         )
-        time = submit[run.arrived] if arrival else events.time[0]
+        time = arrivals[run.arrived] if arrival else events.time[0]
         if time > until or most == 0:
             return time
         most -= 1
@@ -49,7 +37,24 @@ def advance(run: Run, until: float, most: int) -> float:
             arrive(run)
         else:
             _handle(run, events.key[0], pop(events))
-    return math.inf
+    return run.now
+
+
+@inline
+def _take_answers(run: Run) -> bool:
+    """Returns False while a question is left for a scheduler outside."""
+    while run.answered != NONE or run.asked != NONE:
+        if run.answered != NONE:
+            scheduler, run.answered = run.answered, NONE
+        elif run.schedulers[run.asked].outside:
+            return False
+        else:
+            scheduler, run.asked = run.asked, NONE
+            # A plan depends on the snapshot alone, so making it at once saves copying the cell.
+            decide(run.schedulers[scheduler].policies)
+        if take_answer(run, scheduler):
+            end_attempt(run, scheduler)
+    return True
 
 
 @inline
@@ -59,9 +64,9 @@ def _handle(run: Run, key: int, value: int) -> None:
         end_work(run, job_of(key), value)
     elif kind == ENQUEUE:
         enqueue(run, job_of(key))
-    elif kind == TIMER:
-        run.timers -= 1
-        rules, value = timer_of(run, value)
-        call(rules.timer, value)
-    else:
+    elif kind == DECIDE:
+        run.schedulers[value].busy = begin_attempt(run, value)
+    elif kind != COMMIT:
         call(run.handlers[kind], value)
+    elif submit(run, value):
+        end_attempt(run, value)

@@ -74,15 +74,15 @@ def constrain(
         from conflict_sched.cluster.labels.constraints import allowed_machines
 
         allowed, row = allowed_machines(jobs, machines, scenario) or (allowed, row)
-    if scenario.commit.architecture != "partitioned":
+    if not scenario.commit.traits.partitions:
         return allowed, row
-    owner = _owners(scenario, names, len(machines))
+    owner = partition_owners(scenario, names, len(machines))
     pairs, pair = np.unique(row * len(names) + scheduler, return_inverse=True)
     own = allowed[pairs // len(names)] & (owner == (pairs % len(names))[:, None])
     return np.concatenate([allowed[:1], own]), pair + 1
 
 
-def _owners(scenario: Scenario, names: tuple[str, ...], machines: int) -> Ints:
+def partition_owners(scenario: Scenario, names: tuple[str, ...], machines: int) -> Ints:
     weights = np.array([scenario.schedulers.of(name).partition for name in names])
     ends = np.round(np.cumsum(weights) / weights.sum() * machines).astype(np.int64)
     sizes = np.diff(ends, prepend=0)

@@ -9,18 +9,16 @@ import pandas as pd
 from conflict_sched.cluster.cell import Cell, empty_cell
 from conflict_sched.cluster.machines import choose_machines, left_by_background
 from conflict_sched.cluster.units import amounts, to_units, unit_scale
-from conflict_sched.commit.layer import Transaction
-from conflict_sched.compiled.kernels import Hook
+from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.scenario.policies import built_in
+from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.schedulers.board import Board, empty_board
 from conflict_sched.schedulers.building import install_policies
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, Scheduler
 from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
-from conflict_sched.simulation.extension import Extension, find_extensions
 from conflict_sched.simulation.routing import constrain, route
 from conflict_sched.workload.machines import read_machines
 from conflict_sched.workload.model import Workload
@@ -36,6 +34,16 @@ class Draft:
     left: Floats  # the share of each machine that the background leaves
     names: tuple[str, ...]
     scheduler: Ints  # of each job
+    decision_times: FloatGrid  # of each job: for the job, and for each container
+
+    @property
+    def placements(self) -> list[Any]:
+        return [self.scenario.schedulers.of(name).placement for name in self.names]
+
+    @property
+    def books(self) -> bool:
+        """Whether the schedulers book whole jobs of pods. Either all do, or none."""
+        return places_pods(self.placements[0])
 
 
 @dataclass(frozen=True)
@@ -59,10 +67,12 @@ class Setup(Draft):
         detailed = any(policy and policy.plays_game for policy in policies)
         return empty_board(len(self.names), len(self.scale), detailed)
 
-    def new_scheduler(self, index: int, cell: Cell, board: Board, common: Any = None) -> Scheduler:
+    def new_scheduler(
+        self, index: int, cell: Cell, board: Board, common: dict[Any, Any], policies: bool = True
+    ) -> Scheduler:
         """A scheduler that reads a cell and a board. Those of one process share a `common` dict.
 
-        Without one it has no policies: it only stands in for a scheduler that runs elsewhere.
+        Without `policies` it only stands in for a scheduler that runs elsewhere.
         """
         settings = self.scenario.schedulers.of(self.names[index])
         placement = built_in("placement", settings.placement)
@@ -78,17 +88,17 @@ class Setup(Draft):
             plan=plan,
             notes=np.full(len(NOTES), np.nan),
             waiting=np.zeros(settings.batch if placement and placement.takes_batch else 0),
+            taken=common.setdefault("taken", np.zeros(len(self.machines), np.int32)),
         )
-        scheduler = Scheduler(decision=decision, sizing=Hook(), placement=Hook(), review=Hook())
-        if common is not None:
-            decision.taken = common.setdefault("taken", np.zeros(len(self.machines), np.int32))
+        scheduler = Scheduler(decision=decision)
+        if policies:
             fields = ("scenario", "names", "resources", "scale", "machines", "workload", "ledgers")
             known = {name: getattr(self, name) for name in fields}
             install_policies(Context(scheduler=scheduler, common=common, **known))
         return scheduler
 
 
-def set_up(scenario: Scenario, workload: Workload) -> tuple[Setup, list[Extension]]:
+def make_draft(scenario: Scenario, workload: Workload) -> Draft:
     cluster, table = scenario.cluster, workload.jobs
     file = cluster.machines_file
     own = scenario.read(file, read_machines) if file else workload.machines
@@ -96,35 +106,45 @@ def set_up(scenario: Scenario, workload: Workload) -> tuple[Setup, list[Extensio
     left = left_by_background(cluster.background, len(machines), scenario.seed)
     names, scheduler = route(scenario, table)
     times = np.array([(s.job_time, s.container_time) for s in map(scenario.schedulers.of, names)])
-    job_time, container_time = times[scheduler].T
-    if scenario.commit.architecture == "monolithic":
+    times = times[scheduler]
+    if scenario.commit.traits.one_scheduler:
         # Jobs keep the decision times of the schedulers that they would have had.
         names, scheduler = ("monolithic",), np.zeros_like(scheduler)
-    draft = Draft(scenario, workload, machines, left, names, scheduler)
+    return Draft(scenario, workload, machines, left, names, scheduler, times)
 
-    extensions = find_extensions(draft)
-    added = {name: pair for one in extensions for name, pair in one.resources.items()}
-    ledgers = {name: array for one in extensions for name, array in one.ledgers.items()}
+
+def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Setup:
+    """`added` and `ledgers` are the extensions' resources and ledgers."""
+    scenario, workload, machines, left = draft.scenario, draft.workload, draft.machines, draft.left
+    table = workload.jobs
     resources = (*workload.resources, *added)
     usable = {name: machines[name] * left for name in workload.resources}
     capacity = amounts(pd.DataFrame(usable | {n: pair[0] for n, pair in added.items()}), resources)
     shape = amounts(table.assign(**{name: pair[1] for name, pair in added.items()}), resources)
     scale = unit_scale(capacity)
-    allowed, constraint = constrain(scenario, table, machines, names, scheduler)
+    allowed, constraint = constrain(scenario, table, machines, draft.names, draft.scheduler)
 
     tasks = table["tasks"].to_numpy()
     jobs = Jobs(
         submit=table["submit_time"],
-        scheduler=scheduler,
+        scheduler=draft.scheduler,
         tasks=tasks,
         estimate=ledgers.get("estimate", table.get("estimate", table["duration"])),
         shape=to_units(shape, scale),
         constraint=constraint,
         deadline=table.get("deadline", np.full(len(table), np.nan)),
         base=table.get("base_containers", np.ceil(np.sqrt(tasks))),
-        gang=table.get("gang", np.zeros(len(table), np.bool_)),
-        job_time=job_time,
-        container_time=container_time,
+        gang=np.full(len(table), draft.books) | table.get("gang", False),
+        job_time=draft.decision_times[:, 0],
+        container_time=draft.decision_times[:, 1],
     )
-    rest = (resources, capacity, shape, scale, allowed, jobs, ledgers)
-    return Setup(scenario, workload, machines, left, names, scheduler, *rest), extensions
+    return Setup(
+        **vars(draft),
+        resources=resources,
+        capacity=capacity,
+        shape=shape,
+        scale=scale,
+        allowed=allowed,
+        jobs=jobs,
+        ledgers=ledgers,
+    )

@@ -1,13 +1,15 @@
 """Everything that changes during a run. It lives with the cell, whichever engine runs it."""
 
+from typing import Any
+
 from conflict_sched.cluster.cell import Cell
 from conflict_sched.commit.layer import CommitLayer
 from conflict_sched.compiled.heap import Heap
-from conflict_sched.compiled.kernels import Hook
-from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Int32s, Ints, State
+from conflict_sched.compiled.kernels import FloatHook, Hook, PairHook
+from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Int32s, Ints, PythonOnly, State
 from conflict_sched.compiled.table import Table
 from conflict_sched.schedulers.board import Board
-from conflict_sched.schedulers.decision import Scheduler
+from conflict_sched.schedulers.decision import Decision, Scheduler
 from conflict_sched.schedulers.jobs import Jobs, Progress
 
 NONE = -1
@@ -47,7 +49,7 @@ class Work(State):
     """The jobs' true durations, and which tasks have been given to containers.
 
     A job's pool is its tasks, or after a failure those that are left. Under "split" the pool is
-    dealt into hands, one for each container. Under "pull" tasks are dealt one at a time.
+    divided into shares, one for each container. Under "pull" tasks are given out one at a time.
     """
 
     pull: bool
@@ -57,12 +59,11 @@ class Work(State):
     rows: Ints  # scratch: the rows that one job holds
 
     # For each job:
-    fixed: Flags  # it has had containers, or the promise of them, so its size and shape stand
     duration: Floats
     first_task: Ints
     pool: Ints
-    hands: Ints
-    dealt: Ints
+    shares: Ints
+    given: Ints  # shares, or under "pull" tasks
     first_block: Ints
     last_block: Ints
     holder_at: Ints  # its place in `Progress.holders`
@@ -80,48 +81,64 @@ class Work(State):
 class Retries(State):
     omega: bool
     patience: int
+    random_failures: bool
 
     # For each job:
     pending: Flags  # it is waiting for a decision, or is in one
     delay: Floats  # its last backoff since anything fitted
     since_start: Ints  # attempts after its first container
     hopeless: Ints  # attempts that found no room though nothing could change
+    stalled: Ints  # attempts that found no room though only machines could change
     order: Ints  # breaks ties in the queue
 
 
-class Desk(State):
+class SchedulerState(State):
     """The cell's side of one scheduler."""
 
-    scheduler: Scheduler
+    decision: Decision
+    policies: Scheduler
+    outside: bool  # its questions go to whoever drives the simulation, and not to `policies`
     queue: Heap
     busy: bool
+    arrival: float  # when its answer reaches the cell, if a wall clock says so, and otherwise NaN
     submitted: bool  # its transaction is waiting for the commit layer
     held: Ints  # of each resource, by its jobs
-    #: With `refresh`, `scheduler.decision.cell` is a copy that is brought up to date now and then.
+    ledgers: PythonOnly[Any]  # as its view has them
+
+    #: With `refresh`, `decision.cell` is a copy that is brought up to date now and then.
     refresh: float
     next_refresh: float
     view_time: float
     view_serial: int
     seen: int  # changes that the copy has
+    partial: bool  # an architecture is showing it less than is free
 
 
-class Rules(State):
-    """Where a policy family or an architecture adds to the cell's rules. All are optional."""
+class Listeners(State):
+    """Whom to tell of what happens. Each list is in the order of `assembly`'s extensions."""
 
-    verdict: Hook  # (scheduler) before a commit, even of nothing. Returns PROCEED or the like
-    committed: Hook  # (scheduler) the plan's first `count` claims have been accepted
-    pace: Hook  # (machine) may multiply `run.stretch` and add to `run.delay`, for `run.job`
-    started: Hook  # (machine) one container of `run.job` has started
-    released: Hook  # (machine) one container of `run.job` has been given back
-    enqueued: Hook  # (job)
-    lapsed: Hook  # (job) it no longer needs the containers that it has not got
-    closed: Hook  # (job) it has its final status
-    machine: Hook  # (machine) it has gone down or come back
-    refreshed: Hook  # (scheduler) its stale view has been brought up to date
-    timer: Hook  # (value) see `events.set_timer`
+    # With a job:
+    submitted: list[Hook]  # it has arrived, and could fit
+    enqueued: list[Hook]
+    satisfied: list[Hook]  # it needs no more containers than it has
+    emptied: list[Hook]  # it has given back its last container
+    closed: list[Hook]  # it has its final status
 
-    def __init__(self, **hooks: Hook) -> None:
-        super().__init__(**(dict.fromkeys(self._numba_type_.fields, Hook()) | hooks))
+    # With a job and a machine, for one container:
+    started: list[PairHook]
+    released: list[PairHook]
+    stretch: list[FloatHook]  # returns a factor on its tasks' durations
+    delay: list[FloatHook]  # returns seconds before its first task
+
+    # With a scheduler:
+    answered: list[Hook]  # its decision holds an answer
+    committing: list[Hook]  # its transaction is about to be committed
+    committed: list[Hook]  # some of it was accepted, and what could start has started
+    concluded: list[Hook]  # the attempt is over, and the layer's receipt is still this one's
+    refreshed: list[Hook]  # its stale view has been brought up to date
+    shown: list[PairHook]  # the same, for one machine that its transaction named
+
+    switched: list[Hook]  # (machine) it has gone down or come back
 
 
 class Run(State):
@@ -134,29 +151,31 @@ class Run(State):
     work: Work
     retries: Retries
     attempts: Attempts
-    desks: list[Desk]
-    schedulers: int
-    rules: list[Rules]
-    rule_count: int
+    schedulers: list[SchedulerState]
+    listeners: Listeners
 
     events: Heap
-    handlers: list[Hook]  # by kind of event; each is called with the event's value
+    handlers: list[Hook]  # for the kinds of event that the loop leaves to others
+    asked: int  # the scheduler whose decision holds a new question, or NONE
+    answered: int  # likewise, an answer that has yet to be taken
     arrived: int
     closed: int
-    timers: int  # pending, and so able to change things for a job that finds no room
     machine_events: int  # pending, but not enough to keep a run going
     returns: int  # machines that are down and due back
     busy_until: float  # no work given out so far ends later
 
     bare: Cell  # the machines with nothing on them
-    judge_fit: bool  # whether a job that cannot fit `bare` is unschedulable as it arrives
     public: Cell  # what schedulers' views show: the live cell, unless the architecture hides some
     refresh: Hook
     next_refresh: float
     service_time: float
     layer_free: float
+    #: See `scenario.architectures.Traits`.
+    places_late: bool
+    on_offer: bool
 
-    paced: bool
-    job: int
-    stretch: float
-    delay: float
+
+def listen(run: Run, **hooks: Any) -> None:
+    """Add a hook to each of the `Listeners` named."""
+    for name, hook in hooks.items():
+        setattr(run.listeners, name, [*getattr(run.listeners, name), hook])

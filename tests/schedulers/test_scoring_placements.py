@@ -19,7 +19,7 @@ from conflict_sched.schedulers.placement.scoring.closeness import EPSILON, Matri
 from conflict_sched.schedulers.placement.scoring.groups import group
 from conflict_sched.schedulers.placement.scoring.topsis import topsis
 from conflict_sched.schedulers.placement.scoring.usage import HELD
-from conflict_sched.simulation.setup import set_up
+from conflict_sched.simulation.assembly import set_up
 from conflict_sched.workload import from_pandas
 
 CASES = json.loads((Path(__file__).parents[1] / "cases/node-scores.json").read_text())["cases"]

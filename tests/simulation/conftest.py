@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from conflict_sched.simulation import loop
+from conflict_sched.engine import local
 
 # The loop reports its progress every 20,000 events, and no run in this folder has two million.
 _MOST_REPORTS = 100
@@ -21,4 +21,4 @@ def _bounded_progress(*_):
 @pytest.fixture(autouse=True)
 def _runs_end(monkeypatch):
     """A run that would go on for ever fails its test, rather than hanging the suite."""
-    monkeypatch.setattr(loop, "progress", _bounded_progress)
+    monkeypatch.setattr(local, "progress", _bounded_progress)

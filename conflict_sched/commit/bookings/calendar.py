@@ -109,6 +109,17 @@ class Calendar:
     def release(self, rows: Ints) -> None:
         self.ledger[rows, _START : _END + 1] = -np.inf
 
+    def copy_from(self, live: "Calendar", places: Ints | None = None) -> None:
+        """Bring a stale copy up to date, on some places or on all."""
+        rows = live._rows
+        if places is not None:
+            kept = self._rows[~np.isin(self._rows[:, _PLACE], places)]
+            mixed = np.concatenate((kept, rows[np.isin(rows[:, _PLACE], places)]))
+            mixed = mixed[mixed[:, _END] > mixed[:, _START]]
+            # Bookings that have ended unseen could otherwise overflow the ledger.
+            rows = mixed if len(mixed) < len(self.ledger) else rows
+        self.ledger[1 : 1 + len(rows)], self.ledger[_COUNT] = rows, len(rows)
+
 
 def _steps(rows: FloatGrid) -> tuple[Ints, Floats, IntGrid]:
     """Each start and end, by place and then time, with what the place holds after it."""

@@ -1,17 +1,18 @@
 """What each job asks for: pods and virtual links, each between a minimum and a maximum."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.units import LARGEST, to_units
-from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid, Ints
+from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.errors import InputError
 from conflict_sched.workload.model import Workload
 
 MAX_PODS = 20_000_000
+Times = TypeVar("Times", float, Floats)
 _ENDS = ("min", "max")
 
 
@@ -23,6 +24,15 @@ class Request(NamedTuple):
     links: IntGrid  # source pod, destination pod, least and most bandwidth
     duration: float  # as declared
     deadline: float  # NaN if there is none
+
+
+def booked_until(request: Request, start: Times) -> Times:
+    """A job that takes no time still needs room at the instant it starts."""
+    return np.maximum(start + request.duration, np.nextafter(start, np.inf))
+
+
+def in_time(request: Request, start: float | Floats) -> Flags:
+    return np.logical_not(start + request.duration > request.deadline)
 
 
 def declared_durations(workload: Workload) -> Floats:

@@ -1,7 +1,7 @@
 """What the cell and the schedulers both work from: the network, the demands and the ledgers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,13 @@ class Model:
     edges: Calendar
     scale: Floats  # integer units in one of the workload's own, for each of its resources
     edge_scale: float
+
+    def seen_in(self, ledgers: Mapping[str, Any]) -> "Model":
+        """The same, with the bookings that one scheduler's view has."""
+        hosts, edges = ledgers[HOSTS], ledgers[EDGES]
+        return replace(
+            self, hosts=replace(self.hosts, ledger=hosts), edges=replace(self.edges, ledger=edges)
+        )
 
 
 def build_model(

@@ -1,11 +1,15 @@
-"""A scheduler's answer for one job, and its form on the way to the cell."""
+"""A scheduler's answer for one job, and its form in a live run's log."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from conflict_sched.commit.bookings.demands import Request
+from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.state import Floats, IntGrid, Ints
+
+#: For a job that waits for a machine to come back, which nobody can foresee.
+USUAL_RETRY = -np.inf
 
 
 class Embedding(NamedTuple):
@@ -32,8 +36,15 @@ class Embedding(NamedTuple):
 class NoRoom(NamedTuple):
     """The job cannot be placed."""
 
-    retry: float  # when to try again, or NaN for never
+    retry: float  # when to try again, NaN for never, or USUAL_RETRY
     hopeless: bool = False  # not even an empty cell would take it
+
+
+def propose(transaction: Transaction, booking: Embedding | NoRoom) -> None:
+    """Put a booking in a transaction, with a claim for each pod."""
+    hosts = booking.hosts if isinstance(booking, Embedding) else ()
+    transaction.booking, transaction.count = booking, len(hosts)
+    transaction.machines[: len(hosts)] = hosts
 
 
 def encode(plan: Embedding | NoRoom) -> Floats:

@@ -17,7 +17,8 @@ from conflict_sched.errors import InputError, RunError
 from conflict_sched.progress import progress
 from conflict_sched.result.result import Result
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.simulation.setup import Setup, set_up
+from conflict_sched.simulation.assembly import set_up
+from conflict_sched.simulation.setup import Setup
 from conflict_sched.workload.model import Workload
 
 #: Roughly what a process needs for itself once it has loaded Ray, Numba and pandas.

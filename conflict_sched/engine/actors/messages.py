@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conflict_sched.cluster.cell import Cell, behind, changed, touch
+from conflict_sched.commit.bookings.plans import Embedding, NoRoom
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import Flags, Int32s, IntGrid, State, fields_of
 from conflict_sched.schedulers.decision import Decision
@@ -105,12 +106,12 @@ class Answer(NamedTuple):
     whole: bool
     shape: bytes
     machines: bytes
-    extra: bytes
     notes: bytes
+    booking: Embedding | NoRoom | None = None
 
 
 #: The type of the items in each of an answer's arrays.
-PLAN_ARRAYS = {"shape": np.int64, "machines": np.int32, "extra": np.float64, "notes": np.float64}
+PLAN_ARRAYS = {"shape": np.int64, "machines": np.int32, "notes": np.float64}
 
 
 def write_answer(decision: Decision) -> Answer:
@@ -122,8 +123,8 @@ def write_answer(decision: Decision) -> Answer:
         plan.whole,
         plan.shape.tobytes(),
         plan.machines[: plan.count].tobytes(),
-        plan.extra[: plan.extra_count].tobytes(),
         decision.notes.tobytes(),
+        plan.booking,
     )
 
 
@@ -133,10 +134,7 @@ def read_answer(decision: Decision, answer: Answer) -> None:
     _fill(decision.notes, answer.notes)
     _fill(plan.shape, answer.shape)
     plan.count, plan.whole = _fill(plan.machines, answer.machines), answer.whole
-    # Only the policy, which is at the other end, knows how much room its payload needs.
-    if len(answer.extra) > plan.extra.nbytes:
-        plan.extra = np.frombuffer(answer.extra).copy()
-    plan.extra_count = _fill(plan.extra, answer.extra)
+    plan.booking = answer.booking
 
 
 def _bytes(array: Any) -> memoryview:

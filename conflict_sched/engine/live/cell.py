@@ -17,8 +17,8 @@ from conflict_sched.result.result import Result
 
 class LiveCell(CellActor):
     def install(self) -> None:
-        self._settings = self.setup.scenario.live
-        self._race = Race(self.run, self.setup, self._ask, self._launch)
+        self._settings = self.simulation.setup.scenario.live
+        self._race = Race(self.simulation, self._ask, self._launch)
         if self._race.containers:
             self._launcher = Launcher(self._settings)
         # What to do about each answer or task that has come back, and how many have yet to.
@@ -28,7 +28,7 @@ class LiveCell(CellActor):
 
     def take_turn(self) -> int | None:
         # The clock starts only now, when every scheduler is ready.
-        clock = self._clock = self._clock or Clock(self.run.now, self._settings.speed)
+        clock = self._clock = self._clock or Clock(self.simulation.run.now, self._settings.speed)
         end = time.monotonic() + TURN_SECONDS
         while (left := end - time.monotonic()) > 0:
             upcoming = self._race.advance(clock.read())
@@ -46,7 +46,7 @@ class LiveCell(CellActor):
             now = clock.read()
             self._race.advance(now)
             receive(now)
-        return self.run.closed
+        return self.simulation.run.closed
 
     def result(self) -> Result:
         result = super().result()

@@ -10,18 +10,12 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.compiled.kernels import entry
-from conflict_sched.errors import InputError
 from conflict_sched.result.result import Result
-from conflict_sched.scenario.custom import Custom
-from conflict_sched.scenario.loading import Scenario
-from conflict_sched.scenario.policies import places_pods
-from conflict_sched.scenario.tables.live import SIMULATED
 from conflict_sched.simulation.events import COMMIT, KIND_SHIFT, WORK_END, job_of
-from conflict_sched.simulation.jobs.containers import gather_held
+from conflict_sched.simulation.jobs.life import gather_held
 from conflict_sched.simulation.jobs.tasks import wake_rows
-from conflict_sched.simulation.loop import advance
-from conflict_sched.simulation.setup import Setup
-from conflict_sched.simulation.state import Run
+from conflict_sched.simulation.simulation import Simulation
+from conflict_sched.simulation.state import NONE
 
 
 @dataclass
@@ -42,29 +36,12 @@ class ContainerWork:
 Launch = Callable[[ContainerWork], None]
 
 
-def check_containers(scenario: Scenario) -> None:
-    choice = scenario.live.containers
-    if choice == SIMULATED:
-        return
-    if isinstance(choice, Custom):
-        choice.method("__call__")
-    placements = [one for kind, one in scenario.schedulers.policies() if kind == "placement"]
-    for what, found in (
-        ("simulated machine failures", scenario.failures.enabled),
-        ("the pods placements", any(map(places_pods, placements))),
-    ):
-        if found:
-            raise InputError(
-                f"Real containers do not support {what}. Set live.containers to {SIMULATED}."
-            )
-
-
 class RealContainers:
-    def __init__(self, run: Run, setup: Setup, launch: Launch) -> None:
-        self._run, self._launch = run, launch
+    def __init__(self, simulation: Simulation, launch: Launch) -> None:
+        self._run, self._launch, setup = simulation.run, launch, simulation.setup
         self._job_ids = setup.workload.jobs["job_id"].tolist()
         self._machines = setup.machines["machine"].tolist()
-        self._advance, self._gather = entry(advance), entry(gather_held)
+        self._advance, self._gather = simulation.advance, entry(gather_held)
         self.tasks: list[ContainerWork] = []
         self._running: dict[int, set[int]] = defaultdict(set)  # rows, by job
         # By row: the end of the work that has been noticed, and how much of it no task has yet.
@@ -74,13 +51,13 @@ class RealContainers:
     def advance(self, until: float) -> float:
         """One event at a time, to look at a job's containers before and after each of its own."""
         run, events = self._run, self._run.events
-        while (time := self._advance(run, until, 0)) <= until and time < math.inf:
+        while (time := self._advance(until, 0)) <= until and time < math.inf and run.asked == NONE:
             key = int(events.key[0]) if events.count and events.time[0] == time else -1
             deals_work = key >> KIND_SHIFT in (WORK_END, COMMIT)
             if deals_work:
                 for row in self._running.get(job_of(key), ()):
                     self._prolong(job_of(key), row, math.nextafter(time, math.inf))
-            self._advance(run, until, 1)
+            self._advance(until, 1)
             if deals_work:
                 self._notice_work(job_of(key))
         return time

@@ -1,22 +1,22 @@
 """Runs a live run again from its commit log, in this process and with no policies."""
 
 import math
+from contextlib import closing
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from conflict_sched.commit.bookings.model import Model
+from conflict_sched.commit.bookings.plans import Embedding, NoRoom, decode, propose
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
 from conflict_sched.engine.live.race import Race
 from conflict_sched.errors import InputError
 from conflict_sched.result.result import Result
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.schedulers.decision import Decision
-from conflict_sched.simulation.assembly import assemble, cell_side, dismantle
-from conflict_sched.simulation.loop import close_the_rest
-from conflict_sched.simulation.record.summary import make_result
-from conflict_sched.simulation.setup import Setup, set_up
-from conflict_sched.simulation.state import Run
+from conflict_sched.simulation.extensions.pods import Pods
+from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.loading import apply_settings, load_workload
 from conflict_sched.workload.model import Workload
 
@@ -42,16 +42,10 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
         workload = load_workload(scenario.workload)
     else:
         workload = apply_settings(workload, scenario.workload)
-    setup, families = set_up(scenario, workload)
-    extensions = cell_side(setup, families)
-    run = assemble(setup, extensions, policies=False)
-    try:
-        race = _Replay(run, setup).follow(recorded)
-        close_the_rest(run)
-        replayed = make_result(run, setup, extensions)
+    with closing(Simulation(scenario, workload, outside=True)) as simulation:
+        race = _Replay(simulation).follow(recorded)
+        replayed = simulation.result()
         race.report(replayed)
-    finally:
-        dismantle(run)
     for name, columns in _FINAL_STATE.items():
         for column in columns:
             if not replayed.tables[name][column].equals(recorded.tables[name][column]):
@@ -60,14 +54,14 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
 
 
 class _Replay:
-    def __init__(self, run: Run, setup: Setup) -> None:
-        self._run = run
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
         self._asked: dict[int, int] = {}  # schedulers, by their open attempts
         self._launched: set[int] = set()
-        self._race = Race(run, setup, self._ask, lambda task: self._launched.add(task.number))
+        self._race = Race(simulation, self._ask, lambda task: self._launched.add(task.number))
 
     def follow(self, recorded: Result) -> Race:
-        log = _rows(recorded, "commits", ("time", *Answer._fields))
+        log = _rows(recorded, "commits", ("time", *Answer._fields[:-1], "extra"))
         inputs = [(row.time, self._submit, row) for row in log]
         if self._race.containers:
             tasks = _rows(recorded, "container_tasks", ("end_time", "node"))
@@ -83,20 +77,27 @@ class _Replay:
         return self._race
 
     def _ask(self, scheduler: int) -> None:
-        self._asked[self._run.desks[scheduler].scheduler.decision.plan.attempt] = scheduler
+        self._asked[self._simulation.decision(scheduler).plan.attempt] = scheduler
 
     def _submit(self, row: Any) -> None:
         if row.attempt not in self._asked:
             raise _misfit(f"commit {row.Index} answers a decision that is not under way")
         scheduler = self._asked.pop(row.attempt)
-        decision = self._run.desks[scheduler].scheduler.decision
+        decision = self._simulation.decision(scheduler)
         if not _possible(decision, row):
             raise _misfit(f"commit {row.Index} is no possible plan for its job")
         arrays = (
             np.asarray(getattr(row, name), kind).tobytes() for name, kind in PLAN_ARRAYS.items()
         )
-        answer = Answer(row.attempt, row.containers, row.requested, row.whole, *arrays)
+        shape, machines, notes = arrays
+        answer = Answer(
+            row.attempt, row.containers, row.requested, row.whole, shape, machines, notes
+        )
+        decision.notes[:] = np.nan  # an older log may have fewer
         read_answer(decision, answer)
+        for pods in self._simulation.extensions:
+            if isinstance(pods, Pods):
+                propose(decision.plan, _booking(pods.model, decision.job, row))
         self._race.submit(scheduler, row.time)
 
     def _return(self, row: Any) -> None:
@@ -121,8 +122,23 @@ def _possible(decision: Decision, row: Any) -> bool:
         1 <= row.containers <= decision.jobs.tasks[decision.job]
         and len(machines) <= row.requested <= row.containers
         and bool(((machines >= 0) & (machines < len(decision.cell.free))).all())
-        and (len(row.shape), len(row.notes)) == (decision.plan.shape.size, decision.notes.size)
+        and len(row.shape) == decision.plan.shape.size
+        and len(row.notes) <= decision.notes.size
     )
+
+
+def _booking(model: Model, job: int, row: Any) -> Embedding | NoRoom:
+    try:
+        booking = decode(np.asarray(row.extra, float), model.demands.of(job))
+        if isinstance(booking, Embedding):
+            for calendar, places in (
+                (model.hosts, booking.hosts),
+                (model.edges, booking.edge_claims()[0]),
+            ):
+                np.ravel_multi_index([places], [len(calendar.capacity)])  # raises if out of range
+    except (ValueError, IndexError):
+        raise _misfit(f"commit {row.Index} is no possible booking for its job") from None
+    return booking
 
 
 def _misfit(reason: str) -> InputError:

@@ -9,7 +9,8 @@ from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.record import Record
 
 _TOLERANCE = 1e-8
-_LINK = ["job_id", "link"]
+_BOOKING = ["job_id", "booking"]
+_LINK = [*_BOOKING, "link"]
 _SPAN = ["start_time", "end_time"]
 
 
@@ -17,23 +18,26 @@ def check(record: Record) -> Iterator[str]:
     tables = record.tables
     if "pod" not in tables["containers"] and "routes" not in tables:
         return
-    jobs, pods, links = tables["jobs"], tables["containers"], tables["links"]
-    routes, edges = tables["routes"], tables["edges"].set_index("edge", drop=False)
+    jobs, edges = tables["jobs"], tables["edges"].set_index("edge", drop=False)
+    # Runs that number no bookings have one for each job.
+    booked = (tables[name] for name in ("containers", "links", "routes"))
+    pods, links, routes = (table.assign(booking=table.get("booking", 0)) for table in booked)
     yield from _over_capacity(routes, edges)
     yield from _out_of_range(pods, "A pod")
     yield from _out_of_range(links, "A link")
     ran = jobs[jobs["status"] == "finished"]
     served = ran["job_id"].map(links["job_id"].value_counts()).fillna(0)
-    yield from fault(ran[served != ran["links"]], "job_id", "Ran without all its links")
+    bookings = ran["job_id"].map(pods.groupby("job_id")["booking"].nunique())
+    yield from fault(ran[served != ran["links"] * bookings], "job_id", "Ran without all its links")
     if record.scenario["pods"]["admission"] == "online":
         late = ran["finish_time"] > ran.get("deadline", np.inf)
         yield from fault(ran[late], "job_id", "Was admitted online but missed its deadline")
 
     # The network's first vertices are the machines, in order.
     vertex = pd.Index(tables["machines"]["machine"]).get_indexer(pods["machine"])
-    at = pods.assign(vertex=vertex).set_index(["job_id", "pod"])
-    links = links.join(at[["vertex", *_SPAN]], on=["job_id", "source"])
-    links = links.join(at["vertex"].rename("target"), on=["job_id", "destination"])
+    at = pods.assign(vertex=vertex).set_index([*_BOOKING, "pod"])
+    links = links.join(at[["vertex", *_SPAN]], on=[*_BOOKING, "source"])
+    links = links.join(at["vertex"].rename("target"), on=[*_BOOKING, "destination"])
     yield from _broken_paths(links, routes.join(edges[["first", "second"]], on="edge"))
 
 

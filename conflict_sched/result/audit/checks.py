@@ -3,10 +3,19 @@
 import pandas as pd
 
 from conflict_sched.errors import InputError
-from conflict_sched.result.audit import bandwidth, capacity, commits, jobs, labels, quotas, summary
+from conflict_sched.result.audit import (
+    bandwidth,
+    capacity,
+    commits,
+    jobs,
+    labels,
+    quotas,
+    summary,
+    unschedulable,
+)
 from conflict_sched.result.record import Record
 
-_CHECKS = (bandwidth, capacity, commits, jobs, labels, quotas, summary)
+_CHECKS = (bandwidth, capacity, commits, jobs, labels, quotas, summary, unschedulable)
 _MALFORMED = (LookupError, TypeError, ValueError, pd.errors.InvalidIndexError)
 
 

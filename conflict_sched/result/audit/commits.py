@@ -20,7 +20,9 @@ def check(record: Record) -> Iterator[str]:
     own = attempts.take(log["attempt"]).set_axis(log.index)
     differs = (log["time"] != own["decided_time"]) | (log["job_id"] != own["job_id"])
     yield from fault(log[differs], "job_id", "The commit log and the attempts disagree")
-    # A policy that sends a payload, such as a booking, leaves its claims to the cell to work out.
+    if "queued_claims" in record.summary:  # the cell adds claims that queue, and starts them later
+        return
+    # A booking's claims start when it says, and not as they are committed.
     plain = ~log["job_id"].isin(log["job_id"][log["extra"].map(len) > 0])
     yield from _unclaimed(record, log[plain].assign(start_time=own["end_time"]))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.labels import places
@@ -30,6 +31,16 @@ def check(record: Record) -> Iterator[str]:
     }
     for what, wrong in faults.items():
         yield from fault(placed.merge(pairs.loc[wrong]), "job_id", what)
+
+
+def allows(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
+    """Which machines a job's labels allow."""
+    asked = _parse(job["labels"]) if isinstance(job.get("labels"), str) else {}
+    carried = _labels_of(machines, machines, "machine")
+    strict = record.scenario.get("ranking", {}).get("require_node_label", False)
+    kinds = {text: _parse(text) for text in carried.unique()}
+    suits = [t for t, own in kinds.items() if _carries(asked, own) and _within(asked, own, strict)]
+    return carried.isin(suits).to_numpy(copy=True)
 
 
 def _labels_of(containers: pd.DataFrame, table: pd.DataFrame, key: str) -> pd.Series:

@@ -52,7 +52,14 @@ def _charged(record: Record) -> pd.DataFrame:
     offers = record.scenario["commit"]["architecture"] == "offers"
     judged, won = ("start_time", "claims") if offers else ("end_time", "accepted")
     ends = attempts.groupby("job_id")[judged]
-    granted = attempts[attempts[won] > 0].groupby("job_id")[judged].min()
+    granting = attempts[won] > 0
+    if offers:
+        # Claims that were granted, and then lapsed before the answer, are no longer counted.
+        key = ["job_id", "start_time"]
+        listed = record.tables["grants"].rename(columns={"time": "start_time"})[key]
+        lapsed = pd.MultiIndex.from_frame(attempts[key]).isin(pd.MultiIndex.from_frame(listed))
+        granting |= lapsed & granting.groupby(attempts["job_id"]).transform("any")
+    granted = attempts[granting].groupby("job_id")[judged].min()
     hours = jobs["tasks"] * jobs.get("estimate", jobs["duration"]) / 3600
     return jobs[["job_id", "owner", "submit_time"]].assign(
         jobs=1.0,

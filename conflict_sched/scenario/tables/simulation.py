@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, Strict
 
+from conflict_sched.scenario.architectures import ARCHITECTURES, Traits
 from conflict_sched.settings import Seconds, Settings
 
 Count = Annotated[int, Strict(), Field(ge=1, le=10**9)]
@@ -46,6 +47,10 @@ class CommitSettings(Settings):
         description="apollo: duplicate a claim that has waited this long beyond twice its "
         "expected wait.",
     )
+
+    @property
+    def traits(self) -> Traits:
+        return ARCHITECTURES[self.architecture]
 
 
 class JobSettings(Settings):

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, adjust, catch_up, copy_machine, fits, permits
+from conflict_sched.cluster.cell import Cell, catch_up, copy_machine, fits, permits
 from conflict_sched.cluster.fit import DOWN
+from conflict_sched.commit.layer import take_one
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import Hook, call, hook, kernel
 from conflict_sched.compiled.random import Random, below, stream, uniform
 from conflict_sched.compiled.state import Floats, Ints, State
 from conflict_sched.compiled.table import Table, append
-from conflict_sched.errors import InputError
 from conflict_sched.result.record import Tables
-from conflict_sched.schedulers.decision import Decision, decide, take
+from conflict_sched.schedulers.decision import Decision, take
 from conflict_sched.simulation.architectures.machine_queues import (
     OVERDUE,
     STARTED,
@@ -34,22 +34,12 @@ from conflict_sched.simulation.architectures.machine_queues import (
     mark,
     serve,
 )
-from conflict_sched.simulation.attempt import (
-    PROCEED,
-    accept,
-    await_decision,
-    begin_attempt,
-    conclude,
-    judge,
-    learn,
-)
-from conflict_sched.simulation.events import ALLOCATE, COMMIT, DECIDE, REVIEW, handle, schedule
+from conflict_sched.simulation.events import ALLOCATE, REVIEW, handle, schedule
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.jobs.queue import enqueue, next_decision, wanted
-from conflict_sched.simulation.jobs.retry import FIRST_DELAY, LONGEST_DELAY, out_of_patience
-from conflict_sched.simulation.jobs.tasks import start_containers, take_over
-from conflict_sched.simulation.setup import Setup
-from conflict_sched.simulation.state import NONE, Rules, Run
+from conflict_sched.simulation.jobs.life import promise
+from conflict_sched.simulation.jobs.retry import longer, lose_patience, requeue
+from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.state import NONE, Run, listen
 
 # A scheduler weighs so many machines, and two more for each container, from a random one on.
 _CANDIDATES = 64
@@ -82,19 +72,19 @@ class _Apollo(State):
     duplicate_seconds: Floats  # spent deciding on duplicates, for each job
 
 
-class Architecture(Extension):
-    def install(self, run: Run, setup: Setup, index: int) -> Rules:
-        if (run.jobs.gang & (run.jobs.tasks > 1)).any():
-            raise InputError(
-                "The apollo architecture does not support gangs: its claims start one by one."
-            )
+def extend(draft: Draft) -> Extension:
+    return _MachineQueues()
+
+
+class _MachineQueues(Extension):
+    def install(self, run: Run, setup: Setup) -> None:
         queues = empty_queues(run)
         planners = [
             _Planner(
-                loads=empty_loads(run) if desk.refresh else queues.loads,
+                loads=empty_loads(run) if state.refresh else queues.loads,
                 random=stream(setup.scenario.seed, "apollo", scheduler),
             )
-            for scheduler, desk in enumerate(run.desks)
+            for scheduler, state in enumerate(run.schedulers)
         ]
         self._state = apollo = _Apollo(
             run=run,
@@ -108,19 +98,23 @@ class Architecture(Extension):
             duplicate_seconds=np.zeros(len(run.jobs.submit)),
             grace=setup.scenario.commit.duplicate_after,
         )
-        handle(run, DECIDE, hook(_decide, apollo))
-        handle(run, COMMIT, hook(_dispatch, apollo))
+        run.layer.other_room = hook(_take_or_queue, apollo)
         handle(run, REVIEW, hook(_review, apollo))
         handle(run, ALLOCATE, apollo.serve)
         cancel = hook(cancel_all, queues)
-        return Rules(
+        listen(
+            run,
+            answered=hook(_add_waits, apollo),
+            committing=hook(_time_duplicates, apollo),
+            committed=hook(_sent, apollo),
             started=hook(_started, queues),
             released=hook(_released, queues),
-            machine=hook(mark, queues),
-            lapsed=cancel,
+            switched=hook(mark, queues),
+            satisfied=cancel,
             closed=cancel,
-            refreshed=hook(_refresh, apollo),
         )
+        if any(state.refresh for state in run.schedulers):
+            listen(run, refreshed=hook(_refresh, apollo), shown=hook(_show, apollo))
 
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         claims = self._state.queues.claims.columns()
@@ -135,13 +129,13 @@ class Architecture(Extension):
         summary["cancelled_queue_time"] = float(waited[measured & ~started].sum())
 
 
-def _started(queues: Queues, machine: int) -> int:
-    count_running(queues, machine, 1)
+def _started(queues: Queues, job: int, machine: int) -> int:
+    count_running(queues, job, machine, 1)
     return 0
 
 
-def _released(queues: Queues, machine: int) -> int:
-    count_running(queues, machine, -1)
+def _released(queues: Queues, job: int, machine: int) -> int:
+    count_running(queues, job, machine, -1)
     return 0
 
 
@@ -151,17 +145,16 @@ def _refresh(apollo: _Apollo, scheduler: int) -> int:
     return 0
 
 
-def _decide(apollo: _Apollo, scheduler: int) -> int:
-    run, planner = apollo.run, apollo.planners[scheduler]
-    desk = run.desks[scheduler]
-    desk.busy = begin_attempt(run, scheduler)
-    if desk.busy:
-        decide(desk.scheduler)
-        decision = desk.scheduler.decision
-        planner.with_room, planner.first_wait = decision.plan.count, apollo.waits.count
-        if decision.plan.count < decision.wanted:
-            _plan_waits(apollo, planner, decision)
-        await_decision(run, scheduler)
+def _show(apollo: _Apollo, scheduler: int, machine: int) -> int:
+    copy_machine(apollo.planners[scheduler].loads, apollo.queues.loads, machine)
+    return 0
+
+
+def _add_waits(apollo: _Apollo, scheduler: int) -> int:
+    planner, decision = apollo.planners[scheduler], apollo.run.schedulers[scheduler].decision
+    planner.with_room, planner.first_wait = decision.plan.count, apollo.waits.count
+    if decision.plan.count < decision.wanted:
+        _plan_waits(apollo, planner, decision)
     return 0
 
 
@@ -224,71 +217,61 @@ def _next_overdue(claims: Claims, claim: int) -> int:
     return claim
 
 
-def _dispatch(apollo: _Apollo, scheduler: int) -> int:
-    run, queues = apollo.run, apollo.queues
-    decision, planner = run.desks[scheduler].scheduler.decision, apollo.planners[scheduler]
-    plan, job = decision.plan, decision.job
-    run.attempts.decided[plan.attempt] = run.now
-    if _next_overdue(queues.claims, queues.first_claim[job]) != NONE:
-        apollo.duplicate_seconds[job] += run.now - decision.now
-    verdict = judge(run, scheduler)
-    if verdict == PROCEED and plan.count > 0:
-        accept(run, scheduler)
-        _send(apollo, planner, decision)
-        call(apollo.serve, 0)
-        learn(run, scheduler)
-        if run.desks[scheduler].refresh > 0:
-            for claim in range(plan.count):
-                copy_machine(planner.loads, queues.loads, plan.machines[claim])
-        if queues.first_claim[job] != NONE and apollo.review_delay[job] == 0:
-            _review_later(apollo, job)
-    conclude(run, scheduler, verdict)
-    next_decision(run, scheduler)
+def _time_duplicates(apollo: _Apollo, scheduler: int) -> int:
+    queues, decision = apollo.queues, apollo.run.schedulers[scheduler].decision
+    if _next_overdue(queues.claims, queues.first_claim[decision.job]) != NONE:
+        apollo.duplicate_seconds[decision.job] += apollo.run.now - decision.now
     return 0
 
 
-@kernel
-def _send(apollo: _Apollo, planner: _Planner, decision: Decision) -> None:
-    """Start the claims that can, as one block at the plan's front, and queue the others."""
-    run, queues, plan, job = apollo.run, apollo.queues, decision.plan, decision.job
+def _take_or_queue(apollo: _Apollo, scheduler: int) -> int:
+    """Apollo's room at commit: a claim takes it if it can, and otherwise queues for it."""
+    run, queues, planner = apollo.run, apollo.queues, apollo.planners[scheduler]
+    plan, receipt = run.layer.transactions[scheduler], run.layer.receipt
+    job = plan.job
     twin, direct = _next_overdue(queues.claims, queues.first_claim[job]), 0
     for claim in range(plan.count):
         machine = plan.machines[claim] + 0
-        if twin == NONE and queues.head[machine] == NONE and fits(run.cell, machine, plan.shape, 1):
-            adjust(run.cell, machine, plan.shape, 1)
+        if twin == queues.head[machine] == NONE and take_one(run.cell, machine, plan.shape):
             plan.machines[claim], plan.machines[direct] = plan.machines[direct], machine
             direct += 1
         elif twin != NONE:
-            join(queues, job, machine, math.inf, twin)
+            join(queues, plan, machine, math.inf, twin)
             twin = _next_overdue(queues.claims, twin)
         else:
             beyond = claim - planner.with_room
             expected = apollo.waits.seconds[planner.first_wait + beyond] if beyond >= 0 else 0.0
-            join(queues, job, machine, run.now + 2 * expected + apollo.grace, NONE)
-    if direct > 0:
-        start_containers(run, job, plan.machines, direct)
-        if run.progress.unplaced[job] == 0:
-            cancel_all(queues, job)
+            join(queues, plan, machine, run.now + 2 * expected + apollo.grace, NONE)
+    receipt.accepted, receipt.started = plan.count, direct
+    return 0
+
+
+def _sent(apollo: _Apollo, scheduler: int) -> int:
+    job = apollo.run.schedulers[scheduler].decision.job
+    call(apollo.serve, 0)
+    if apollo.queues.first_claim[job] != NONE and apollo.review_delay[job] == 0:
+        _review_later(apollo, job)
+    return 0
 
 
 @kernel
 def _review_later(apollo: _Apollo, job: int) -> None:
     run, delay = apollo.run, apollo.review_delay
-    delay[job] = min(max(2 * delay[job], FIRST_DELAY), LONGEST_DELAY)
+    delay[job] = longer(delay[job])
     schedule(run, run.now + delay[job], REVIEW, run.jobs.scheduler[job], job, job)
 
 
 def _review(apollo: _Apollo, job: int) -> int:
     """Look over a job's queued claims, as often as `shared` would retry them."""
     run, queues, claims = apollo.run, apollo.queues, apollo.queues.claims
-    if queues.first_claim[job] != NONE and run.progress.held[job] > 0 and out_of_patience(run, job):
-        take_over(run, job)
+    if queues.first_claim[job] != NONE and run.progress.held[job] > 0:
+        lose_patience(run, job)
     claim, queues.first_claim[job] = queues.first_claim[job], NONE
     while claim != NONE:
         following = claims.sibling[claim]
         if claims.state[claim] == WAITING and claims.due[claim] <= run.now:
             claims.state[claim] = OVERDUE
-            run.progress.promised[job] -= 1
+            promise(run, job, -1)
         if claims.state[claim] <= OVERDUE:
             claims.sibling[claim], queues.first_claim[job] = queues.first_claim[job], claim
         claim = following
@@ -296,6 +279,5 @@ def _review(apollo: _Apollo, job: int) -> int:
         apollo.review_delay[job] = 0.0
     else:
         _review_later(apollo, job)
-    if wanted(run, job) != 0 and not run.retries.pending[job]:
-        enqueue(run, job)
+    requeue(run, job, 0.0)
     return 0

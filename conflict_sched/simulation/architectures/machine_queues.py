@@ -6,13 +6,15 @@ import numpy as np
 
 from conflict_sched.cluster.cell import Cell, adjust, empty_cell, fits, touch
 from conflict_sched.cluster.fit import DOWN
+from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Flags, Floats, Int8s, Int32s, Ints, State
+from conflict_sched.compiled.state import Flags, Floats, Int8s, Ints, State
 from conflict_sched.compiled.table import Table, append
+from conflict_sched.scenario.tables.simulation import FIRST_DELAY
+from conflict_sched.simulation.attempt import redeem
 from conflict_sched.simulation.events import ALLOCATE, schedule
-from conflict_sched.simulation.jobs.queue import enqueue_at, wanted
-from conflict_sched.simulation.jobs.retry import FIRST_DELAY
-from conflict_sched.simulation.jobs.tasks import start_containers
+from conflict_sched.simulation.jobs.life import promise
+from conflict_sched.simulation.jobs.retry import requeue
 from conflict_sched.simulation.state import NONE, Run
 
 #: An OVERDUE claim keeps its place, but no longer counts as promised, so its job asks for another.
@@ -47,7 +49,7 @@ class Queues(State):
     changed: Ints  # machines to look at, of which there are `changes`
     changes: int
     is_changed: Flags
-    one: Int32s
+    one: Transaction  # for the claim that is starting
 
 
 def empty_queues(run: Run) -> Queues:
@@ -62,7 +64,7 @@ def empty_queues(run: Run) -> Queues:
         queued=empty_cell(np.zeros_like(free)),
         changed=np.zeros(len(free)),
         is_changed=np.zeros(len(free)),
-        one=np.zeros(1),
+        one=Transaction(machines=np.zeros(1), shape=np.zeros(free.shape[1]), count=1),
     )
 
 
@@ -76,9 +78,9 @@ def expected_run_time(run: Run, job: int, containers: int) -> float:
 
 
 @inline
-def count_running(queues: Queues, machine: int, change: int) -> None:
-    """A container of `run.job` has started or been released."""
-    run, job = queues.run, queues.run.job
+def count_running(queues: Queues, job: int, machine: int, change: int) -> None:
+    """A container has started or been released."""
+    run = queues.run
     shape = run.progress.shape[job]
     pace = 1 / expected_run_time(run, job, run.progress.containers[job])
     for resource in range(shape.size):
@@ -98,8 +100,8 @@ def mark(queues: Queues, machine: int) -> int:
 
 
 @kernel
-def join(queues: Queues, job: int, machine: int, due: float, twin: int) -> None:
-    claims, run = queues.claims, queues.run
+def join(queues: Queues, plan: Transaction, machine: int, due: float, twin: int) -> None:
+    claims, run, job = queues.claims, queues.run, plan.job
     claim = append(claims, 1)
     claims.job[claim], claims.machine[claim], claims.state[claim] = job, machine, WAITING
     claims.joined[claim], claims.left[claim], claims.due[claim] = run.now, run.now, due
@@ -112,8 +114,7 @@ def join(queues: Queues, job: int, machine: int, due: float, twin: int) -> None:
     else:
         claims.behind[queues.tail[machine]] = claim
     claims.behind[claim], queues.tail[machine] = NONE, claim
-    adjust(queues.queued, machine, run.progress.shape[job], -1)
-    run.progress.promised[job] += 1
+    adjust(queues.queued, machine, plan.shape, -1)
     mark(queues, machine)
 
 
@@ -121,7 +122,7 @@ def join(queues: Queues, job: int, machine: int, due: float, twin: int) -> None:
 def _leave(queues: Queues, claim: int, state: int) -> None:
     claims, progress = queues.claims, queues.run.progress
     job, machine = claims.job[claim], claims.machine[claim]
-    progress.promised[job] -= claims.state[claim] == WAITING
+    promise(queues.run, job, -1 if claims.state[claim] == WAITING else 0)
     claims.state[claim], claims.left[claim] = state, queues.run.now
     if claims.twin[claim] != NONE:
         claims.twin[claims.twin[claim]] = NONE
@@ -164,8 +165,7 @@ def _drain(queues: Queues, machine: int) -> None:
             queues.head[machine] = claims.behind[claim]
         elif run.cell.free[machine, 0] == DOWN:
             _leave(queues, claim, CANCELLED)
-            if wanted(run, job) != 0 and not run.retries.pending[job]:
-                enqueue_at(run, job, run.now + FIRST_DELAY)
+            requeue(run, job, FIRST_DELAY)
         elif fits(run.cell, machine, run.progress.shape[job], 1):
             _start(queues, claim)
         else:
@@ -179,11 +179,11 @@ def _start(queues: Queues, claim: int) -> None:
     _leave(queues, claim, STARTED)
     if twin != NONE:
         _leave(queues, twin, CANCELLED)
-    queues.one[0] = claims.machine[claim]
-    adjust(run.cell, claims.machine[claim], run.progress.shape[job], 1)
-    start_containers(run, job, queues.one, 1)
-    if run.progress.unplaced[job] == 0:
-        cancel_all(queues, job)
+    one = queues.one
+    one.job, one.scheduler, one.machines[0] = job, run.jobs.scheduler[job], claims.machine[claim]
+    for resource in range(one.shape.size):
+        one.shape[resource] = run.progress.shape[job, resource]
+    redeem(run, one)
 
 
 @inline

@@ -1,6 +1,6 @@
 """Mesos's offers: all that is free is locked for one scheduler at a time, so nothing conflicts.
 
-Events: ALLOCATE is a round, DECIDE an offer's delivery, COMMIT its answer, and REVIEW a reminder
+Events: ALLOCATE is a round, OFFER an offer's delivery, REDEEM its answer, and REVIEW a reminder
 to hold a round.
 """
 
@@ -10,18 +10,29 @@ import numpy as np
 
 from conflict_sched.cluster.cell import adjust, touch_all
 from conflict_sched.cluster.fit import DOWN
-from conflict_sched.commit.layer import Transaction, commit
+from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import hook, inline, kernel
 from conflict_sched.compiled.state import Flags, Floats, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
-from conflict_sched.schedulers.decision import decide, decision_time
-from conflict_sched.simulation.attempt import PROCEED, accept, begin_attempt, conclude, judge
-from conflict_sched.simulation.events import ALLOCATE, COMMIT, DECIDE, REVIEW, handle, schedule
+from conflict_sched.schedulers.decision import decision_time
+from conflict_sched.simulation.attempt import (
+    begin_attempt,
+    redeem,
+)
+from conflict_sched.simulation.events import (
+    ALLOCATE,
+    OFFER,
+    REDEEM,
+    REVIEW,
+    handle,
+    schedule,
+)
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.jobs.queue import enqueue, first_waiting, wanted
-from conflict_sched.simulation.jobs.tasks import start_containers
-from conflict_sched.simulation.setup import Setup
-from conflict_sched.simulation.state import NONE, Rules, Run
+from conflict_sched.simulation.jobs.life import promise
+from conflict_sched.simulation.jobs.queue import first_waiting
+from conflict_sched.simulation.jobs.retry import requeue
+from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.state import NONE, Run, listen
 
 
 class _Offers(Table):
@@ -31,6 +42,7 @@ class _Offers(Table):
     time: Floats
     amounts: IntGrid  # a row holds every machine's resources, one machine after another
     forced: Flags  # made though it is too small, because waiting would free nothing
+    partial: Flags  # another offer had some of the room
     first_attempt: Ints
     attempts: Ints
     first_claim: Ints
@@ -56,13 +68,24 @@ class _Allocator(State):
     locked: Ints
     free: Ints  # the live cell's, flat like `locked`
     shown: Ints  # likewise, the cell that schedulers read
-    totals: Ints  # of the offer in hand, by resource
     round_due: bool
     reminder: float
+    answers: int  # to offers so far
+    last_taken: int  # the last of them that placed anything
+    declined: Ints  # for each scheduler, its last that placed nothing on a cell with no work
+
+    # Of the offer in hand:
+    offer: int
+    totals: Ints  # what is left, by resource
+    thinking: float  # seconds
 
 
-class Architecture(Extension):
-    def install(self, run: Run, setup: Setup, index: int) -> Rules:
+def extend(draft: Draft) -> Extension:
+    return _Mesos()
+
+
+class _Mesos(Extension):
+    def install(self, run: Run, setup: Setup) -> None:
         settings, free = setup.scenario.commit, run.cell.free
         allocator = _Allocator(
             run=run,
@@ -74,7 +97,7 @@ class Architecture(Extension):
             unused=NONE,
             claims=_Claims(),
             answer=Transaction(
-                machines=run.desks[0].scheduler.decision.plan.machines.copy(),
+                machines=run.layer.transactions[0].machines.copy(),
                 shape=np.zeros(free.shape[1]),
             ),
             locked=np.zeros(free.size),
@@ -82,15 +105,20 @@ class Architecture(Extension):
             shown=run.public.free.reshape(-1),
             totals=np.zeros(free.shape[1]),
             reminder=-math.inf,
+            declined=np.zeros(len(run.schedulers)),
         )
-        for desk in run.desks:
-            desk.busy = True  # so that nothing but an offer starts a decision
         ask = hook(_ask_for_round, allocator)
+        run.layer.other_room = hook(_set_aside, allocator)
         handle(run, REVIEW, ask)
         handle(run, ALLOCATE, hook(_round, allocator))
-        handle(run, DECIDE, hook(_deliver, allocator))
-        handle(run, COMMIT, hook(_respond, allocator))
-        return Rules(enqueued=ask, released=ask, machine=ask)
+        handle(run, OFFER, hook(_deliver, allocator))
+        handle(run, REDEEM, hook(_respond, allocator))
+        released, decided = hook(_released, allocator), hook(_decided, allocator)
+        listen(run, enqueued=ask, switched=ask, released=released, concluded=decided)
+
+
+def _released(allocator: _Allocator, job: int, machine: int) -> int:
+    return _ask_for_round(allocator, 0)
 
 
 @inline
@@ -104,21 +132,18 @@ def _ask_for_round(allocator: _Allocator, _: int) -> int:
 def _round(allocator: _Allocator, _: int) -> int:
     run = allocator.run
     allocator.round_due = False
-    scheduler = _lowest_share(run)
+    forced = allocator.outstanding == 0 and run.now >= run.busy_until
+    scheduler = _lowest_share(allocator, forced)
     if scheduler == NONE:
         return 0
-    forced = allocator.outstanding == 0 and run.now >= run.busy_until
     offer = _new_offer(allocator)
     offers, amounts = allocator.offers, allocator.offers.amounts[offer]
     _measure(allocator, amounts)
     if forced or (allocator.totals[0] >= allocator.least_cpu and _has_room(allocator)):
         _lock(allocator.locked, amounts, 1)
-        offers.scheduler[offer], offers.time[offer], offers.forced[offer] = (
-            scheduler,
-            run.now,
-            forced,
-        )
-        schedule(run, run.now + allocator.delivery_time, DECIDE, scheduler, 0, offer)
+        offers.scheduler[offer], offers.time[offer] = scheduler, run.now
+        offers.forced[offer], offers.partial[offer] = forced, allocator.outstanding > 1
+        schedule(run, run.now + allocator.delivery_time, OFFER, scheduler, 0, offer)
         return 0
     _drop_offer(allocator, offer)
     # Jobs that wait for their last containers hold the others, so no release may ever come.
@@ -129,16 +154,21 @@ def _round(allocator: _Allocator, _: int) -> int:
 
 
 @kernel
-def _lowest_share(run: Run) -> int:
-    """Of the schedulers with jobs waiting, the one whose largest share of a resource is least."""
-    chosen, lowest = NONE, math.inf
-    for scheduler in range(run.schedulers):
+def _lowest_share(allocator: _Allocator, idle: bool) -> int:
+    """Of the schedulers with jobs waiting, the one whose largest share of a resource is least.
+
+    While no work is left to end, those that decline take turns. Otherwise one whose jobs cannot
+    fit would have every offer, and the jobs that hold the room would never get their next attempt.
+    """
+    run, chosen, least = allocator.run, NONE, (allocator.answers + 1, 0.0)
+    for scheduler in range(len(run.schedulers)):
         if first_waiting(run, scheduler) != NONE:
-            held, share = run.desks[scheduler].held, 0.0
+            held, share = run.schedulers[scheduler].held, 0.0
             for resource in range(held.size):
                 share = max(share, held[resource] / max(run.cell.total[resource], 1))
-            if share < lowest:
-                chosen, lowest = scheduler, share
+            turn = max(allocator.declined[scheduler], allocator.last_taken) if idle else 0
+            if (turn, share) < least:
+                chosen, least = scheduler, (turn, share)
     return chosen
 
 
@@ -193,24 +223,32 @@ def _has_room(allocator: _Allocator) -> bool:
 def _deliver(allocator: _Allocator, offer: int) -> int:
     """The scheduler places its whole queue on the offer, and answers when it has decided on all."""
     run, offers = allocator.run, allocator.offers
-    scheduler, served, thinking = offers.scheduler[offer], 0, 0.0
     _show(allocator, offers.amounts[offer])
-    offers.first_attempt[offer], offers.first_claim[offer] = (
-        run.attempts.count,
-        allocator.claims.count,
-    )
-    while (
-        served < allocator.most_jobs
-        and (offers.forced[offer] or _has_room(allocator))
-        and begin_attempt(run, scheduler)
-    ):
-        run.attempts.snapshot[run.attempts.count - 1] = offers.time[offer]
-        thinking += _place(allocator, scheduler)
-        served += 1
-    offers.attempts[offer] = served
-    run.timers += 1  # while the locks last, finding no room proves nothing
-    schedule(run, run.now + thinking, COMMIT, scheduler, 0, offer)
+    run.schedulers[offers.scheduler[offer]].partial = offers.partial[offer]
+    offers.first_attempt[offer], offers.attempts[offer] = run.attempts.count, 0
+    offers.first_claim[offer] = allocator.claims.count
+    allocator.offer, allocator.thinking = offer, 0.0
+    _go_on(allocator)
     return 0
+
+
+def _decided(allocator: _Allocator, scheduler: int) -> int:
+    decision = allocator.run.schedulers[scheduler].decision
+    allocator.thinking += decision_time(decision.jobs, decision.job, decision.wanted)
+    allocator.offers.attempts[allocator.offer] += 1
+    _go_on(allocator)
+    return 0
+
+
+@kernel
+def _go_on(allocator: _Allocator) -> None:
+    """Ask about the scheduler's next job, or else send its answer."""
+    run, offers, offer = allocator.run, allocator.offers, allocator.offer
+    scheduler, roomy = offers.scheduler[offer], offers.forced[offer] or _has_room(allocator)
+    if offers.attempts[offer] < allocator.most_jobs and roomy and begin_attempt(run, scheduler):
+        run.attempts.snapshot[run.attempts.count - 1] = offers.time[offer]
+    else:
+        schedule(run, run.now + allocator.thinking, REDEEM, scheduler, 0, offer)
 
 
 @kernel
@@ -224,62 +262,48 @@ def _show(allocator: _Allocator, amounts: Ints) -> None:
         public.used[resource], public.total[resource] = cell.used[resource], cell.total[resource]
 
 
-@kernel
-def _place(allocator: _Allocator, scheduler: int) -> float:
-    """Decide on one job, and set its claims aside for the answer. Returns the decision's time."""
-    run = allocator.run
-    decide(run.desks[scheduler].scheduler)
-    decision = run.desks[scheduler].scheduler.decision
-    plan, verdict = decision.plan, judge(run, scheduler)
-    if verdict == PROCEED and plan.count > 0:
-        accept(run, scheduler)
-        run.progress.promised[decision.job] += plan.count
-        first = append(allocator.claims, plan.count)
-        for claim in range(plan.count):
-            allocator.claims.machine[first + claim] = plan.machines[claim]
-            adjust(run.public, plan.machines[claim], plan.shape, 1)
-        for resource in range(plan.shape.size):
-            allocator.totals[resource] -= plan.count * plan.shape[resource]
-    conclude(run, scheduler, verdict)
-    seconds = decision_time(run.jobs, decision.job, decision.wanted)
-    run.attempts.decided[plan.attempt] = run.now + seconds
-    return seconds
+def _set_aside(allocator: _Allocator, scheduler: int) -> int:
+    """An offer's room at commit: it is locked for this scheduler, so every claim is promised."""
+    run, plan = allocator.run, allocator.run.layer.transactions[scheduler]
+    first = append(allocator.claims, plan.count)
+    for claim in range(plan.count):
+        allocator.claims.machine[first + claim] = plan.machines[claim]
+        adjust(run.public, plan.machines[claim], plan.shape, 1)
+    for resource in range(plan.shape.size):
+        allocator.totals[resource] -= plan.count * plan.shape[resource]
+    run.layer.receipt.accepted = plan.count
+    return 0
 
 
 def _respond(allocator: _Allocator, offer: int) -> int:
     run, offers = allocator.run, allocator.offers
-    run.timers -= 1
     _lock(allocator.locked, offers.amounts[offer], -1)
     claim, first = offers.first_claim[offer], offers.first_attempt[offer]
     for attempt in range(first, first + offers.attempts[offer]):
         run.attempts.end[attempt] = run.now
         claim += _launch(allocator, attempt, claim)
+    allocator.answers += 1
+    if claim > offers.first_claim[offer]:
+        allocator.last_taken = allocator.answers
+    elif offers.forced[offer]:
+        allocator.declined[offers.scheduler[offer]] = allocator.answers
     _drop_offer(allocator, offer)
     return _ask_for_round(allocator, 0)
 
 
 @kernel
 def _launch(allocator: _Allocator, attempt: int, first: int) -> int:
-    """Start what an attempt was promised, bar claims that have lapsed or whose machine is down."""
-    run, answer = allocator.run, allocator.answer
-    attempts, progress = run.attempts, run.progress
+    """Redeem an attempt's claims, bar those that have lapsed. Returns the number promised."""
+    run, answer, attempts = allocator.run, allocator.answer, allocator.run.attempts
     job, promised = attempts.job[attempt] + 0, attempts.accepted[attempt] + 0
-    progress.promised[job] -= promised
-    answer.scheduler, answer.attempt, answer.whole = (
-        run.jobs.scheduler[job],
-        attempt,
-        run.jobs.gang[job],
-    )
-    answer.count = min(promised, progress.unplaced[job])
+    promise(run, job, -promised)
+    answer.scheduler, answer.job, answer.attempt = run.jobs.scheduler[job], job, attempt
+    answer.count, answer.whole = min(promised, run.progress.unplaced[job]), run.jobs.gang[job]
     for resource in range(answer.shape.size):
-        answer.shape[resource] = progress.shape[job, resource]
+        answer.shape[resource] = run.progress.shape[job, resource]
     for claim in range(answer.count):
         answer.machines[claim] = allocator.claims.machine[first + claim]
-    started = commit(run.layer, answer)
     attempts.claims[attempt] -= promised - answer.count
-    attempts.accepted[attempt] = started
-    if started > 0:
-        start_containers(run, job, answer.machines, started)
-    if wanted(run, job) != 0 and not run.retries.pending[job]:
-        enqueue(run, job)
+    attempts.accepted[attempt] = redeem(run, answer)
+    requeue(run, job, 0.0)
     return promised

@@ -1,71 +1,65 @@
 """Counts of each machine's containers, for the placements that rank by them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from conflict_sched.compiled.kernels import hook, inline
-from conflict_sched.compiled.state import IntGrid, Ints, State
-from conflict_sched.schedulers.placement.scoring.usage import HELD, STARTED, count_rows
+from conflict_sched.compiled.state import Ints, State
+from conflict_sched.scenario.policies import built_in
+from conflict_sched.schedulers.placement.scoring.usage import HELD, STARTED
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.state import Rules, Run
-
-if TYPE_CHECKING:
-    from conflict_sched.simulation.setup import Draft, Setup
-
-_READERS = ("dics", "kcss", "odcs", "ahp", "ahpg", "topsis")
+from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.state import Run, listen
 
 
 class _Counts(State):
-    run: Run
-    #: Row 0 is live. A scheduler with a stale view has a row of its own, which is as old.
-    held: IntGrid
-    started: IntGrid
-    row: Ints  # of each scheduler
+    held: Ints
+    started: Ints
 
 
-def extend(draft: "Draft") -> Extension | None:
-    if any(choice in _READERS for _, choice in draft.scenario.schedulers.policies()):
-        return _ContainerCounts(draft)
-    return None
+class _Counter(State):
+    live: _Counts
+    views: list[_Counts]  # each scheduler's, which is the live one unless its view is stale
+
+
+def extend(draft: Draft) -> Extension | None:
+    policies = (built_in("placement", placement) for placement in draft.placements)
+    return _ContainerCounts(draft) if any(one and one.counts for one in policies) else None
 
 
 class _ContainerCounts(Extension):
-    def __init__(self, draft: "Draft") -> None:
-        self._row = count_rows(draft.scenario.schedulers, draft.names)
-        shape = (self._row.max() + 1, len(draft.machines))
-        self.ledgers = {HELD: np.zeros(shape, np.int64), STARTED: np.zeros(shape, np.int64)}
+    in_view = (HELD, STARTED)
 
-    def install(self, run: Run, setup: "Setup", index: int) -> Rules:
-        held, started = setup.ledgers[HELD], setup.ledgers[STARTED]
-        counts = _Counts(run=run, held=held, started=started, row=self._row)
-        return Rules(
-            started=hook(_add, counts),
-            released=hook(_remove, counts),
-            refreshed=hook(_refresh, counts),
-        )
+    def __init__(self, draft: Draft) -> None:
+        self.ledgers = {name: np.zeros(len(draft.machines), np.int64) for name in self.in_view}
+
+    def install(self, run: Run, setup: Setup) -> None:
+        ledgers = (setup.ledgers, *(state.ledgers for state in run.schedulers))
+        live, *views = (_Counts(held=own[HELD], started=own[STARTED]) for own in ledgers)
+        counter = _Counter(live=live, views=views)
+        listen(run, started=hook(_add, counter), released=hook(_remove, counter))
+        if any(state.refresh for state in run.schedulers):
+            listen(run, refreshed=hook(_refresh, counter), shown=hook(_show, counter))
 
 
-def _add(counts: _Counts, machine: int) -> int:
-    counts.held[0, machine] += 1
-    counts.started[0, machine] += 1
-    _show(counts, counts.run.jobs.scheduler[counts.run.job], machine)
+def _add(counter: _Counter, job: int, machine: int) -> int:
+    counter.live.held[machine] += 1
+    counter.live.started[machine] += 1
     return 0
 
 
-def _remove(counts: _Counts, machine: int) -> int:
-    counts.held[0, machine] -= 1
+def _remove(counter: _Counter, job: int, machine: int) -> int:
+    counter.live.held[machine] -= 1
     return 0
 
 
-def _refresh(counts: _Counts, scheduler: int) -> int:
-    for machine in range(counts.held.shape[1]):
-        _show(counts, scheduler, machine)
+def _refresh(counter: _Counter, scheduler: int) -> int:
+    for machine in range(counter.live.held.size):
+        _show(counter, scheduler, machine)
     return 0
 
 
 @inline
-def _show(counts: _Counts, scheduler: int, machine: int) -> None:
-    row = counts.row[scheduler]
-    counts.held[row, machine] = counts.held[0, machine]
-    counts.started[row, machine] = counts.started[0, machine]
+def _show(counter: _Counter, scheduler: int, machine: int) -> int:
+    view, live = counter.views[scheduler], counter.live
+    view.held[machine], view.started[machine] = live.held[machine], live.started[machine]
+    return 0

@@ -1,22 +1,20 @@
 """Estimates from a predictor, which learns from a job only once that job has finished."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from conflict_sched.compiled.kernels import python_hook
+from conflict_sched.result.record import Tables
 from conflict_sched.schedulers.estimates.durations import SHORTEST
 from conflict_sched.schedulers.estimates.predictor import Predictor, features
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.extensions.shapes import speeds, speedups
 from conflict_sched.simulation.record.tables import granted_shapes
-from conflict_sched.simulation.state import Rules, Run
-
-if TYPE_CHECKING:
-    from conflict_sched.result.record import Tables
-    from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.state import Run, listen
 
 # Learning again whenever the finished jobs have grown by half keeps its cost linear in them.
 _FIRST_LESSON, _GROWTH = 10, 1.5
@@ -24,12 +22,12 @@ _FIRST_LESSON, _GROWTH = 10, 1.5
 _AHEAD = 1024
 
 
-def extend(draft: "Draft") -> Extension | None:
+def extend(draft: Draft) -> Extension | None:
     return None if draft.scenario.predictor.model is None else _Estimates(draft)
 
 
 class _Estimates(Extension):
-    def __init__(self, draft: "Draft") -> None:
+    def __init__(self, draft: Draft) -> None:
         self._features = features(draft.workload)
         self._estimate = np.zeros(len(self._features))
         self.ledgers = {"estimate": self._estimate}
@@ -38,14 +36,15 @@ class _Estimates(Extension):
         self._lessons, self._next_lesson = 0, _FIRST_LESSON
         self._predict_from(0)
 
-    def install(self, run: Run, setup: "Setup", index: int) -> Rules:
+    def install(self, run: Run, setup: Setup) -> None:
         # Every arrival is followed by one of the two, before the next.
-        return Rules(
-            enqueued=python_hook(lambda job: self._stay_ahead(run)),
+        listen(
+            run,
+            submitted=python_hook(lambda job: self._stay_ahead(run)),
             closed=python_hook(lambda job: self._closed(run, setup, job)),
         )
 
-    def report(self, run: Run, setup: "Setup", tables: "Tables", summary: dict[str, Any]) -> None:
+    def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         jobs = tables["jobs"] = tables["jobs"].assign(estimate=self._estimate)
         told, true = (np.maximum(jobs[name], SHORTEST) for name in ("estimate", "duration"))
         errors = np.maximum(told / true, true / told)[jobs["measured"]]
@@ -62,7 +61,7 @@ class _Estimates(Extension):
             self._predict_from(run.arrived)
         return 0
 
-    def _closed(self, run: Run, setup: "Setup", job: int) -> int:
+    def _closed(self, run: Run, setup: Setup, job: int) -> int:
         if self._predictor.online and run.progress.status[job] == FINISHED:
             self._finished.append(job)
             if len(self._finished) == self._next_lesson and run.arrived < len(self._estimate):
@@ -70,7 +69,7 @@ class _Estimates(Extension):
                 self._predict_from(run.arrived)
         return self._stay_ahead(run)
 
-    def _learn(self, run: Run, setup: "Setup") -> None:
+    def _learn(self, run: Run, setup: Setup) -> None:
         # A moldable job shows only how long it took on the cores that it was given.
         done = self._finished
         cpu = {setup.resources[0]: granted_shapes(run, setup)[done, 0]}

@@ -1,23 +1,19 @@
 """The slow-down on the wrong GPU model, and transfer times. The cell charges them, not a policy."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from conflict_sched.cluster.affinity import Affinity, affinity, matches, transfer_time
 from conflict_sched.compiled.kernels import hook, inline
 from conflict_sched.compiled.state import State
-from conflict_sched.errors import InputError
-from conflict_sched.scenario.policies import places_pods
+from conflict_sched.result.record import Tables
+from conflict_sched.scenario.combinations import PODS_WITH_SLOWDOWNS
 from conflict_sched.schedulers.placement.scoring.usage import ABSENT, resource
-from conflict_sched.simulation.attempt import PROCEED
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.state import Rules, Run
-
-if TYPE_CHECKING:
-    from conflict_sched.result.record import Tables
-    from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.state import Run, listen
 
 _JOB_COLUMNS = {"gpu_models", "transfer_time", "labels"}
 
@@ -28,7 +24,7 @@ class _Charges(State):
     gpu: int
 
 
-def extend(draft: "Draft") -> Extension | None:
+def extend(draft: Draft) -> Extension | None:
     jobs, machines, scenario = draft.workload.jobs, draft.machines, draft.scenario
     if not (_JOB_COLUMNS.intersection(jobs) or "transfer_time" in machines):
         return None
@@ -41,14 +37,10 @@ def extend(draft: "Draft") -> Extension | None:
             stacklevel=1,
         )
     delayed = found.delays.any() or found.own_delay.any()
-    if not any(places_pods(scenario.schedulers.of(name).placement) for name in draft.names):
+    if not draft.books:
         return _GpuModels(found) if delayed or "gpu_models" in jobs else None
     if delayed or (found.slowdown > 1 and not found.matches.all()):
-        raise InputError(
-            "The pods placements book a job for the same time on every machine, so they cannot "
-            "charge for GPU models or transfers. Choose another placement, or set "
-            "ranking.mismatch_slowdown to 1 and remove transfer_time from jobs and machines."
-        )
+        raise PODS_WITH_SLOWDOWNS.error()
     return None
 
 
@@ -56,11 +48,12 @@ class _GpuModels(Extension):
     def __init__(self, found: Affinity) -> None:
         self._affinity = found
 
-    def install(self, run: Run, setup: "Setup", index: int) -> Rules:
+    def install(self, run: Run, setup: Setup) -> None:
         charges = _Charges(run=run, affinity=self._affinity, gpu=resource(setup.resources, "gpu"))
-        return Rules(verdict=hook(_forgo_gpus, charges), pace=hook(_pace, charges))
+        listen(run, committing=hook(_forgo_gpus, charges))
+        listen(run, stretch=hook(_stretch, charges), delay=hook(_delay, charges))
 
-    def report(self, run: Run, setup: "Setup", tables: "Tables", summary: dict[str, Any]) -> None:
+    def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         if "gpu_models" in setup.workload.jobs:
             blocks, machine = run.work.blocks.columns(), run.work.containers.columns()["machine"]
             job, found = blocks["job"].repeat(blocks["size"]), self._affinity
@@ -71,20 +64,21 @@ class _GpuModels(Extension):
 
 def _forgo_gpus(charges: _Charges, scheduler: int) -> int:
     """A lone container leaves GPUs that it cannot use. Several share one shape, and keep theirs."""
-    decision = charges.run.desks[scheduler].scheduler.decision
+    decision = charges.run.schedulers[scheduler].decision
     alone = decision.fresh and decision.containers == 1 and decision.plan.count == 1
     machine = int(decision.plan.machines[0])
     if alone and charges.gpu != ABSENT and not matches(charges.affinity, decision.job, machine):
         decision.plan.shape[charges.gpu] = 0
-    return PROCEED
-
-
-def _pace(charges: _Charges, machine: int) -> int:
-    run, job = charges.run, charges.run.job
-    if not matches(charges.affinity, job, machine) or _has_forgone_gpus(charges, job):
-        run.stretch *= charges.affinity.slowdown
-    run.delay += transfer_time(charges.affinity, job, machine)
     return 0
+
+
+def _stretch(charges: _Charges, job: int, machine: int) -> float:
+    suits = matches(charges.affinity, job, machine) and not _has_forgone_gpus(charges, job)
+    return 1.0 if suits else charges.affinity.slowdown
+
+
+def _delay(charges: _Charges, job: int, machine: int) -> float:
+    return transfer_time(charges.affinity, job, machine)
 
 
 @inline

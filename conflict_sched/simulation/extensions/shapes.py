@@ -1,26 +1,24 @@
 """What the `matching` and `moldable` placements need of the cell."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from conflict_sched.compiled.kernels import hook
 from conflict_sched.compiled.state import Flags, Floats, State
 from conflict_sched.errors import InputError
+from conflict_sched.result.record import Tables
 from conflict_sched.schedulers.placement.moulding import amdahl, core_units, requested_cores
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.state import Rules, Run
+from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.state import Run, listen
 from conflict_sched.workload.messages import TENANCY
-
-if TYPE_CHECKING:
-    from conflict_sched.result.record import Tables
-    from conflict_sched.simulation.setup import Draft, Setup
 
 # Other containers take a sliver of the tenancy, so that a machine which has one is not unused.
 _SLIVER = 1e-9
 
 
-def extend(draft: "Draft") -> Extension | None:
+def extend(draft: Draft) -> Extension | None:
     whole = _placed_by(draft, "matching")
     extension = _Moldable() if _placed_by(draft, "moldable").any() else Extension()
     if whole.any():
@@ -31,9 +29,9 @@ def extend(draft: "Draft") -> Extension | None:
     return extension if whole.any() or isinstance(extension, _Moldable) else None
 
 
-def _placed_by(draft: "Draft", placement: str) -> Flags:
+def _placed_by(draft: Draft, placement: str) -> Flags:
     """For each job, whether its scheduler has this placement."""
-    uses = [draft.scenario.schedulers.of(name).placement == placement for name in draft.names]
+    uses = [own == placement for own in draft.placements]
     return np.array(uses)[draft.scheduler]
 
 
@@ -47,7 +45,7 @@ class Speeds(State):
     serial: float
 
 
-def speeds(run: Run, setup: "Setup") -> Speeds:
+def speeds(run: Run, setup: Setup) -> Speeds:
     settings = setup.scenario.moldable
     return Speeds(
         run=run,
@@ -66,19 +64,18 @@ def speedups(speeds: Speeds) -> Floats:
     return amdahl(speeds.requested, speeds.serial) / amdahl(cores, speeds.serial)
 
 
-def _pace(speeds: Speeds, machine: int) -> int:
-    run, job = speeds.run, speeds.run.job
-    if speeds.moldable[job]:
-        cores = run.progress.shape[job, 0] / speeds.core
-        run.stretch *= amdahl(cores, speeds.serial) / amdahl(speeds.requested[job], speeds.serial)
-    return 0
+def _stretch(speeds: Speeds, job: int, machine: int) -> float:
+    if not speeds.moldable[job]:
+        return 1.0
+    cores = speeds.run.progress.shape[job, 0] / speeds.core
+    return amdahl(cores, speeds.serial) / amdahl(speeds.requested[job], speeds.serial)
 
 
 class _Moldable(Extension):
-    def install(self, run: Run, setup: "Setup", index: int) -> Rules:
+    def install(self, run: Run, setup: Setup) -> None:
         self._speeds = speeds(run, setup)
-        return Rules(pace=hook(_pace, self._speeds))
+        listen(run, stretch=hook(_stretch, self._speeds))
 
-    def report(self, run: Run, setup: "Setup", tables: "Tables", summary: dict[str, Any]) -> None:
+    def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         jobs = tables["jobs"]
         tables["jobs"] = jobs.assign(speedup=jobs.get("speedup", 1.0) * speedups(self._speeds))

@@ -2,11 +2,10 @@
 
 from conflict_sched.cluster.cell import Cell, permits, slots
 from conflict_sched.compiled.heap import pop, push
-from conflict_sched.compiled.kernels import call, inline, kernel
+from conflict_sched.compiled.kernels import kernel, notify
 from conflict_sched.schedulers.board import note_arrival
-from conflict_sched.schedulers.jobs import OPEN, UNSCHEDULABLE
 from conflict_sched.simulation.events import DECIDE, ENQUEUE, schedule
-from conflict_sched.simulation.jobs.containers import close_job
+from conflict_sched.simulation.jobs.life import TOO_LARGE, close_job, wanted
 from conflict_sched.simulation.state import NONE, Run
 
 
@@ -14,10 +13,12 @@ from conflict_sched.simulation.state import NONE, Run
 def arrive(run: Run) -> None:
     job = run.arrived
     run.arrived += 1
-    if run.judge_fit and not could_start(run, run.bare, job):
-        close_job(run, job, UNSCHEDULABLE)
+    # Pods differ within a job, so only their placement can tell whether it could fit.
+    if not run.layer.books and not could_start(run, run.bare, job):
+        close_job(run, job, TOO_LARGE)
         return
     note_arrival(run.board, run.jobs, run.progress, job, run.now)
+    notify(run.listeners.submitted, job)
     enqueue(run, job)
 
 
@@ -37,14 +38,13 @@ def could_start(run: Run, cell: Cell, job: int) -> bool:
 @kernel
 def enqueue(run: Run, job: int) -> None:
     scheduler = run.jobs.scheduler[job]
-    desk = run.desks[scheduler]
+    state = run.schedulers[scheduler]
     run.retries.pending[job] = True
-    push(desk.queue, run.now, run.retries.order[job], job)
-    run.board.queue[scheduler] = desk.queue.count
-    if not desk.busy:
+    push(state.queue, run.now, run.retries.order[job], job)
+    run.board.queue[scheduler] = state.queue.count
+    if not state.busy:
         next_decision(run, scheduler)
-    for rules in range(run.rule_count):
-        call(run.rules[rules].enqueued, job)
+    notify(run.listeners.enqueued, job)
 
 
 @kernel
@@ -55,26 +55,17 @@ def enqueue_at(run: Run, job: int, time: float) -> None:
 
 @kernel
 def next_decision(run: Run, scheduler: int) -> None:
-    """The scheduler is free to go on."""
-    desk = run.desks[scheduler]
-    desk.busy = desk.queue.count > 0
-    if desk.busy:
+    """The scheduler is free to go on, unless it must wait for an offer."""
+    state = run.schedulers[scheduler]
+    state.busy = state.queue.count > 0 and not run.on_offer
+    if state.busy:
         schedule(run, run.now, DECIDE, scheduler, 0, scheduler)
-
-
-@inline
-def wanted(run: Run, job: int) -> int:
-    """Containers to place, or -1 if the job is yet to be sized."""
-    progress = run.progress
-    if progress.status[job] != OPEN:
-        return 0
-    return max(progress.unplaced[job] - progress.promised[job], 0) if run.work.fixed[job] else -1
 
 
 @kernel
 def first_waiting(run: Run, scheduler: int) -> int:
     """The job at the front of the queue, or NONE. Jobs that want nothing more leave it here."""
-    queue = run.desks[scheduler].queue
+    queue = run.schedulers[scheduler].queue
     while queue.count > 0 and wanted(run, queue.value[0]) == 0:
         run.retries.pending[pop(queue)] = False
     run.board.queue[scheduler] = queue.count
@@ -82,10 +73,21 @@ def first_waiting(run: Run, scheduler: int) -> int:
 
 
 @kernel
+def take_next(run: Run, scheduler: int) -> tuple[int, float]:
+    """Remove the job to decide on next. Returns it, or NONE, and when it joined the queue."""
+    job, queue = first_waiting(run, scheduler), run.schedulers[scheduler].queue
+    ready = queue.time[0]
+    if job != NONE:
+        pop(queue)
+        run.board.queue[scheduler] = queue.count
+    return job, ready
+
+
+@kernel
 def list_waiting(run: Run, scheduler: int) -> int:
     """Put the queue's next jobs in the decision's `waiting`, in order. Returns their number."""
-    desk = run.desks[scheduler]
-    queue, waiting = desk.queue, desk.scheduler.decision.waiting
+    state = run.schedulers[scheduler]
+    queue, waiting = state.queue, state.decision.waiting
     # As in a heap sort, each entry taken is kept in the row that its removal frees.
     count, listed = queue.count, 0
     while queue.count > 0 and listed < waiting.size:

@@ -4,11 +4,12 @@ from conflict_sched.compiled.kernels import call, inline, kernel
 from conflict_sched.compiled.state import Int32s
 from conflict_sched.schedulers.jobs import OPEN
 from conflict_sched.simulation.events import WORK_END, schedule
-from conflict_sched.simulation.jobs.containers import (
+from conflict_sched.simulation.jobs.life import (
     add_containers,
     close_job,
     finish_job,
     gather_held,
+    need,
     release,
 )
 from conflict_sched.simulation.state import NONE, Run, Work
@@ -17,8 +18,8 @@ _COUNT_SHIFT = 32
 
 
 @inline
-def all_dealt(work: Work, job: int) -> bool:
-    return work.dealt[job] >= (work.pool[job] if work.pull else work.hands[job])
+def all_given(work: Work, job: int) -> bool:
+    return work.given[job] >= (work.pool[job] if work.pull else work.shares[job])
 
 
 @inline
@@ -26,40 +27,44 @@ def _can_fail(work: Work) -> bool:
     return work.task_row.size > 0
 
 
+@inline
+def _is_paced(run: Run) -> bool:
+    return len(run.listeners.stretch) + len(run.listeners.delay) > 0
+
+
 @kernel
 def start_containers(run: Run, job: int, machines: Int32s, count: int) -> None:
     """Put to work containers whose claims have been applied; at most as many as the job needs."""
     work, progress, now = run.work, run.progress, run.now
     if work.first_block[job] == NONE:
-        work.hands[job] = progress.containers[job]
-    first, dealt = add_containers(run, job, machines, count), work.dealt[job]
+        work.shares[job] = progress.containers[job]
+    first, given = add_containers(run, job, machines, count), work.given[job]
     end, pool = work.containers.end, work.pool[job]
-    stride = pool if work.pull else work.hands[job]
-    if run.paced or _can_fail(work) or work.task_duration.size > 0:
+    stride = pool if work.pull else work.shares[job]
+    if _is_paced(run) or _can_fail(work) or work.task_duration.size > 0:
         for claim in range(count):
             end[first + claim] = now
-            _run_hand(run, job, first + claim, dealt + claim, stride, True)
+            _give_tasks(run, job, first + claim, given + claim, stride, True)
     else:
         rounds, longer, duration = pool // stride, pool % stride, work.duration[job]
         for claim in range(count):
-            end[first + claim] = now + duration * (rounds + (dealt + claim < longer))
-    work.dealt[job] += count
-    progress.unplaced[job] -= count
+            end[first + claim] = now + duration * (rounds + (given + claim < longer))
+    work.given[job] += count
     _watch(run, job, first, count)
     _watch_job(run, job)
 
 
 @kernel
-def _run_hand(run: Run, job: int, row: int, position: int, stride: int, new: bool) -> None:
+def _give_tasks(run: Run, job: int, row: int, position: int, stride: int, new: bool) -> None:
     """Have a container run every stride-th task of the pool from a position, after its work."""
     work = run.work
     stretch, time = 1.0, max(work.containers.end[row], run.now)
     work.idle[job] += time - work.containers.end[row]
-    if run.paced:
-        run.job, run.stretch, run.delay = job, 1.0, 0.0
-        for rules in range(run.rule_count):
-            call(run.rules[rules].pace, work.containers.machine[row])
-        stretch, time = run.stretch, time + (run.delay if new else 0.0)
+    listeners, machine = run.listeners, work.containers.machine[row]
+    for index in range(len(listeners.stretch)):
+        stretch *= call(listeners.stretch[index], job, machine)
+    for index in range(len(listeners.delay) if new else 0):
+        time += call(listeners.delay[index], job, machine)
     first, durations, can_fail = work.first_task[job], work.task_duration, _can_fail(work)
     for place in range(first + position, first + work.pool[job], stride):
         task = work.order[place] if can_fail else place
@@ -74,7 +79,7 @@ def _run_hand(run: Run, job: int, row: int, position: int, stride: int, new: boo
 def _watch(run: Run, job: int, first: int, count: int) -> None:
     """Note that some rows have new work, and ask to hear of its end if anything follows then."""
     work, end = run.work, run.work.containers.end
-    may_pull = work.pull and (_can_fail(work) or not all_dealt(work, job))
+    may_pull = work.pull and (_can_fail(work) or not all_given(work, job))
     each = may_pull or work.release_each or run.progress.status[job] != OPEN
     latest, group = work.end[job], first
     for row in range(first, first + count):
@@ -95,18 +100,10 @@ def wake_rows(run: Run, job: int, time: float, first: int, count: int) -> None:
 @kernel
 def _watch_job(run: Run, job: int) -> None:
     work, progress = run.work, run.progress
-    if work.pull and progress.unplaced[job] > work.pool[job] - work.dealt[job]:
-        _lapse(run, job, work.pool[job] - work.dealt[job])
-    if all_dealt(work, job) and not work.release_each:
+    if work.pull and progress.unplaced[job] > work.pool[job] - work.given[job]:
+        need(run, job, work.pool[job] - work.given[job])
+    if all_given(work, job) and not work.release_each:
         wake_rows(run, job, max(work.end[job], run.now), 0, 0)
-
-
-@kernel
-def _lapse(run: Run, job: int, still_needed: int) -> None:
-    run.progress.unplaced[job] = still_needed
-    if still_needed == 0:
-        for rules in range(run.rule_count):
-            call(run.rules[rules].lapsed, job)
 
 
 @kernel
@@ -115,11 +112,11 @@ def end_work(run: Run, job: int, value: int) -> None:
     work, now = run.work, run.now
     first, count = value & ((1 << _COUNT_SHIFT) - 1), value >> _COUNT_SHIFT
     is_open = run.progress.status[job] == OPEN
-    if work.pull and is_open and not all_dealt(work, job):
+    if work.pull and is_open and not all_given(work, job):
         _pull(run, job, first, count)
     if work.release_each or not is_open:
         release(run, job, first, count, now)
-    if is_open and all_dealt(work, job) and work.end[job] <= now:
+    if is_open and all_given(work, job) and work.end[job] <= now:
         finish_job(run, job)
 
 
@@ -130,9 +127,9 @@ def _pull(run: Run, job: int, first: int, count: int) -> None:
     for row in range(first, first + count):
         # A task that takes no time leaves its container idle at once.
         idle = containers.held[row] and containers.end[row] <= run.now
-        while idle and containers.end[row] <= run.now and not all_dealt(work, job):
-            _run_hand(run, job, row, work.dealt[job], work.pool[job], False)
-            work.dealt[job] += 1
+        while idle and containers.end[row] <= run.now and not all_given(work, job):
+            _give_tasks(run, job, row, work.given[job], work.pool[job], False)
+            work.given[job] += 1
         if not idle:
             _watch(run, job, group, row - group)
             group = row + 1
@@ -145,23 +142,23 @@ def take_over(run: Run, job: int) -> None:
     """The containers that a job holds take over the tasks of those that it could not place."""
     work = run.work
     if not work.pull:
-        held, hands, dealt = gather_held(run, job), work.hands[job], work.dealt[job]
+        held, shares, given = gather_held(run, job), work.shares[job], work.given[job]
         turn = 0
-        for deal in range(0, work.pool[job], hands):
-            for position in range(deal + dealt, min(deal + hands, work.pool[job])):
-                _run_hand(run, job, work.rows[turn % held], position, work.pool[job], False)
+        for round_start in range(0, work.pool[job], shares):
+            for position in range(round_start + given, min(round_start + shares, work.pool[job])):
+                _give_tasks(run, job, work.rows[turn % held], position, work.pool[job], False)
                 turn += 1
-        work.dealt[job] = hands
+        work.given[job] = shares
         for index in range(min(held, turn)):
             _watch(run, job, work.rows[index], 1)
-    _lapse(run, job, 0)
+    need(run, job, 0)
     _watch_job(run, job)
 
 
 @kernel
-def give_up(run: Run, job: int, status: int) -> None:
+def give_up(run: Run, job: int, ending: int) -> None:
     """End a job unfinished. Its containers are released as their work ends."""
-    close_job(run, job, status)
+    close_job(run, job, ending)
     if not run.work.release_each:
         for index in range(gather_held(run, job)):
             _watch(run, job, run.work.rows[index], 1)

@@ -1,5 +1,6 @@
 """The tables and figures of a run of pods: what was granted, fragmentation, footprint, utility."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,25 @@ import pandas as pd
 
 from conflict_sched.commit.bookings.model import GROUPS, Model
 from conflict_sched.commit.bookings.plans import Embedding
-from conflict_sched.compiled.state import Floats, Ints
+from conflict_sched.compiled.state import Floats, IntGrid, Ints
 from conflict_sched.result.record import Tables
+from conflict_sched.simulation.record.reasons import reasons
 from conflict_sched.simulation.setup import Setup
 from conflict_sched.simulation.state import Run
 
-Booked = dict[int, Embedding]
 _NOTHING = np.zeros(0, np.int64)
+
+
+@dataclass
+class Booking:
+    """A job that loses its pods to a failure books again."""
+
+    job: int
+    embedding: Embedding
+    row: int | None = None  # of its first pod in `Work.containers`, once it has started
+
+
+Booked = list[Booking]
 
 
 def add_report(
@@ -23,8 +36,15 @@ def add_report(
     routes = _routes(run, links, booked)
     footprint = tables["footprint"] = _footprint(setup, model, pods, routes)
     figures = _job_figures(run, setup, pods, links)
+
+    def least(job: int) -> IntGrid:
+        return model.demands.of(job).low
+
     jobs = tables["jobs"] = tables["jobs"].assign(
-        links=np.diff(model.demands.first_link), **figures
+        links=np.diff(model.demands.first_link),
+        **figures,
+        own_pods="pods" in setup.workload.extras,
+        status_reason=reasons(run, setup, least),
     )
     pods["machine"] = setup.machines["machine"].array.take(pods["machine"].to_numpy())
     for name, table in {"containers": pods, "links": links, "routes": routes}.items():
@@ -41,28 +61,31 @@ def add_report(
     summary.update(_time_averages(footprint, begin, max(run.now, begin)))
 
 
-def _rows(first: Ints, booked: Booked) -> tuple[Ints, Ints, Ints]:
-    """For each booked pod or link: its job, its number in that job, and its row of demands."""
-    jobs = np.fromiter(booked, np.int64)
+def _rows(first: Ints, booked: Booked) -> tuple[Ints, Ints, Ints, Ints]:
+    """For each booked pod or link: its booking, job, number in that job, and row of demands."""
+    jobs = np.array([one.job for one in booked], np.int64)
     counts = first[jobs + 1] - first[jobs]
-    job, number = jobs.repeat(counts), _counting(counts)
-    return job, number, first[job] + number
+    booking, number = np.arange(len(jobs)).repeat(counts), _counting(counts)
+    return booking, jobs[booking], number, first[jobs[booking]] + number
 
 
 def _counting(counts: Ints) -> Ints:
     return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
 
 
-def _span(run: Run, job: Ints) -> dict[str, Floats]:
-    return {"start_time": run.progress.started[job], "end_time": run.progress.finish[job]}
+def _span(run: Run, booked: Booked, booking: Ints) -> dict[str, Floats]:
+    """A booking's pods start together and are released together."""
+    starts = np.array([one.embedding.start for one in booked], float)
+    ends = run.work.containers.end[np.array([one.row for one in booked], np.int64)]
+    return {"start_time": starts[booking], "end_time": ends[booking]}
 
 
 def _pods(run: Run, setup: Setup, model: Model, booked: Booked) -> pd.DataFrame:
     demands = model.demands
-    job, number, rows = _rows(demands.first_pod, booked)
-    machine = np.concatenate([_NOTHING, *(one.hosts for one in booked.values())])
-    granted = np.concatenate([demands.low[:0], *(one.grants for one in booked.values())])
-    columns: dict[str, Any] = {"job": job, "machine": machine, **_span(run, job)}
+    booking, job, number, rows = _rows(demands.first_pod, booked)
+    machine = np.concatenate([_NOTHING, *(one.embedding.hosts for one in booked)])
+    granted = np.concatenate([demands.low[:0], *(one.embedding.grants for one in booked)])
+    columns: dict[str, Any] = {"job": job, "machine": machine, **_span(run, booked, booking)}
     columns |= dict.fromkeys(setup.resources, 0.0)
     for suffix, units in {
         "": granted,
@@ -71,27 +94,31 @@ def _pods(run: Run, setup: Setup, model: Model, booked: Booked) -> pd.DataFrame:
     }.items():
         names = (name + suffix for name in setup.workload.resources)
         columns |= zip(names, (units / model.scale).T, strict=True)
-    return pd.DataFrame(columns | {"pod": number})
+    return pd.DataFrame(columns | {"pod": number, "booking": booking})
 
 
 def _links(model: Model, booked: Booked) -> pd.DataFrame:
-    job, number, rows = _rows(model.demands.first_link, booked)
+    booking, job, number, rows = _rows(model.demands.first_link, booked)
     source, destination, low, high = model.demands.links[rows].T
-    granted = np.concatenate([_NOTHING, *(one.bandwidths for one in booked.values())])
-    hops = np.concatenate([_NOTHING, *(one.hops() for one in booked.values())])
+    granted = np.concatenate([_NOTHING, *(one.embedding.bandwidths for one in booked)])
+    hops = np.concatenate([_NOTHING, *(one.embedding.hops() for one in booked)])
     amounts = {"bandwidth": granted, "bandwidth_min": low, "bandwidth_max": high}
     return pd.DataFrame(
         {"job": job, "link": number, "source": source, "destination": destination, "hops": hops}
         | {name: units / model.edge_scale for name, units in amounts.items()}
+        | {"booking": booking}
     )
 
 
 def _routes(run: Run, links: pd.DataFrame, booked: Booked) -> pd.DataFrame:
     hops = links["hops"].to_numpy()
-    job, link, bandwidth = (links[n].to_numpy().repeat(hops) for n in ("job", "link", "bandwidth"))
-    edge = np.concatenate([_NOTHING, *(path for one in booked.values() for path in one.paths)])
+    names = ("booking", "job", "link", "bandwidth")
+    booking, job, link, bandwidth = (links[name].to_numpy().repeat(hops) for name in names)
+    edge = np.concatenate([_NOTHING, *(path for one in booked for path in one.embedding.paths)])
     columns = {"job": job, "link": link, "hop": _counting(hops), "edge": edge}
-    return pd.DataFrame(columns | _span(run, job) | {"bandwidth": bandwidth})
+    return pd.DataFrame(
+        columns | _span(run, booked, booking) | {"bandwidth": bandwidth, "booking": booking}
+    )
 
 
 def _edges(setup: Setup, model: Model) -> pd.DataFrame:
@@ -103,7 +130,9 @@ def _edges(setup: Setup, model: Model) -> pd.DataFrame:
 def _job_figures(
     run: Run, setup: Setup, pods: pd.DataFrame, links: pd.DataFrame
 ) -> dict[str, Floats]:
-    """NaN for a job that never ran, and for a share of nothing."""
+    """Of each job's last booking. NaN for a job that never ran, and for a share of nothing."""
+    last = pods.groupby("job")["booking"].max()
+    pods, links = (table[table["booking"].isin(last)] for table in (pods, links))
     resources, jobs = list(setup.workload.resources), range(len(run.jobs.submit))
     granted = pods.groupby("job")[resources].sum().reindex(jobs)
     most = pods.groupby("job")[[f"{name}_max" for name in resources]].sum().reindex(jobs)

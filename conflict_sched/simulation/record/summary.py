@@ -42,7 +42,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
 
     totals, arrivals = _totals(run, jobs, measured, attempts, last_arrival), last_arrival - begin
     sums = {name: column.sum() for name, column in totals.items()}
-    overall = _figures(sums, span * run.schedulers, arrivals * run.schedulers)
+    overall = _figures(sums, span * len(setup.names), arrivals * len(setup.names))
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     return {
@@ -99,7 +99,7 @@ def _totals(
             np.minimum(attempts["decided"], last_arrival) - attempts["start"], 0
         ),
     }
-    count, scheduler = run.schedulers, run.jobs.scheduler
+    count, scheduler = len(run.schedulers), run.jobs.scheduler
     owner = np.where(measured, scheduler, count)
     decider = scheduler[attempts["job"]]
     sums = {n: np.bincount(owner, v, count + 1)[:count] for n, v in by_job.items()}

@@ -10,6 +10,8 @@ from conflict_sched.commit.layer import CAUSES
 from conflict_sched.compiled.state import FloatGrid
 from conflict_sched.result.record import STATUSES, Tables
 from conflict_sched.schedulers.notes import NOTES
+from conflict_sched.simulation.record.reasons import reasons
+from conflict_sched.simulation.routing import partition_owners
 from conflict_sched.simulation.setup import Setup
 from conflict_sched.simulation.state import Run
 
@@ -68,6 +70,7 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
         "placed_time": progress.placed,
         "finish_time": progress.finish,
         "status": _named(progress.status, STATUSES),
+        "status_reason": reasons(run, setup),
         "response_time": progress.finish - submit,
         "wait": first_attempt - submit,
         "queue_time": np.bincount(attempts["job"], attempts["start"] - attempts["ready"], count),
@@ -101,7 +104,11 @@ def _machine_names(setup: Setup, machines: Any) -> Any:
 
 
 def _machines(setup: Setup) -> pd.DataFrame:
-    return setup.machines.assign(**dict(zip(setup.resources, setup.capacity.T, strict=False)))
+    columns: Columns = dict(zip(setup.resources, setup.capacity.T, strict=False))
+    if setup.scenario.commit.traits.partitions:
+        owners = partition_owners(setup.scenario, setup.names, len(setup.machines))
+        columns["partition_of"] = _named(owners, setup.names)
+    return setup.machines.assign(**columns)
 
 
 def _attempts(setup: Setup, attempts: Columns) -> pd.DataFrame:

@@ -4,21 +4,19 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
 from conflict_sched.cluster.fit import EVERY, fits_in, slots_in
 from conflict_sched.cluster.network.paths import Router
 from conflict_sched.commit.bookings.calendar import Calendar
-from conflict_sched.commit.bookings.demands import Request
-from conflict_sched.commit.bookings.plans import Embedding, NoRoom
+from conflict_sched.commit.bookings.demands import Request, booked_until, in_time
+from conflict_sched.commit.bookings.plans import USUAL_RETRY, Embedding, NoRoom
 from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Ints
 from conflict_sched.schedulers.placement.pods.hosts import HostChooser
 from conflict_sched.schedulers.placement.pods.links import route_links
 
 TICK = 1.0
-Times = TypeVar("Times", float, Floats)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +29,7 @@ class Planner:
     router: Router
     online: bool
 
-    def plan(self, request: Request, allowed: Flags, now: float) -> Embedding | NoRoom:
+    def plan(self, request: Request, allowed: Flags, up: Flags, now: float) -> Embedding | NoRoom:
         """`now` is when the plan will reach the cell."""
         capacity = self.hosts.capacity[allowed]
         if not all(
@@ -45,12 +43,18 @@ class Planner:
             return NoRoom(math.nan)
         horizon = request.deadline if request.deadline > now else now + TICK
         order = cache(lambda: self.chooser.order(self.hosts.free(now, horizon, counted=True)))
-        for start in self._promising(request, allowed, starts):
-            if embedding := self._embed(request, allowed, order, start):
+        for start in self._promising(request, allowed & up, starts):
+            if embedding := self._embed(request, allowed & up, order, start):
                 return embedding
-        if self.online or not len(spans):
-            return NoRoom(math.nan, hopeless=not len(spans))
-        return NoRoom(max(spans[:, 1].min(), now + TICK))
+        if len(spans):
+            return NoRoom(math.nan if self.online else max(spans[:, 1].min(), now + TICK))
+        # The cell is empty, but the maxima granted to some pods may have left no room for others.
+        least = request._replace(high=request.low, links=request.links[:, [0, 1, 2, 2]])
+        if embedding := self._embed(least, allowed & up, order, now):
+            return embedding
+        if not up.all() and self._embed(least, allowed, order, now):
+            return NoRoom(USUAL_RETRY)
+        return NoRoom(math.nan, hopeless=True)
 
     def _promising(self, request: Request, allowed: Flags, starts: Floats) -> Iterator[float]:
         """The first start, and then those that a quick count of room does not rule out."""
@@ -80,15 +84,6 @@ class Planner:
             return Embedding(start, *pods, request.links[:, 0], [])
         links = route_links(self.router, request.links, pods[0], self.edges.free(start, end)[:, 0])
         return None if links is None else Embedding(start, *pods, *links)
-
-
-def booked_until(request: Request, start: Times) -> Times:
-    """A job that takes no time still needs room at the instant it starts."""
-    return np.maximum(start + request.duration, np.nextafter(start, np.inf))
-
-
-def in_time(request: Request, start: float | Floats) -> Flags:
-    return np.logical_not(start + request.duration > request.deadline)
 
 
 def online_starts(request: Request, spans: FloatGrid, now: float) -> Floats:

@@ -1,30 +1,31 @@
-"""The `pods-` placements. They claim nothing directly: the plan travels as the payload."""
+"""The `pods-` placements. Their claims come with a booking, for a span of time."""
 
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.cluster.network.paths import Router
 from conflict_sched.commit.bookings.model import GROUPS, Model, build_model
-from conflict_sched.commit.bookings.plans import encode
+from conflict_sched.commit.bookings.plans import propose
 from conflict_sched.compiled.kernels import Hook, python_hook
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import decision_time
+from conflict_sched.schedulers.decision import BOTH, decision_time
 from conflict_sched.schedulers.placement.pods.admission import Planner
 from conflict_sched.schedulers.placement.pods.hosts import HostChooser, ranking
-from conflict_sched.schedulers.sizing.rules import maximum
 from conflict_sched.seeds import generator
 
 
 def pods(context: Context) -> Hook:
     decision, service_time = context.decision, context.scenario.commit.service_time
     model, router = _shared(context)
+    model = model.seen_in(context.ledgers)
     online = context.scenario.pods.admission == "online"
     planner = Planner(model.hosts, model.edges, _chooser(context, model), router, online)
-    context.scheduler.sizing = maximum(context)  # a job is all of its pods, or nothing
 
     def place(job: int) -> int:
-        jobs, plan = decision.jobs, decision.plan
-        arrival = decision.now + decision_time(jobs, job, decision.wanted) + service_time
-        allowed = decision.cell.allowed[jobs.constraint[job]]
-        plan.extra = encode(planner.plan(model.demands.of(job), allowed, float(arrival)))
-        plan.extra_count = len(plan.extra)
+        jobs, cell = decision.jobs, decision.cell
+        # A scheduler that is asked for the machines alone has already spent its decision time.
+        deciding = decision_time(jobs, job, decision.wanted) if decision.question == BOTH else 0.0
+        arrival = float(decision.now + deciding + service_time)
+        allowed, up = cell.allowed[jobs.constraint[job]], cell.free[:, 0] != DOWN
+        propose(decision.plan, planner.plan(model.demands.of(job), allowed, up, arrival))
         return 0
 
     return python_hook(place)

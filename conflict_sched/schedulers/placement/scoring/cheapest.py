@@ -21,7 +21,6 @@ from conflict_sched.schedulers.placement.scoring.usage import (
     STARTED,
     affinity_for,
     check_resources,
-    counts,
 )
 
 
@@ -42,7 +41,7 @@ def odcs(context: Context) -> Hook:
         affinity=affinity_for(context),
         price=numbers(context.machines, "price") / context.scale[CPU],
         activation=numbers(context.machines, "activation_cost"),
-        started=counts(context, STARTED),
+        started=context.ledgers[STARTED],
     )
     return placement(context, hook(_score_all, costs), hook(_score, costs))
 

@@ -25,7 +25,6 @@ from conflict_sched.schedulers.placement.scoring.usage import (
     HELD,
     MEMORY,
     affinity_for,
-    counts,
     in_use,
     installed,
     resource,
@@ -77,7 +76,7 @@ def _build(context: Context, rating: str, weights: tuple[float, ...], benefit: l
         benefit=benefit,
         installed=installed(context),
         disk=resource(context.workload.resources, "disk"),
-        containers=counts(context, HELD),
+        containers=context.ledgers[HELD],
         rating=numbers(context.machines, rating),
         affinity=affinity_for(context),
     )

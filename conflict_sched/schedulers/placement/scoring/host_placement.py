@@ -18,7 +18,6 @@ from conflict_sched.schedulers.placement.scoring.usage import (
     HELD,
     MEMORY,
     check_resources,
-    counts,
     resource,
 )
 
@@ -42,7 +41,7 @@ def _build(context: Context, method: str) -> Hook:
     decision, shortlist, containers = (
         context.decision,
         shortlist_for(context),
-        counts(context, HELD),
+        context.ledgers[HELD],
     )
     claimed, rated = (
         resource(context.workload.resources, "bandwidth"),

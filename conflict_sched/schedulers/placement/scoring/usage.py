@@ -1,13 +1,10 @@
 """How full each machine is. The background counts as work that it holds."""
 
-import numpy as np
-
 from conflict_sched.cluster.affinity import Affinity, affinity
 from conflict_sched.cluster.units import amounts, to_units
 from conflict_sched.compiled.kernels import inline
-from conflict_sched.compiled.state import IntGrid, Ints
+from conflict_sched.compiled.state import IntGrid
 from conflict_sched.errors import InputError
-from conflict_sched.scenario.tables.schedulers import SchedulersSettings
 from conflict_sched.schedulers.context import Context
 
 CPU, MEMORY = 0, 1
@@ -44,18 +41,6 @@ def affinity_for(context: Context) -> Affinity:
 
 def resource(resources: tuple[str, ...], name: str) -> int:
     return resources.index(name) if name in resources else ABSENT
-
-
-def count_rows(schedulers: SchedulersSettings, names: tuple[str, ...]) -> Ints:
-    """Each scheduler's row of those ledgers: 0, the live one, unless its view is stale."""
-    stale = np.array([schedulers.of(name).refresh > 0 for name in names])
-    return np.cumsum(stale) * stale
-
-
-def counts(context: Context, ledger: str) -> Ints:
-    if count_rows not in context.common:
-        context.common[count_rows] = count_rows(context.scenario.schedulers, context.names)
-    return context.ledgers[ledger][context.common[count_rows][context.decision.scheduler]]
 
 
 @inline

@@ -1,12 +1,57 @@
-"""Containers from start to release, and the end of a job."""
+"""A job's state, from its size and containers to its final status. No other module writes it."""
 
-from conflict_sched.cluster.cell import adjust
-from conflict_sched.compiled.kernels import call, kernel
-from conflict_sched.compiled.state import Int32s
+from conflict_sched.commit.layer import give_back
+from conflict_sched.compiled.kernels import inline, kernel, notify, notify_pair
+from conflict_sched.compiled.state import Int32s, Ints
 from conflict_sched.compiled.table import append
 from conflict_sched.schedulers.board import note_finish
-from conflict_sched.schedulers.jobs import FINISHED
+from conflict_sched.schedulers.jobs import ABANDONED, FINISHED, OPEN, REJECTED, UNSCHEDULABLE
 from conflict_sched.simulation.state import NONE, Run
+
+#: How a job can end, and the status that each gives it. `record.reasons` puts them in words.
+DONE, TOO_LARGE, NO_ROOM, OVER_QUOTA, NOT_ADMITTED, OUT_OF_ATTEMPTS, LOSSES, OUTAGES = range(8)
+_STATUS = (FINISHED, *[UNSCHEDULABLE] * 2, *[REJECTED] * 2, *[ABANDONED] * 3)
+
+
+@inline
+def wanted(run: Run, job: int) -> int:
+    """Containers to place, or -1 if the job is yet to be sized."""
+    progress = run.progress
+    if progress.status[job] != OPEN:
+        return 0
+    return max(progress.unplaced[job] - progress.promised[job], 0) if progress.fixed[job] else -1
+
+
+@inline
+def count_attempt(run: Run, job: int, containers: int) -> None:
+    """Until a claim is accepted, the job's size is the one that its last attempt chose."""
+    progress = run.progress
+    progress.attempts[job] += 1
+    if not progress.fixed[job]:
+        progress.containers[job] = progress.unplaced[job] = containers
+
+
+@inline
+def fix_shape(run: Run, job: int, shape: Ints) -> None:
+    """A claim has been accepted, so the job's size and shape now stand."""
+    run.progress.fixed[job] = True
+    for resource in range(shape.size):
+        run.progress.shape[job, resource] = shape[resource]
+
+
+@inline
+def promise(run: Run, job: int, change: int) -> None:
+    """Count claims that are on their way, so that the job does not ask for them again."""
+    run.progress.promised[job] += change
+    run.progress.promises += change
+
+
+@inline
+def need(run: Run, job: int, containers: int) -> None:
+    """Say how many more containers the job needs than it holds."""
+    run.progress.unplaced[job] = containers
+    if containers == 0:
+        notify(run.listeners.satisfied, job)
 
 
 @kernel
@@ -25,30 +70,27 @@ def add_containers(run: Run, job: int, machines: Int32s, count: int) -> int:
     else:
         blocks.following[work.last_block[job]] = block
     work.last_block[job], progress.placed[job] = block, run.now
-    work.fixed[job] = True
     _count_held(run, job, count)
-    for rules in range(run.rule_count):
+    if len(run.listeners.started) > 0:
         for claim in range(count):
-            run.job = job
-            call(run.rules[rules].started, machines[claim])
+            notify_pair(run.listeners.started, job, machines[claim])
+    need(run, job, progress.unplaced[job] - count)
     return first
 
 
 @kernel
 def release(run: Run, job: int, first: int, count: int, by: float) -> None:
     """Give back those of some rows that are held and whose work ends by a time."""
-    cell, shape, containers, now = run.cell, run.progress.shape[job], run.work.containers, run.now
+    layer, shape, containers, now = run.layer, run.progress.shape[job], run.work.containers, run.now
     machine, end, held = containers.machine, containers.end, containers.held
     released, idle = 0, 0.0
     for row in range(first, first + count):
         if held[row] and end[row] <= by:
             idle += max(now - end[row], 0.0)
             end[row], held[row] = now, False
-            adjust(cell, machine[row], shape, -1)
+            give_back(layer, machine[row], shape)
             released += 1
-            for rules in range(run.rule_count):
-                run.job = job
-                call(run.rules[rules].released, machine[row])
+            notify_pair(run.listeners.released, job, machine[row])
     run.work.idle[job] += idle
     if released:
         _count_held(run, job, -released)
@@ -65,7 +107,8 @@ def _count_held(run: Run, job: int, change: int) -> None:
         progress.holding -= 1
         moved = progress.holders[progress.holding]
         progress.holders[holder_at[job]], holder_at[moved] = moved, holder_at[job]
-    held = run.desks[run.jobs.scheduler[job]].held
+        notify(run.listeners.emptied, job)
+    held = run.schedulers[run.jobs.scheduler[job]].held
     for resource in range(held.size):
         held[resource] += change * progress.shape[job, resource]
 
@@ -93,15 +136,15 @@ def finish_job(run: Run, job: int) -> None:
         release(run, job, blocks.first[block], blocks.size[block], run.now)
         block = blocks.following[block]
     run.progress.finish[job] = run.now
-    close_job(run, job, FINISHED)
+    close_job(run, job, DONE)
     note_finish(run.board, run.jobs, run.progress, job, run.now)
 
 
 @kernel
-def close_job(run: Run, job: int, status: int) -> None:
-    """Give a job its final status. `work.give_up` does that for one that may hold containers."""
-    run.progress.status[job] = status
-    run.progress.unplaced[job] = min(run.progress.unplaced[job], run.progress.promised[job])
+def close_job(run: Run, job: int, ending: int) -> None:
+    """Give a job its final status. `tasks.give_up` does that for one that may hold containers."""
+    progress = run.progress
+    progress.ending[job], progress.status[job] = ending, _STATUS[ending]
+    progress.unplaced[job] = min(progress.unplaced[job], progress.promised[job])
     run.closed += 1
-    for rules in range(run.rule_count):
-        call(run.rules[rules].closed, job)
+    notify(run.listeners.closed, job)

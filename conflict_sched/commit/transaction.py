@@ -1,0 +1,40 @@
+"""All that a scheduler may ask of the cell, and what it is told in reply."""
+
+from typing import Any
+
+from conflict_sched.compiled.state import Int32s, Ints, PythonOnly, State
+
+
+class Transaction(State):
+    """Claims for containers of one job, one on each of the first `count` machines."""
+
+    scheduler: int
+    job: int
+    shape: Ints
+    machines: Int32s
+    count: int
+    whole: bool  # a gang, which takes all or nothing whatever the layer's rule
+    serial: int  # `CommitLayer.serial` when the snapshot was taken
+    attempt: int  # goes into the record of conflicts
+    time: float  # of its commit
+    #: Under a placement that books, an `Embedding` or a `NoRoom` of `bookings.plans`: when the
+    #: claims are to start, and a shape for each in place of `shape`.
+    booking: PythonOnly[Any]
+
+
+#: A check may hold a job back, in place of the usual retry. It is then tried again at `until`; or
+#: by then at the latest, after its backoff or after the next arrival; or never, as it cannot fit.
+NOT_HELD, UNTIL, BACK_OFF, AFTER_ARRIVAL, CANNOT_FIT = range(5)
+#: The checks that can hold a job.
+QUOTA, ADMISSION = range(2)
+
+
+class Receipt(State):
+    """What became of the last transaction. The causes of rejections are in `layer.Conflicts`."""
+
+    claims: int  # none if the job was held, since no rival took the room
+    accepted: int  # these are now at the front of the transaction's machines
+    started: int  # the first of them, which have their room. The others have the promise of it
+    hold: int
+    held_by: int
+    until: float  # infinite if the job is rejected for good

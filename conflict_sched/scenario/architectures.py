@@ -1,0 +1,34 @@
+"""What each architecture declares of itself. Other code asks for these traits, not for names."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Traits:
+    #: In `simulation.architectures`, if it has its own kind of room or of snapshot.
+    module: str | None = None
+    #: Whether a rival can take the room that a claim asks for.
+    conflicts: bool = False
+    one_scheduler: bool = False
+    #: Whether each scheduler has machines of its own.
+    partitions: bool = False
+    #: Whether machines are chosen on the live cell as a decision ends, and not as it begins.
+    places_late: bool = False
+    #: Whether a scheduler decides only on an offer, where each plan is committed as it is made.
+    on_offer: bool = False
+    #: Whether schedulers are shown less than is free.
+    hides_room: bool = False
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether nothing in the cell depends on an answer until its decision time is up."""
+        return not (self.places_late or self.hides_room)
+
+
+ARCHITECTURES = {
+    "shared": Traits(conflicts=True),
+    "monolithic": Traits(one_scheduler=True, places_late=True),
+    "partitioned": Traits(partitions=True),
+    "offers": Traits("offers", on_offer=True, hides_room=True),
+    "apollo": Traits("apollo", hides_room=True),
+}

@@ -1,0 +1,76 @@
+"""Warns of keys that are set, but that nothing in the scenario reads."""
+
+import warnings
+from collections.abc import Callable, Iterator
+
+from conflict_sched.scenario.loading import Scenario, keys, values_of
+from conflict_sched.scenario.policies import POLICIES, built_in, places_pods
+from conflict_sched.scenario.tables.live import SIMULATED
+
+
+def _under(name: str) -> tuple[str, Callable[[Scenario], bool]]:
+    return f'commit.architecture = "{name}"', lambda s: s.commit.architecture == name
+
+
+def _sizes(scenario: Scenario) -> bool:
+    return not all(map(places_pods, values_of(scenario, "schedulers.placement")))
+
+
+def _plays_game(scenario: Scenario) -> bool:
+    policies = (built_in("sizing", one) for one in values_of(scenario, "schedulers.sizing"))
+    return _sizes(scenario) and any(policy and policy.plays_game for policy in policies)
+
+
+_OFFER_KEYS = ("offer_interval", "offer_time", "min_offer_cpu", "jobs_per_offer")
+#: For a key or a whole table: what it needs in order to count, in words and as a test. The first
+#: entry that covers a key is the one that applies. Placements declare theirs in `Policy.reads`.
+_NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
+    **{f"commit.{key}": _under("offers") for key in _OFFER_KEYS},
+    "commit.duplicate_after": _under("apollo"),
+    "commit.detect": ("an architecture with conflicts", lambda s: s.commit.traits.conflicts),
+    "commit.accept": (
+        "an architecture with conflicts, or failures",
+        lambda s: s.commit.traits.conflicts or s.failures.enabled,
+    ),
+    "schedulers.partition": _under("partitioned"),
+    "schedulers.toll": ("a sizing that plays the game", _plays_game),
+    "schedulers.sizing": ("a placement other than pods, which takes a job whole", _sizes),
+    "jobs.tasks": ("a placement other than pods, which takes a job whole", _sizes),
+    "jobs.patience": ('jobs.retry = "backoff"', lambda s: s.jobs.retry != "omega"),
+    "failures.downtime": ("failures.rate", lambda s: s.failures.rate > 0),
+    "live.container_cpus": (
+        "real containers on the live engine",
+        lambda s: s.run.engine == "live" and s.live.containers != SIMULATED,
+    ),
+    "live": ('run.engine = "live"', lambda s: s.run.engine == "live"),
+    "predictor": ("predictor.model", lambda s: s.predictor.model is not None),
+    "pods.queue": ("nothing", lambda _: True),
+}
+
+
+def warn_of_idle_keys(scenario: Scenario) -> None:
+    """A stored scenario lists every key, so only values that differ from the default count."""
+    for key in _changed(scenario):
+        if need := _unmet(scenario, key):
+            warnings.warn(f"{key} has no effect: it needs {need}.", stacklevel=1)
+
+
+def _changed(scenario: Scenario) -> Iterator[str]:
+    default = Scenario()
+    for key, _ in keys():
+        if key.count(".") == 1 and key not in ("schedulers.count", "schedulers.each"):
+            (usual,) = values_of(default, key)
+            if any(value != usual for value in values_of(scenario, key)):
+                yield key
+
+
+def _unmet(scenario: Scenario, key: str) -> str | None:
+    covers = (key, key.partition(".")[0])
+    for name in covers:
+        if name in _NEEDS:
+            words, met = _NEEDS[name]
+            return None if met(scenario) else words
+    readers = [one.name for one in POLICIES["placement"] if set(covers) & set(one.reads)]
+    if readers and not any(one in readers for one in values_of(scenario, "schedulers.placement")):
+        return f"one of the placements {', '.join(readers)}"
+    return None

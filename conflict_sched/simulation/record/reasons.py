@@ -1,0 +1,65 @@
+"""Why a job did not finish, in words."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.cluster.fit import EVERY, fits_in, slots_in
+from conflict_sched.cluster.units import to_units
+from conflict_sched.compiled.state import IntGrid
+from conflict_sched.simulation.jobs import life
+from conflict_sched.simulation.jobs.eviction import LOSSES_PER_CONTAINER
+from conflict_sched.simulation.jobs.retry import HOPELESS_ATTEMPTS, STALLED_ATTEMPTS
+from conflict_sched.simulation.setup import Setup
+from conflict_sched.simulation.state import Run
+
+_REASONS = {
+    life.NO_ROOM: f"found no room in {HOPELESS_ATTEMPTS} attempts on an idle cell: its placement "
+    "declines the machines that it fits, or they are down for good",
+    life.OVER_QUOTA: "its owner's quota can never allow it",
+    life.NOT_ADMITTED: "pods.admission found no start for it in time",
+    life.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
+    life.LOSSES: f"lost {LOSSES_PER_CONTAINER:,} containers for each that it asked for",
+    life.OUTAGES: f"too many machines were down at each of {STALLED_ATTEMPTS:,} attempts",
+}
+
+
+def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None) -> Any:
+    """A column that is empty for a finished job. `pods` gives the least shapes of a job's pods."""
+    jobs, endings = run.jobs, run.progress.ending
+    texts = np.array([_REASONS.get(ending) for ending in range(max(_REASONS) + 1)])[endings]
+    known: dict[Any, str] = {}
+    for job in np.flatnonzero(endings == life.TOO_LARGE).tolist():
+        # `jobs.shape` stops at twice the largest machine, which would misquote the request.
+        shapes = pods(job) if pods else to_units(setup.shape[job : job + 1], setup.scale, 2.0**62)
+        together, constraint = jobs.tasks[job] if jobs.gang[job] else 1, jobs.constraint[job]
+        if (key := (shapes.tobytes(), together, constraint)) not in known:
+            machines = run.bare.capacity[setup.allowed[constraint]]
+            known[key] = _too_large(setup, machines, np.unique(shapes, axis=0), together)
+        texts[job] = known[key]
+    return pd.array(texts, dtype="str")
+
+
+def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int) -> str:
+    if not len(machines):
+        where = " in its scheduler's partition" * setup.scenario.commit.traits.partitions
+        return f"no machine{where} has the labels, location or GPU model that it requires"
+    machine = "machine" if len(machines) == len(setup.machines) else "machine that it may use"
+    after = " after the background" * bool(setup.scenario.cluster.background)
+    for shape in shapes:
+        asked = [
+            f"{n} {units / s:g}"
+            for n, units, s in zip(setup.resources, shape, setup.scale, strict=False)
+        ]
+        most = machines.max(axis=0)[: len(shape)]
+        for resource in np.flatnonzero(shape > most)[:1]:
+            has = most[resource] / setup.scale[resource]
+            return f"needs {asked[resource]}, and the largest {machine} has {has:g}{after}"
+        if not fits_in(machines, EVERY, shape, 1).any():
+            return f"needs {' and '.join(asked)}, and no one {machine} has all of that{after}"
+    slots = slots_in(machines, EVERY, shapes.min(axis=0)).sum()
+    if slots < together:
+        return f"needs {together:,} containers at once, and its machines hold {slots:,}{after}"
+    return "its placement found no way to fit its pods and links, even on an empty cell"

@@ -1,0 +1,53 @@
+"""One run, as every engine drives it: advance to a question, give the answer, take the result."""
+
+import math
+
+from conflict_sched.compiled.kernels import entry
+from conflict_sched.result.result import Result
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.schedulers.decision import Decision
+from conflict_sched.schedulers.jobs import OPEN
+from conflict_sched.simulation.assembly import assemble, dismantle, set_up
+from conflict_sched.simulation.jobs.life import NO_ROOM, close_job
+from conflict_sched.simulation.loop import advance
+from conflict_sched.simulation.record.summary import make_result
+from conflict_sched.simulation.state import NONE
+from conflict_sched.workload.model import Workload
+
+_ALL_EVENTS = 1 << 62
+
+
+class Simulation:
+    """With `outside`, the caller answers for the schedulers. Otherwise their policies do."""
+
+    def __init__(self, scenario: Scenario, workload: Workload, outside: bool = False) -> None:
+        self.setup, self.extensions = set_up(scenario, workload)
+        self.run = assemble(self.setup, self.extensions, outside)
+        self._advance = entry(advance)
+
+    def advance(self, until: float = math.inf, most: int = _ALL_EVENTS) -> float:
+        """Handle events up to a time, a number or a question. Returns the next one's time."""
+        return self._advance(self.run, until, most)
+
+    def question(self) -> int | None:
+        """The scheduler that has just been asked, if any. Others may be asked before it answers."""
+        scheduler, self.run.asked = self.run.asked, NONE
+        return None if scheduler == NONE else scheduler
+
+    def decision(self, scheduler: int) -> Decision:
+        """Holds the scheduler's question, and takes its answer."""
+        return self.run.schedulers[scheduler].decision
+
+    def answer(self, scheduler: int, arrival: float = math.nan) -> None:
+        """The decision is made. It reaches the cell after its decision time, or at `arrival`."""
+        self.run.schedulers[scheduler].arrival, self.run.answered = arrival, scheduler
+        self.advance(most=0)
+
+    def result(self) -> Result:
+        """With no events left, nothing can change for the jobs still waiting."""
+        for job in (self.run.progress.status == OPEN).nonzero()[0]:
+            close_job(self.run, int(job), NO_ROOM)
+        return make_result(self.run, self.setup, self.extensions)
+
+    def close(self) -> None:
+        dismantle(self.run)
