@@ -1,6 +1,5 @@
 """What does not combine, and why. The table in the manual is generated from this one."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,12 +22,12 @@ class Clash(NamedTuple):
     reason: str
 
     def error(self) -> InputError:
-        one = re.sub("^a ", "A ", self.one.name)
+        one = self.one.name[0].upper() + self.one.name[1:]
         return InputError(f"{one} does not support {self.other.name}. {self.reason}")
 
 
-def _is(key: str, value: Any) -> Feature:
-    return Feature(f'{key} = "{value}"', lambda scenario: value in values_of(scenario, key))
+def _is(key: str, value: Any, name: str = "") -> Feature:
+    return Feature(name or f'{key} = "{value}"', lambda scenario: value in values_of(scenario, key))
 
 
 def _above_zero(key: str) -> Feature:
@@ -49,14 +48,16 @@ def _own_policies(scenario: Scenario) -> bool:
 
 
 _MONOLITHIC, _OFFERS, _APOLLO = (
-    _is("commit.architecture", name) for name in ("monolithic", "offers", "apollo")
+    _is("commit.architecture", name, f"the {name} architecture")
+    for name in ("monolithic", "offers", "apollo")
 )
 _REFRESH, _SERVICE = _above_zero("schedulers.refresh"), _above_zero("commit.service_time")
-_SEQUENCE, _LIVE = _is("commit.detect", "sequence"), _is("run.engine", "live")
+_SEQUENCE, _LIVE = _is("commit.detect", "sequence"), _is("run.engine", "live", "the live engine")
 _PODS = _placements("a pods placement", "books")
 _SELECTIVE = _placements(" or ".join(one.name for one in PLACEMENT if one.selective), "selective")
 _REAL = Feature(
-    "live.containers", lambda s: s.run.engine == "live" and s.live.containers != SIMULATED
+    "a real container (live.containers)",
+    lambda s: s.run.engine == "live" and s.live.containers != SIMULATED,
 )
 _NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
 _NO_RACE = "One scheduler decides at a time, so nothing races. Use the actors engine."
@@ -64,8 +65,10 @@ _NO_RACE = "One scheduler decides at a time, so nothing races. Use the actors en
 _GANGS_IN_QUEUES = Clash(_APOLLO, Feature("gangs"), "Its claims start one by one.")
 _PODS_UNPLACED = Clash(
     Feature("a workload of pods and links"),
-    Feature("other placements"),
-    "Only these can place it: " + ", ".join(one.name for one in PLACEMENT if one.books) + ".",
+    Feature("a placement that does not book"),
+    "Set schedulers.placement to one of these: "
+    + ", ".join(one.name for one in PLACEMENT if one.books)
+    + ".",
 )
 _MIXED = Clash(
     _PODS,

@@ -53,12 +53,19 @@ def test_a_conflict_names_the_last_rival_and_the_age_of_the_view():
     assert result.summary["schedulers"]["b"]["conflicts"] == 0
 
 
-def test_a_stale_view_loses_the_same_claim_until_it_is_refreshed():
-    # Of two schedulers, b refreshes at the end of each period: at 7, 14 and so on.
-    jobs = [job(0, [100]), job(2, scheduler="b")]
-    result = simulate(jobs, [1, 1], {"schedulers.refresh": 7.0})
-    assert rows(result.conflicts, "time", "staleness") == [(3, 3), (5, 5), (7, 7)]
-    assert rows(result.containers, "start_time", "machine") == [(1, 0), (9, 1)]
+@pytest.mark.parametrize("detect", ["fit", "sequence"])
+@pytest.mark.parametrize("placement", ["first-fit", "pods-best-fit"])
+def test_a_stale_view_learns_of_the_machine_that_it_lost(placement, detect):
+    keys = {"schedulers.refresh": 600.0, "schedulers.placement": placement, "commit.detect": detect}
+    result = simulate([job(0, [5000]), job(2, scheduler="b")], [1, 1], keys)
+    assert rows(result.conflicts, "time", "staleness") == [(3, 3)]
+    assert rows(result.containers, "start_time", "machine") == [(1, 0), (5, 1)]
+
+
+def test_a_claim_lost_by_sequence_succeeds_next_time_if_it_fits():
+    keys = {"schedulers.refresh": 600.0, "commit.detect": "sequence"}
+    result = simulate([job(0, [5000]), job(2, scheduler="b")], [2], keys)
+    assert rows(result.containers, "start_time", "machine") == [(1, 0), (5, 0)]
 
 
 def test_a_stale_view_has_its_own_claims_but_misses_releases():

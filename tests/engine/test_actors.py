@@ -98,7 +98,7 @@ def test_bytes_of_a_request_do_not_grow_with_the_cell():
     def bytes_each(machines):
         overrides = SMALL | {"cluster.machines": machines, "schedulers.sizing": "nash"}
         cell = finished_cell(None, overrides, workload=crowded())
-        return sum(link.bytes_sent for link in cell.links) / cell.run.attempts.count
+        return sum(link.bytes_sent for link in cell.links) / cell.simulation.run.attempts.count
 
     assert bytes_each(100_000) < 1.1 * bytes_each(1_000)
 

@@ -183,7 +183,7 @@ def test_a_slow_container_does_not_hold_up_its_siblings_release(monkeypatch):
         ({"live.containers": "docker"}, "simulated, sleep, or your own"),
         ({"live.containers": "nowhere:work"}, "Cannot load nowhere:work"),
         ({"live.containers": "sleep", "failures.rate": 1.0}, "simulated machine failures"),
-        ({"live.containers": "sleep", "schedulers.placement": "pods-ahp"}, "pods placements"),
+        ({"live.containers": "sleep", "schedulers.placement": "pods-ahp"}, "pods placement"),
         ({"commit.architecture": "offers"}, "does not support the live engine"),
     ],
 )

@@ -39,7 +39,8 @@ def request(cpus, links=(), duration=2, deadline=math.nan):
 
 
 def plan(planner, request, now=0):
-    return planner.plan(request, np.ones(len(planner.hosts.capacity), bool), now)
+    every = np.ones(len(planner.hosts.capacity), bool)
+    return planner.plan(request, every, every, now)
 
 
 @pytest.mark.parametrize(

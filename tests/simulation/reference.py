@@ -208,7 +208,9 @@ class Reference:
         for machine in kept:
             self.claimants[machine].append(desk)
             self.start(job, machine)
+        for machine in plan:
             self.views[desk].free[machine] = list(self.free[machine])
+            self.views[desk].claims[machine] = len(self.claimants[machine])
         if job.unplaced:
             job.attempts_since_first += had_started
             self.retry(job, found_room=bool(plan))

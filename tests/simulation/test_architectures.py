@@ -119,7 +119,7 @@ def test_apollo_sends_again_a_claim_whose_machine_fails():
         ({"commit.architecture": "monolithic", "schedulers.refresh": 5.0}, "schedulers.refresh"),
         ({"commit.architecture": "monolithic", "schedulers.each.a.sizing": "min"}, "sizing"),
         (OFFERS | {"commit.detect": "sequence"}, "commit.detect"),
-        (OFFERS | {"run.engine": "actors"}, "actors"),
+        (OFFERS | {"run.engine": "live"}, "live"),
         (APOLLO | {"jobs.retry": "omega"}, "jobs.retry"),
         (APOLLO, "gangs"),
     ],

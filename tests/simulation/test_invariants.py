@@ -1,87 +1,72 @@
-"""What holds for every architecture, policy and setting, on drawn cases."""
+"""What holds for every architecture, policy and setting, on drawn cases.
 
-import random
+DRAWN_CASES=5000 runs more of them than the usual share.
+"""
+
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.simulation.cells import ARCHITECTURES, RESOURCES, draw_case, draw_events
+from conflict_sched.scenario.loading import keys
+from tests.in_process import assert_same, run_in_process
+from tests.simulation import drawn
+from tests.simulation.cells import ARCHITECTURES, RESOURCES, draw_case, workload
+from tests.simulation.drawn import draw_scenario
 
-FAILURES = ["none", "trace", "rate"]
-PLACEMENTS = ["random", "first-fit", "best-fit", "worst-fit", "omega"]
-SIZINGS = ["max", "max", "min", "fraction:0.4", "cap:3", "global-cap:0.75", "nash", "best-response"]
-# The keys that each architecture refuses.
-REFUSED = {
-    "monolithic": ("refresh", "service_time"),
-    "offers": ("refresh", "service_time", "detect"),
-    "apollo": ("service_time", "detect", "accept", "retry"),
-}
+CASES = int(os.environ.get("DRAWN_CASES", "150"))
 
 
-def draw_everything(architecture, failures, seed):
-    name = f"{architecture} {failures} {seed}"
-    case, draw = draw_case(name, PLACEMENTS, SIZINGS), random.Random(f"more {name}")
-    choices = {
-        "seed": range(100),
-        "cluster.background": [0.0, 0.0, 0.0, 0.25],
-        "schedulers.refresh": [0.0, 0.0, 0.5, 7.0, 100.0],
-        "commit.architecture": [architecture],
-        "commit.service_time": [0.0, 0.0, 0.5, 4.0],
-        "commit.offer_interval": [1.0, 1.0, 0.25, 5.0, 70.0],
-        "commit.offer_time": [0.0, 0.5, 3.0],
-        "commit.min_offer_cpu": [0.0, 0.0, 3.0, 100.0],
-        "commit.jobs_per_offer": [None, 1, 2],
-        "commit.duplicate_after": [0.0, 1.0, 10.0],
-    }
-    if failures == "rate":
-        longest = max(max(job["task_durations"]) for job in case.jobs)
-        choices["failures.rate"] = [86_400 / (times * max(longest, 2)) for times in (5, 20)]
-        choices["failures.downtime"] = [0.001, 1.0, 10.0]
-    elif failures == "trace":
-        choices["failures.trace"] = [True]
-        case.events = draw_events(draw, len(case.machines), all_return=draw.random() < 0.7)
-    settings = case.settings | {key: draw.choice(values) for key, values in choices.items()}
-    case.settings = {key: value for key, value in settings.items() if allowed(architecture, key)}
-    if architecture == "apollo":
-        case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]
-    return case
-
-
-def allowed(architecture, key):
-    if architecture == "monolithic" and ".each." in key:
-        return key.endswith("_time")
-    return key.rpartition(".")[2] not in REFUSED.get(architecture, ())
-
-
-def fits_somewhere(job, machines):
-    slots = np.full(len(machines), job["tasks"])
+def fits_somewhere(job, machines, placement):
+    slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
     for name in RESOURCES:
         if job.get(name):
             slots = np.minimum(slots, machines[name].to_numpy() // job[name])
-    return slots.sum() >= (job["tasks"] if job["gang"] else 1)
+    usable = machines["labels"].str.contains(job.get("labels", ""))
+    if "partition_of" in machines:
+        usable &= machines["partition_of"] == job["scheduler"]
+    return slots[usable].sum() >= (
+        job["tasks"] if job["gang"] or placement.startswith("pods-") else 1
+    )
 
 
 def check_statuses(case, result):
+    """Every job that fits finishes, unless a rule that the scenario sets says otherwise."""
     machines, settings = result.machines, case.settings
     last = {machine: up for _, machine, up in case.events or ()}
     lasting = machines[[last.get(machine, True) for machine in machines["machine"]]]
-    for job, status in zip(case.jobs, result.jobs["status"], strict=True):
-        if not fits_somewhere(job, machines):
-            assert status == "unschedulable"
-        elif settings.get("jobs.retry") != "omega":
-            # The result does not say which machines a partition has, so the worst is assumed.
-            sure = fits_somewhere(job, lasting)
-            if settings["commit.architecture"] == "partitioned":
-                each = (fits_somewhere(job, machines[i : i + 1]) for i in range(len(machines)))
-                sure = len(lasting) == len(machines) and all(each)
-            assert status == "finished" if sure else status in ("finished", "unschedulable")
+    for job, outcome in zip(case.jobs, result.jobs.itertuples(), strict=True):
+        placement = settings.get("schedulers.placement", "random")
+        placement = settings.get(f"schedulers.each.{job['scheduler']}.placement", placement)
+        excuses = {
+            "jobs.retry": settings.get("jobs.retry") == "omega",
+            "quota": "grants" in result.tables,
+            "pods.admission": placement.startswith("pods-")
+            and ("deadline" in job or "pods.admission" not in settings),
+            "lost 1,000": "failures.rate" in settings,
+        }
+        if outcome.status == "finished":
+            assert pd.isna(outcome.status_reason)
+            assert placement == "moldable" or fits_somewhere(job, machines, placement)
+        elif outcome.status == "unschedulable":
+            assert outcome.status_reason and not fits_somewhere(job, lasting, placement)
+        else:
+            assert any(set_ and rule in outcome.status_reason for rule, set_ in excuses.items())
 
 
 def check_work_is_conserved(result):
+    if "transfer_time" in result.jobs:
+        return
     jobs, containers = result.jobs.query("status == 'finished'"), result.containers
     held = (containers["end_time"] - containers["start_time"]).groupby(containers["job_id"]).sum()
-    spent = jobs["tasks"] * jobs["duration"] + jobs["idle_time"] + jobs.get("lost_work", 0)
+    spent = (
+        jobs["tasks"] * jobs["duration"] / jobs.get("speedup", 1)
+        + jobs["idle_time"]
+        + jobs.get("lost_work", 0)
+    )
     np.testing.assert_allclose(held[jobs["job_id"]], spent, rtol=1e-9, atol=1e-6)
 
 
@@ -106,18 +91,32 @@ def check(case):
     return result
 
 
-@pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("failures", FAILURES)
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_every_job_that_fits_finishes_and_no_work_is_made_or_lost(architecture, failures, seed):
-    check(draw_everything(architecture, failures, seed))
+@pytest.mark.parametrize("seed", range(CASES))
+def test_every_job_that_fits_finishes_and_no_work_is_made_or_lost(seed):
+    check(draw_scenario(seed))
 
 
-@pytest.mark.parametrize("failures", FAILURES)
+@pytest.mark.parametrize("seed", range(CASES // 25))
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_the_same_seed_gives_the_same_tables(architecture, failures):
-    case = draw_everything(architecture, failures, 0)
-    first, second = case.run(), case.run()
-    assert first.summary == second.summary
-    for name, table in first.tables.items():
-        pd.testing.assert_frame_equal(table, second.tables[name], check_exact=True)
+def test_actors_give_the_tables_of_the_local_engine(architecture, seed):
+    case = draw_scenario(f"{architecture} {seed}", architecture)
+    given = workload(case.jobs, case.machines, case.events)
+    assert_same(run_in_process(case.settings, workload=given), case.run())
+
+
+def test_no_kernel_reads_or_writes_out_of_bounds():
+    """Run as plain Python, every index is checked, and nothing need be compiled a second time."""
+    program = (
+        "from tests.simulation.test_invariants import CASES, check, draw_scenario\n"
+        "for seed in range(CASES // 3): check(draw_scenario(seed))"
+    )
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONWARNINGS": "ignore"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+def test_every_key_of_a_scenario_is_drawn():
+    known = (*drawn.CHOICES, *drawn.QUOTAS, *draw_case(0, ["random"], ["max"]).settings)
+    listed = [key for key, _ in keys()]
+    leaves = [key for key in listed if not any(other.startswith(f"{key}.") for other in listed)]
+    elsewhere = tuple(f"{key}." for key in drawn.ELSEWHERE)
+    assert [k for k in leaves if k not in known and not f"{k}.".startswith(elsewhere)] == []

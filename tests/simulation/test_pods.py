@@ -120,11 +120,13 @@ def test_a_range_of_2_to_12_with_seven_and_a_half_free(run, rule, cpu):
 def test_links_are_booked_from_the_planned_start_and_released_at_the_end(run):
     links = [(2, 1, 100, 600), (1, 2, 100, 600)]
     tasks = [task(0, 5, [4], [4], links=links), task(1, 5, [4], [4], links=links, deadline=99)]
-    tasks += [task(20, 5, [4], [4], links=[*links, (2, 1, 400, 500)])]
+    tasks += [task(20, 5, [4], [4], links=[*links, (2, 1, 801, 900)])]
+    # This one fits only if its first link does without its maximum.
+    tasks += [task(30, 5, [4], [4], links=[*links, (2, 1, 400, 500)])]
     result = run(tasks, cpus=[4, 4])
-    assert outcomes(result) == [0, 5, "unschedulable"]
+    assert outcomes(result) == [0, 5, "unschedulable", 30]
     granted = result.tables["links"][["source", "bandwidth"]].to_numpy().tolist()
-    assert granted == [[0, 600], [1, 100]] * 2
+    assert granted == [[0, 600], [1, 100]] * 2 + [[0, 100], [1, 100], [0, 400]]
 
 
 def test_the_metrics_of_a_run_worked_by_hand(run):
@@ -230,10 +232,11 @@ def test_pods_keep_to_required_labels():
         ({"pods.size": 2}, "room for 2 hosts, but there are 16.*Raise the size to 4.*pods.size"),
         ({"cluster.machines": 17}, 'size to 6.*"topology" in pods'),
         ({"pods.topology": "torus"}, "Choose from: fat-tree, bcube, dcell"),
-        ({"schedulers.placement": "random"}, "Set schedulers.placement to one of them"),
-        ({"schedulers.refresh": 1}, "Set schedulers.refresh to 0"),
-        ({"failures.rate": 1}, r"Remove the \[failures\] table"),
-        ({"commit.architecture": "offers"}, "Use shared or"),
+        ({"schedulers.placement": "random"}, "Set schedulers.placement to one of these"),
+        (
+            {"commit.architecture": "offers"},
+            "offers architecture does not support a pods placement",
+        ),
     ],
 )
 def test_what_cannot_run_says_what_to_change(overrides, advice):
@@ -243,7 +246,7 @@ def test_what_cannot_run_says_what_to_change(overrides, advice):
 
 def test_schedulers_that_book_cannot_share_a_cell_with_those_that_do_not():
     keys = INSTANT | {"schedulers.count": 2, "schedulers.each.s1.placement": "random"}
-    with pytest.raises(InputError, match="but s1 does not"):
+    with pytest.raises(InputError, match="a scheduler on another placement"):
         conflict_sched.run(None, keys, workload=ordinary())
 
 
@@ -276,6 +279,8 @@ def test_pods_on_ray(local_ray):
             "schedulers.placement": st.sampled_from([policy.name for policy in PLACEMENT]),
             "commit.architecture": st.sampled_from(["shared", "partitioned", "monolithic"]),
             "commit.detect": st.sampled_from(["fit", "sequence"]),
+            "schedulers.refresh": st.sampled_from([0.0, 0.0, 20.0]),
+            "failures.rate": st.sampled_from([0.0, 0.0, 30.0]),
             "cluster.background": st.sampled_from([0.0, 0.3]),
             "workload.sample": st.just(0.5),
             "workload.load_scale": st.sampled_from([1.0, 4.0]),
@@ -290,11 +295,13 @@ def test_pods_on_ray(local_ray):
     )
 )
 def test_every_combination_passes_audit_and_a_lone_scheduler_never_conflicts(keys):
+    if keys["commit.architecture"] == "monolithic":
+        keys = keys | {"schedulers.refresh": 0.0}
     result = conflict_sched.run(EXAMPLES / "pods.toml", keys)
     assert result.audit() == []
     assert min(result.summary["conflicts_by_cause"].values()) >= 0
     if len(result.summary["schedulers"]) == 1:
-        assert result.summary["conflicts"] == 0
+        assert set(result.conflicts["cause"]) <= {"machine_down"}
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,8 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     usable = allows(record, job, machines)
     if "partition_of" in machines:
         usable &= (machines["partition_of"] == job["scheduler"]).to_numpy()
+    if placement.endswith("location") and "labels" in machines:
+        usable &= machines["labels"].str.contains("node.geolocate.io", na=False).to_numpy(bool)
     slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
     if placement == "matching" and "time_limit" in machines:
         longest = job.get("estimate", job["duration"]) * job["tasks"]
