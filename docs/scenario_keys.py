@@ -1,4 +1,4 @@
-"""Rewrites the list of keys in scenarios.md from the code: `python docs/scenario_keys.py`."""
+"""Rewrites the manual's generated tables from the code: `python docs/scenario_keys.py`."""
 
 import json
 from itertools import groupby
@@ -8,9 +8,9 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from conflict_sched.scenario.combinations import CLASHES
 from conflict_sched.scenario.loading import keys
 
-PAGE = Path(__file__).with_name("scenarios.md")
 MARK = "<!-- scenario_keys.py writes the rest. -->\n"
 # These take the same keys as a table that is listed in full.
 REPEATS = ("schedulers.each.", "quota.default.")
@@ -25,8 +25,8 @@ def row(key: str, field: FieldInfo) -> str:
     return f"| `{key}` | {shown} | {field.description} |\n"
 
 
-def page() -> str:
-    text = PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK
+def scenario_keys() -> str:
+    text = ""
     listed = [(k, field) for k, field in keys() if field.description and not k.startswith(REPEATS)]
     for table, fields in groupby(listed, lambda item: "".join(item[0].split(".", 1)[:-1])):
         text += f"\n### {f'`[{table}]`' if table else 'Top level'}\n\n"
@@ -35,5 +35,18 @@ def page() -> str:
     return text
 
 
+def clashes() -> str:
+    rows = (f"| {one.name} | {other.name} | {reason} |\n" for one, other, reason in CLASHES)
+    return "\n| This | with this | Reason |\n|---|---|---|\n" + "".join(rows)
+
+
+def pages() -> dict[Path, str]:
+    """Each page that ends in a generated part, as it should be."""
+    parts = {"scenarios.md": scenario_keys(), "model.md": clashes()}
+    files = {Path(__file__).parent / name: part for name, part in parts.items()}
+    return {f: f.read_text("utf-8").partition(MARK)[0] + MARK + part for f, part in files.items()}
+
+
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for file, text in pages().items():
+        file.write_text(text, encoding="utf-8")

@@ -63,7 +63,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_scenario_reference_is_current():
+def test_the_generated_tables_are_current():
     writer = runpy.run_path(str(ROOT / "docs" / "scenario_keys.py"))
-    current = writer["PAGE"].read_text(encoding="utf-8")
-    assert current == writer["page"](), "run python docs/scenario_keys.py"
+    for file, text in writer["pages"]().items():
+        assert file.read_text(encoding="utf-8") == text, "run python docs/scenario_keys.py"

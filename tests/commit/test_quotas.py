@@ -12,6 +12,7 @@ import conflict_sched
 from conflict_sched import InputError, workload
 from conflict_sched.engine.live.replay import replay
 from tests.in_process import run_in_process
+from tests.simulation import cells
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "quotas.toml"
 JOB = {"submit_time": 0, "tasks": 1, "duration": 3600, "cpu": 1, "memory": 1, "owner": "A"}
@@ -256,3 +257,14 @@ def test_the_audit_finds_what_is_changed(example, name, change, message):
 def test_the_audit_misses_no_table(example):
     del example.tables["quotas"]
     assert "quotas check" in " ".join(example.audit())
+
+
+def test_a_grant_whose_claims_lapse_on_their_offer_passes_the_audit():
+    # The first offer is slow to be answered. A second, made meanwhile, runs all the job's tasks.
+    jobs = [cells.job(0, [20], owner="x", scheduler="b"), cells.job(4, [0.5] * 2, owner="x")]
+    jobs += [cells.job(4, [1] * 99, cpu=2, owner="x")]
+    keys = {"commit.architecture": "offers", "jobs.tasks": "pull", "schedulers.job_time": 0.0}
+    keys |= {"schedulers.container_time": 1.0, "quota.default.cpu_hours": 50, "quota.period": 10}
+    result = cells.simulate(jobs, [2], keys)
+    first = result.attempts.query("job_id == 1").iloc[0]
+    assert (first["claims"], first["start_time"]) == (0, result.tables["grants"]["time"][1])

@@ -91,6 +91,8 @@ def draw_scenario(seed, architecture=None):
     _add_columns(case, draw)
     choices |= _failures(case, draw)
     drawn = {key: draw.choice(values) for key, values in choices.items()}
+    if "moldable" in case.settings.values():  # which would need a history to learn from
+        drawn["predictor.model"] = None
     case.settings = _combinable(drawn | case.settings)
     if case.settings["commit.architecture"] == "apollo":
         case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]

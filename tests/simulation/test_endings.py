@@ -72,3 +72,74 @@ def test_a_task_that_outlasts_every_machine_is_abandoned():
     changes = {"failures.rate": 8640.0, "failures.downtime": 1.0}
     result = simulate([job(0, [10_000])], [1], changes)
     assert rows(result.jobs, "status", "lost_containers") == [("abandoned", 1001)]
+
+
+OFFERS = {"commit.architecture": "offers", "schedulers.job_time": 0.1}
+
+
+def test_jobs_that_wait_behind_an_offers_promises_all_finish():
+    result = simulate([job(0, [100], cpu=3)] * 100, [4], OFFERS)
+    assert result.summary["finished_jobs"] == 100
+
+
+@pytest.mark.parametrize(("interval", "others"), [(60.0, 1), (1.0, 7)])
+def test_schedulers_that_cannot_use_an_offer_do_not_starve_the_one_that_holds_the_room(
+    interval, others
+):
+    jobs = [job(0, [100, 100], cpu=3)]
+    jobs += [job(5 + 0.13 * n, [100], 3, f"b{n % others}") for n in range(others**2 * 4)]
+    result = simulate(jobs, [4], OFFERS | {"commit.offer_interval": interval})
+    assert result.summary["finished_jobs"] == len(jobs)
+
+
+def test_a_gang_whose_machines_are_never_up_together_is_abandoned():
+    keys = {"failures.rate": 86_400.0, "failures.downtime": 1e4, "schedulers.job_time": 20.0}
+    (reason,) = simulate([job(0, [1] * 8, gang=True)], [1] * 8, keys).jobs["status_reason"]
+    assert "too many machines were down" in reason
+
+
+@pytest.mark.parametrize("placement", ["first-fit", "pods-best-fit"])
+@pytest.mark.parametrize(
+    ("wanted", "reason"),
+    [
+        (job(cpu=1000), "needs cpu 1000, and the largest machine has 4"),
+        (job(cpu=4, memory=8), "needs cpu 4 and memory 8, and no one machine has all of that"),
+        (job(0, [1] * 4, 2, gang=True), "needs 4 containers at once, and its machines hold 3"),
+        (job(labels="zone=east"), "no machine has the labels"),
+    ],
+)
+def test_an_unschedulable_job_says_why(wanted, reason, placement):
+    machines = [
+        {"cpu": 4, "memory": 1, "labels": "zone=west"},
+        {"cpu": 2, "memory": 8, "labels": ""},
+    ]
+    result = simulate([wanted], machines, {"schedulers.placement": placement})
+    assert result.jobs["status_reason"][0].startswith(reason)
+    assert f"job 0: {reason}" in result._repr_html_()
+
+
+@each_architecture
+def test_the_audit_finds_a_job_that_was_wrongly_called_unschedulable(architecture):
+    result = simulate([job(cpu=5)], [4], {"commit.architecture": architecture})
+    result.tables["jobs"] = result.jobs.assign(cpu=4.0)
+    assert result.audit() == ["Called unschedulable, though it fits: job_id 0."]
+
+
+PODS = {"schedulers.placement": "pods-best-fit"}
+
+
+def test_pods_that_lose_a_machine_start_again_together():
+    result = simulate([job(0, [10, 10])], [1, 1, 1], PODS, events=[(5, 0, False)])
+    assert rows(result.containers, "start_time", "end_time", "machine") == [
+        (1, 5, 0),
+        (1, 5, 1),
+        (6, 16, 1),
+        (6, 16, 2),
+    ]
+    assert result.summary["lost_work"] == 8
+
+
+def test_a_booking_on_a_machine_that_is_down_at_its_start_is_made_again():
+    jobs = [job(0, [10], deadline=999), job(0, [10], deadline=999)]
+    result = simulate(jobs, [1], PODS, events=[(11, 0, False), (13.5, 0, True)])
+    assert rows(result.containers, "job_id", "start_time") == [(0, 1), (1, 17)]
