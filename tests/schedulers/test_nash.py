@@ -119,3 +119,15 @@ def test_on_the_whole_cell_it_is_as_good_as_greed(shared):
     scenario = shared("scenarios/google-as-recorded.toml")
     nash, greedy = (over_seeds(scenario, sizing, 2) for sizing in ("nash", "max"))
     assert nash["mean_response_time"] == pytest.approx(greedy["mean_response_time"], rel=0.01)
+
+
+@pytest.mark.parametrize("architecture", ["apollo", "offers", "partitioned", "monolithic"])
+def test_no_conflicts_are_predicted_where_none_can_occur(architecture):
+    summary = conflict_sched.run(CROWDED, {"commit.architecture": architecture}).summary
+    assert summary["predicted_conflicts"] == summary["conflicts"] == 0
+
+
+def test_it_claims_no_prediction_for_pods_which_it_does_not_size():
+    summary = conflict_sched.run("pods", {"schedulers.count": 4}).summary
+    assert summary["conflicts"] > 0
+    assert summary["predicted_conflicts"] is None

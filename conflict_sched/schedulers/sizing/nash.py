@@ -13,6 +13,7 @@ from conflict_sched.game.stage.state import (
     StageRules,
     empty_stage,
 )
+from conflict_sched.scenario.policies import built_in
 from conflict_sched.scenario.tables.simulation import FIRST_DELAY, LONGEST_DELAY, OMEGA_ATTEMPTS
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.notes import CYCLE, PREDICTED_CONFLICTS, REGRET
@@ -40,6 +41,7 @@ def best_response(context: Context) -> Hook:
 def _policy(context: Context, solves: bool) -> Hook:
     scenario, settings, decision = context.scenario, context.settings, context.decision
     persists = scenario.jobs.retry == "omega"
+    placement = built_in("placement", settings.placement)
     rules = (
         ("toll", settings.toll),
         ("pull", scenario.jobs.tasks == "pull"),
@@ -47,13 +49,13 @@ def _policy(context: Context, solves: bool) -> Hook:
         ("patience", OMEGA_ATTEMPTS if persists else scenario.jobs.patience),
         ("longest_backoff", FIRST_DELAY if persists else LONGEST_DELAY),
         ("all_or_nothing", scenario.commit.accept == "all-or-nothing"),
-        ("packed", settings.placement in ("first-fit", "best-fit")),
+        ("packed", bool(placement and placement.packs)),
     )
     policy = Nash(
         decision=decision,
         stage=context.shared(_stage, rules, scenario.commit.detect == "sequence"),
         random=stream(scenario.seed, "nash", decision.scheduler),
-        contested=scenario.commit.architecture not in ("monolithic", "partitioned", "offers"),
+        contested=scenario.commit.traits.conflicts,
         solves=solves,
     )
     context.scheduler.review = hook(_review, policy)

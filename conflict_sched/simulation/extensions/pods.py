@@ -53,6 +53,8 @@ class Pods(Extension):
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         started = [booking for booking in self._bookings if booking.row is not None]
         add_report(run, setup, self.model, started, tables, summary)
+        if run.board.detailed:  # a sizing that predicts was named, but pods are never sized
+            summary["predicted_conflicts"] = None
 
     def _book(self, scheduler: int) -> int:
         self._room.take(self._run.layer.transactions[scheduler])
