@@ -102,7 +102,7 @@ def test_failed_run_stops_it_and_leaves_no_folder(tmp_path):
         ({"sizing": ["max"], "metric": "mean_wiat"}, "Did you mean 'mean_wait'"),
         ({"sizing": ["max"], "vary": {"schedulers.sizing": ["min"]}}, "given twice"),
         ({"vary": {"seed": [1, 2]}}, "not both"),
-        ({"architecture": ["apollo"], "overrides": {"run.engine": "actors"}}, "apollo .* actors"),
+        ({"architecture": ["offers"], "overrides": {"run.engine": "live"}}, "offers .* live"),
         ({"architecture": ["shared", "apollo"], "placement": ["matching"]}, "apollo .* matching"),
         ({"vary": {"arm": ["max", "min"]}}, "set of overrides"),
         ({"vary": {"arm": [{"seed": 1}]}}, "cannot set seed"),

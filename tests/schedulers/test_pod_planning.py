@@ -94,7 +94,9 @@ def test_pods_that_ask_for_nothing_all_fit():
 def test_links_get_their_maximum_then_their_minimum_and_then_fail_the_job():
     two_hosts, links = planner([[4, 0]] * 2), [(0, 1, 100, 600), (1, 0, 100, 600)]
     assert plan(two_hosts, request([[4], [4]], links)).bandwidths.tolist() == [600, 100]
-    assert isinstance(plan(two_hosts, request([[4], [4]], [*links, (0, 1, 400, 500)])), NoRoom)
+    at_minima = plan(two_hosts, request([[4], [4]], [*links, (0, 1, 400, 500)]))
+    assert at_minima.bandwidths.tolist() == [100, 100, 400]
+    assert isinstance(plan(two_hosts, request([[4], [4]], [*links, (0, 1, 801, 900)])), NoRoom)
     assert not two_hosts.hosts.ledger.any() and not two_hosts.edges.ledger.any()
 
 

@@ -49,7 +49,7 @@ def decide(placement, machines, job, free=None, held=0, wanted=1, **ranking):
         column = setup.resources.index(name)
         cell.free[:, column] = np.multiply(amounts, setup.scale[column])
     if HELD in setup.ledgers:
-        setup.ledgers[HELD][0] = held
+        setup.ledgers[HELD][:] = held
     scheduler = setup.new_scheduler(0, cell, setup.new_board(), common)
     decision = scheduler.decision
     decision.wanted, decision.plan.shape[:] = wanted, setup.jobs.shape[0]

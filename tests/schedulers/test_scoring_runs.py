@@ -4,17 +4,21 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conflict_sched.schedulers.ranking.catalogue import PLACEMENT
 
 from conflict_sched import run
 from conflict_sched.cluster.labels.wishes import NODE, PREFERRED, REQUIRED
 from conflict_sched.errors import InputError
+from conflict_sched.scenario.policies import PLACEMENT
 from conflict_sched.workload import from_pandas
 from tests.in_process import assert_engines_agree, run_in_process
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 EXAMPLE_OF = {"ScheduleSimPy": "gpu-models", "GPUACS": "host-ranking", "geolocate": "location"}
-EXAMPLE = {policy.name: EXAMPLES / f"{EXAMPLE_OF[policy.source]}.toml" for policy in PLACEMENT}
+EXAMPLE = {
+    policy.name: EXAMPLES / f"{EXAMPLE_OF[policy.source]}.toml"
+    for policy in PLACEMENT
+    if policy.builder.startswith(("scoring.", "location"))
+}
 OURS = list(EXAMPLE)
 T4 = {"cpu": [8], "memory": 8, "gpu": 2, "gpu_model": "T4"}
 WORLD = {

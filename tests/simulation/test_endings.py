@@ -93,8 +93,8 @@ def test_schedulers_that_cannot_use_an_offer_do_not_starve_the_one_that_holds_th
 
 
 def test_a_gang_whose_machines_are_never_up_together_is_abandoned():
-    keys = {"failures.rate": 86_400.0, "failures.downtime": 1e4, "schedulers.job_time": 20.0}
-    (reason,) = simulate([job(0, [1] * 8, gang=True)], [1] * 8, keys).jobs["status_reason"]
+    keys = {"failures.rate": 864.0, "failures.downtime": 1e4}
+    (reason,) = simulate([job(0, [1e3] * 8, gang=True)], [1] * 8, keys).jobs["status_reason"]
     assert "too many machines were down" in reason
 
 

@@ -126,7 +126,7 @@ def test_links_are_booked_from_the_planned_start_and_released_at_the_end(run):
     result = run(tasks, cpus=[4, 4])
     assert outcomes(result) == [0, 5, "unschedulable", 30]
     granted = result.tables["links"][["source", "bandwidth"]].to_numpy().tolist()
-    assert granted == [[0, 600], [1, 100]] * 2 + [[0, 100], [1, 100], [0, 400]]
+    assert granted == [[0, 600], [1, 100]] * 2 + [[0, 100], [1, 100], [1, 400]]
 
 
 def test_the_metrics_of_a_run_worked_by_hand(run):
@@ -276,7 +276,7 @@ def test_pods_on_ray(local_ray):
         {
             "seed": st.integers(0, 99),
             "schedulers.count": st.sampled_from([1, 3, 8]),
-            "schedulers.placement": st.sampled_from([policy.name for policy in PLACEMENT]),
+            "schedulers.placement": st.sampled_from([one.name for one in PLACEMENT if one.books]),
             "commit.architecture": st.sampled_from(["shared", "partitioned", "monolithic"]),
             "commit.detect": st.sampled_from(["fit", "sequence"]),
             "schedulers.refresh": st.sampled_from([0.0, 0.0, 20.0]),
