@@ -11,6 +11,8 @@ from .experiments.compare.compare import Comparison as Comparison
 from .experiments.compare.compare import compare as compare
 from .experiments.game.game import empirical_game as empirical_game
 from .experiments.game.result import EmpiricalGame as EmpiricalGame
+from .experiments.league.league import League as League
+from .experiments.league.league import league as league
 from .experiments.sweep.sweep import Sweep as Sweep
 from .experiments.sweep.sweep import sweep as sweep
 from .result.result import Result as Result

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from conflict_sched.cli import aws, compare, examples, game, report, run, sweep, trace
+from conflict_sched.cli import aws, compare, examples, game, league, report, run, sweep, trace
 from conflict_sched.cli.output import say
 from conflict_sched.errors import InputError, RunError, printable
 from conflict_sched.version import __version__
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 for command in (run.run, compare.compare, sweep.sweep, game.game, run.policies, run.audit):
     app.command()(command)
+app.command()(league.league)
 app.command()(report.report)
 app.command()(examples.examples)
 app.add_typer(trace.app, name="trace")

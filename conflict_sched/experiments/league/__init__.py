@@ -1,0 +1,1 @@
+"""A sizing policy against tuned simple rules, over many scenarios."""

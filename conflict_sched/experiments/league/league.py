@@ -1,0 +1,184 @@
+"""Sizing policies against the best simple rule, tuned for each of many scenarios."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.engine.running import prepare
+from conflict_sched.errors import InputError
+from conflict_sched.experiments.batch import display
+from conflict_sched.experiments.batch.grid import Grid, Seeds
+from conflict_sched.experiments.batch.runner import Runner
+from conflict_sched.experiments.batch.statistics import RESPONSE_TIME
+from conflict_sched.experiments.batch.store import Store
+from conflict_sched.experiments.league.scenarios import Choice, Location, choose
+from conflict_sched.experiments.league.tuning import best_rules
+from conflict_sched.game.student import interval
+from conflict_sched.scenario.loading import load_scenario
+from conflict_sched.workload.loading import load_workload
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TABLE, PLOT = "league.csv", "league.png"
+_SIZING, _MISSES = "schedulers.sizing", "missed_deadlines"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class League:
+    """How each policy did against each scenario's best simple rule. A ratio below 1 is a win."""
+
+    #: A row for each scenario and policy: the `metric`, the policy's mean `score`, the best `rule`
+    #: and its `rule_score`, their `ratio` with its 95% `low` and `high`, and the policy's mean
+    #: `unfinished_jobs`, `conflicts` and `predicted_conflicts`.
+    table: pd.DataFrame
+    seeds: tuple[int, ...]
+
+    @property
+    def standings(self) -> pd.DataFrame:
+        """For each policy, the `geometric_mean` and the `worst` of its ratios."""
+        ratios = self.table.groupby("policy", sort=False)["ratio"]
+        return ratios.agg(geometric_mean=lambda own: np.exp(np.log(own).mean()), worst="max")
+
+    def plot(self) -> "Figure":
+        """Each scenario's ratios, with their intervals."""
+        from conflict_sched.experiments.league.plot import plot_ratios
+
+        return plot_ratios(self.table, len(self.seeds))
+
+    def __repr__(self) -> str:
+        return display.as_text(self._caption(), self._shown())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._caption(), self._shown())
+
+    def _caption(self) -> str:
+        seeds = display.count(len(self.seeds), "seed")
+        lines = [f"Each policy's score over the best rule's, on {seeds}. Below 1 is a win."]
+        for policy, mean, worst in self.standings.itertuples():
+            lines.append(f"{policy}: geometric mean {mean:.3f}, worst {worst:.3f}")
+        if np.isinf(self.table["ratio"]).any():
+            lines.append("inf: the policy left more jobs unfinished than the rule did.")
+        return "\n".join(lines)
+
+    def _shown(self) -> pd.DataFrame:
+        rows = self.table.drop_duplicates("scenario")
+        shown = {
+            "scenario": list(rows["scenario"]),
+            "score": ["misses" if name == _MISSES else "response (s)" for name in rows["metric"]],
+            "best rule": list(rows["rule"]),
+            "its score": [display.number(score) for score in rows["rule_score"]],
+        }
+        ratios = {
+            policy: list(map(display.with_margin, own["ratio"], own["high"]))
+            for policy, own in self.table.groupby("policy", sort=False)
+        }
+        return pd.concat([pd.DataFrame(shown), pd.DataFrame(ratios)], axis=1)
+
+
+def league(
+    policy: Any = "nash",
+    scenarios: Choice = None,
+    *,
+    traces: Location | Iterable[Location] = (),
+    seeds: Seeds = 5,
+    out: str | Path | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+) -> League:
+    """Set a sizing policy, or a list or dict of them, against each scenario's best simple rule.
+
+    `scenarios` lists built-in scenarios, "all" and scenario files, or is a dict of scenarios by
+    name. By default it is all that are built in: the generated ones, and those of Google's 2011
+    trace if it has been fetched. `traces` adds a folder of that trace, or a .tr file.
+
+    The policies are scored on `seeds`, and the rules tuned on the two seeds after them. `out`,
+    `address` and `workers` are those of `sweep`, so the same call resumes.
+    """
+    grid = Grid.of({_SIZING: policy}, seeds, 0)
+    for change in grid.changes():
+        prepare(load_scenario(None, change))
+    fixtures = choose(scenarios, [traces] if isinstance(traces, str | PathLike) else traces)
+    rows = []
+    for name, fixture in fixtures.items():
+        workload = fixture.generate() if fixture.generate else None
+        runner = Runner(fixture.scenario, None, workload, out, address, workers)
+        jobs = (workload or load_workload(runner.scenario.workload)).jobs
+        given = "deadline" in jobs and jobs["deadline"].notna().any()
+        metric = _MISSES if given or runner.scenario.workload.deadline_factor else RESPONSE_TIME
+        rows += _Match(name, runner, metric).play(grid.axes[_SIZING], grid.seeds)
+    done = League(pd.DataFrame(rows), tuple(grid.seeds))
+    if out is not None:
+        _save(done, Store(out))
+    return done
+
+
+@dataclass(frozen=True)
+class _Match:
+    """The runs of one scenario."""
+
+    name: str
+    runner: Runner
+    metric: str
+
+    def play(self, policies: Mapping[str, Any], seeds: list[int]) -> Iterator[dict[str, Any]]:
+        tuning = [max(seeds) + 1, max(seeds) + 2]
+        finalists = best_rules(lambda rules: self._ranks(rules, tuning))
+        # Choosing among the finalists in hindsight leaves any luck on the rules' side.
+        _, rule = min(zip(self._ranks(finalists, seeds), finalists, strict=True))
+        theirs, *others = self._runs([rule, *policies.values()], seeds)
+        if not np.isfinite(theirs[self.metric]).all():
+            raise InputError(f"No job finishes in {self.name}, so it cannot score a policy.")
+        for label, ours in zip(policies, others, strict=True):
+            yield {
+                "scenario": self.name,
+                "policy": label,
+                "metric": self.metric,
+                "score": ours[self.metric].mean(),
+                "rule": rule,
+                "rule_score": theirs[self.metric].mean(),
+                **self._ratio(ours, theirs),
+                **ours.drop(columns=self.metric).mean(),
+            }
+
+    def _runs(self, sizings: Sequence[Any], seeds: list[int]) -> list[pd.DataFrame]:
+        """For each sizing, a row for each seed."""
+        changes = [{_SIZING: sizing, "seed": seed} for sizing in sizings for seed in seeds]
+        columns = [self.metric, "unfinished_jobs", "conflicts", "predicted_conflicts"]
+        runs = pd.DataFrame(self.runner.summaries(changes, self.name), columns=columns, dtype=float)
+        return [runs[first : first + len(seeds)] for first in range(0, len(runs), len(seeds))]
+
+    def _ranks(self, sizings: Sequence[Any], seeds: list[int]) -> list[tuple[float, float]]:
+        runs = self._runs(sizings, seeds)
+        return [(self._dropped(own), own[self.metric].fillna(math.inf).mean()) for own in runs]
+
+    def _dropped(self, runs: pd.DataFrame) -> float:
+        """Jobs that the score leaves out. Nobody may win by giving up on the slow ones."""
+        return 0.0 if self.metric == _MISSES else runs["unfinished_jobs"].mean()
+
+    def _ratio(self, ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, float]:
+        if self._dropped(ours) > self._dropped(theirs):
+            return {"ratio": math.inf, "low": math.nan, "high": math.nan}
+        # No misses at all count as one, or a single scenario could decide the geometric mean.
+        least = 1.0 if self.metric == _MISSES else 1e-9
+        score, rule_score = (
+            np.maximum(own[self.metric].to_numpy(), least) for own in (ours, theirs)
+        )
+        ratio = score.mean() / rule_score.mean()
+        # The delta method, for a ratio of paired means.
+        _, low, high = interval(ratio + (score - ratio * rule_score) / rule_score.mean())
+        return {"ratio": ratio, "low": low, "high": high}
+
+
+def _save(done: League, store: Store) -> None:
+    image = BytesIO()
+    done.plot().savefig(image, format="png")
+    store.write(TABLE, done.table.to_csv(index=False).encode())
+    store.write(PLOT, image.getvalue())

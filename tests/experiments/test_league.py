@@ -1,0 +1,119 @@
+"""The league: its tuning against known optima, and its figures against plain runs."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import tomli_w
+from typer.testing import CliRunner
+
+import conflict_sched
+from conflict_sched import InputError
+from conflict_sched.cli import app
+from conflict_sched.experiments.batch import runner
+from conflict_sched.experiments.league.generated import equal_slots, short_tasks
+from conflict_sched.experiments.league.scenarios import choose
+from conflict_sched.experiments.league.tuning import best_rules
+from conflict_sched.scenario.loading import load_scenario
+
+SMALL = {"workload": {"jobs": 60, "machines": 30}, "schedulers": {"count": 2}}
+
+
+def play(policy, scenario=SMALL, **options):
+    return conflict_sched.league(policy, {"small": scenario}, seeds=2, workers=1, **options)
+
+
+def one_job(folder, **columns):
+    """400 tasks of 4 s, and 1 s to decide on each container: 40 containers take 80 s."""
+    job = {"job_id": 0, "submit_time": 0, "tasks": 400, "duration": 4, "cpu": 1, "memory": 1}
+    pd.DataFrame([job | columns]).to_csv(folder / "jobs.csv", index=False)
+    return {
+        "workload": {"format": "jobs", "path": str(folder / "jobs.csv")},
+        "schedulers": {"job_time": 0, "container_time": 1},
+    }
+
+
+@pytest.mark.parametrize(("name", "best"), [("cap", 300), ("root", 0.05), ("free", 0.008)])
+def test_tuning_comes_within_a_step_of_the_optimum_even_beyond_the_grid(name, best):
+    def cost(rule):
+        kind, _, value = rule.partition(":")
+        return abs(math.log(float(value) / best)) if kind == name else math.inf
+
+    assert cost(best_rules(lambda rules: list(map(cost, rules)))[0]) < math.log(1.1)
+
+
+def test_the_best_rule_reaches_a_known_optimum(tmp_path):
+    table = play(["max", "min"], one_job(tmp_path)).table
+    assert table["rule_score"].tolist() == [80, 80]
+    assert table["ratio"].tolist() == pytest.approx([404 / 80, 1601 / 80])
+
+
+def test_deadlines_in_a_file_are_scored_by_misses(tmp_path):
+    (row,) = play("max", one_job(tmp_path, deadline=100)).table.itertuples()
+    assert (row.metric, row.score, row.rule_score, row.ratio) == ("missed_deadlines", 1, 0, 1)
+
+
+def test_scores_are_those_of_plain_runs():
+    def half(job, view):
+        return job.tasks / 2
+
+    done = play([half, "min"])
+    row = done.table.iloc[0]
+    for sizing, score in ((half, row["score"]), (row["rule"], row["rule_score"])):
+        runs = [conflict_sched.run(SMALL, {"schedulers.sizing": sizing, "seed": s}) for s in (0, 1)]
+        assert score == pytest.approx(np.mean([run.summary["mean_response_time"] for run in runs]))
+    assert row["low"] <= row["ratio"] <= row["high"]
+    assert done.standings.loc["half"].tolist() == pytest.approx([row["ratio"]] * 2)
+    marks = done.plot().axes[0].lines[:2]
+    assert [line.get_xdata()[0] for line in marks] == done.table["ratio"].tolist()
+
+
+def test_abandoning_jobs_does_not_win(tmp_path):
+    scenario = one_job(tmp_path, duration=10_000) | {"jobs": {"retry": "omega"}}
+    done = play("max", scenario | {"cluster": {"machines": 5}, "schedulers": {}})
+    assert done.table["ratio"].tolist() == [math.inf]
+    assert "more jobs unfinished" in repr(done)
+    assert done.plot().axes[0].texts
+
+
+def test_the_command_saves_a_table_and_a_plot_and_resumes(tmp_path, monkeypatch):
+    (tmp_path / "mine.toml").write_text(tomli_w.dumps(one_job(tmp_path)))
+    out = tmp_path / "out"
+    arguments = f"league {tmp_path}/mine.toml --policy max --seeds 1 --workers 1 --out {out}"
+    first = CliRunner().invoke(app, arguments.split(), catch_exceptions=False)
+    assert "max: geometric mean 5.050" in first.stdout
+    assert pd.read_csv(out / "league.csv")["scenario"].tolist() == ["mine"]
+    assert (out / "league.png").read_bytes().startswith(b"\x89PNG")
+    monkeypatch.setattr(runner, "attempt", None)
+    assert CliRunner().invoke(app, arguments.split()).stdout == first.stdout
+
+
+def test_a_trace_adds_cells_sized_to_its_load(tmp_path):
+    (tmp_path / "a.tr").write_text("0 1 1800 1800\n10 1 1800 1800\n")
+    fixtures = choose(None, [tmp_path / "a.tr"])
+    machines = {n: load_scenario(f.scenario).cluster.machines for n, f in fixtures.items()}
+    assert (machines["tr-busy"], machines["tr-overload"]) == (100, 60)
+    assert "short-tasks-packed" in fixtures
+    assert not any(name.startswith("google") for name in fixtures)
+
+
+@pytest.mark.parametrize("generate", [short_tasks, equal_slots])
+def test_generated_workloads_offer_the_load_asked_for(generate):
+    assert generate(3000, 500, seed=1).offered_load()["cpu"] == pytest.approx(500, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"policy": "nsh"}, "Did you mean 'nash'"),
+        ({"scenarios": ["short-task"]}, "Did you mean 'short-tasks'"),
+        ({"scenarios": ["absent.toml"]}, "absent.toml"),
+        ({"scenarios": {}}, "at least one scenario"),
+        ({"traces": "absent.tr"}, "absent.tr does not exist"),
+        ({"seeds": 0}, "seeds should be"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(InputError, match=message):
+        conflict_sched.league(**arguments)
