@@ -12,12 +12,14 @@ OFFLINE = $(if $(shell $(LOOPBACK) echo yes 2>/dev/null),$(LOOPBACK))
 install: .venv/installed
 develop: .venv/developed
 
+# cap:32 and cap:76 are the best simple rules that `conflict-sched league` finds for these two.
 demo: install
-	$(BIN)/conflict-sched compare examples/demo.toml --seeds 1 --arm schedulers.sizing=max \
-		--arm schedulers.sizing=fraction:0.5 --arm schedulers.sizing=cap:128 \
-		--arm schedulers.sizing=nash,run.engine=actors
-	@echo "One seed ranks nothing. Here are twenty on the local engine, which gives the same results:"
-	$(BIN)/conflict-sched compare examples/demo.toml --seeds 20 --sizing max,fraction:0.5,cap:128,nash
+	@echo "A cell bound by conflicts, where nash beats the best tuned rule:"
+	$(BIN)/conflict-sched compare short-tasks --seeds 5 --sizing cap:32,root:1,solo,nash
+	@echo "A cell bound by room, with too few jobs to learn from, where it loses to that rule:"
+	$(BIN)/conflict-sched compare demo --seeds 20 --sizing cap:76,root:4,max,nash
+	@echo "One of those runs again, with each scheduler as a Ray actor:"
+	$(BIN)/conflict-sched run demo --set run.engine=actors
 
 test: develop
 	$(OFFLINE) $(BIN)/pytest --numprocesses 2 --dist loadgroup

@@ -7,7 +7,6 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from nash_study import contended, table
 
 import conflict_sched
 from conflict_sched.game import Player, StageGame, expected_conflicts
@@ -53,7 +52,10 @@ def last_to_commit(name, machines, requests):
 
 
 def calibration(trace):
-    runs = [conflict_sched.run(contended(trace), {"seed": seed}).attempts for seed in range(SEEDS)]
+    runs = [
+        conflict_sched.run("google-contended", {"workload.path": trace, "seed": seed}).attempts
+        for seed in range(SEEDS)
+    ]
     attempts = pd.concat(runs, keys=range(SEEDS)).eval("conflicts = claims - accepted")
     pairs = attempts[["predicted_conflicts", "conflicts"]]
     decades = np.log10(pairs["predicted_conflicts"].clip(lower=1e-3))
@@ -81,7 +83,8 @@ def main():
     parser.add_argument("--plot", required=True)
     arguments = parser.parse_args()
     header = ("Free slots; requests", "Commit layer", "Exact", "Stage game")
-    table(header, (last_to_commit(name, *case) for name, case in CASES.items()))
+    rows = [last_to_commit(name, *case) for name, case in CASES.items()]
+    print(pd.DataFrame(rows, columns=header).to_string(index=False))
     calibration(arguments.trace).savefig(arguments.plot)
 
 

@@ -4,6 +4,7 @@ from . import workload as workload
 from .cluster.labels.registry import Node as Node
 from .cluster.labels.registry import NodeRegistry as NodeRegistry
 from .engine.live.replay import replay as replay
+from .engine.result import Result as Result
 from .engine.running import run as run
 from .errors import InputError as InputError
 from .errors import RunError as RunError
@@ -15,7 +16,7 @@ from .experiments.league.league import League as League
 from .experiments.league.league import league as league
 from .experiments.sweep.sweep import Sweep as Sweep
 from .experiments.sweep.sweep import sweep as sweep
-from .result.result import Result as Result
+from .result.explanation import Explanation as Explanation
 from .workload.model import Workload as Workload
 
 __version__: str

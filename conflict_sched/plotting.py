@@ -2,6 +2,7 @@
 
 import re
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 from cycler import cycler
@@ -19,6 +20,8 @@ from matplotlib.ticker import (
     NullFormatter,
     ScalarFormatter,
 )
+
+from conflict_sched.errors import InputError
 
 __all__ = ["figure", "log_scale"]
 
@@ -67,6 +70,13 @@ def figure(
         axes.grid(color="0.9")
         axes.set_axisbelow(True)
     return fig, panels
+
+
+def save(fig: Figure, file: Path) -> None:
+    """In the format that the file's name asks for."""
+    if file.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"{file} should end in .png, .pdf or .svg.")
+    fig.savefig(file)
 
 
 def log_scale(axes: Axes, which: str) -> None:

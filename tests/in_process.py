@@ -78,7 +78,8 @@ def finished_cell(scenario=None, overrides=None, *, workload=None, remote=Nearby
 
 def run_in_process(scenario=None, overrides=None, **options):
     """As `conflict_sched.run` on the actors engine, or on the live one if the scenario names it."""
-    return pickle.loads(finished_cell(scenario, overrides, **options).finish())
+    record = pickle.loads(finished_cell(scenario, overrides, **options).finish())
+    return conflict_sched.Result(**vars(record))
 
 
 def assert_same(result, expected, apart_from=()):

@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 for command in (run.run, compare.compare, sweep.sweep, game.game, run.policies, run.audit):
     app.command()(command)
+app.command()(run.explain)
 app.command()(league.league)
 app.command()(report.report)
 app.command()(examples.examples)

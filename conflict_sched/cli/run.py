@@ -1,4 +1,4 @@
-"""The `run`, `policies` and `audit` commands."""
+"""The `run`, `policies`, `audit` and `explain` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -48,7 +48,7 @@ def policies() -> None:
 
 def audit(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]) -> None:
     """Check a run's folder with code that shares nothing with the engine."""
-    from conflict_sched.result.result import Result
+    from conflict_sched.engine.result import Result
 
     result = Result.load(folder)
     faults = result.audit()
@@ -60,3 +60,21 @@ def audit(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's fo
         f"The audit passed: {len(result.jobs):,} jobs and {len(result.containers):,} containers "
         f"on {len(result.machines):,} machines."
     )
+
+
+def explain(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    job: Annotated[str, typer.Argument(metavar="JOB", help="A job_id of its jobs table.")],
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save a figure, as .png or .pdf.")
+    ] = None,
+) -> None:
+    """Say where a job's time went and, under nash, why it got its size."""
+    from conflict_sched.engine.result import Result
+    from conflict_sched.plotting import save
+
+    explanation = Result.load(folder).explain(job)
+    say(explanation)
+    if plot is not None:
+        save(explanation.plot(), plot)
+        say(f"Wrote {plot}")

@@ -4,7 +4,7 @@ import math
 from contextlib import closing
 
 from conflict_sched.progress import progress
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.model import Workload
@@ -13,7 +13,7 @@ from conflict_sched.workload.model import Workload
 _EVENTS = 20_000
 
 
-def simulate(scenario: Scenario, workload: Workload) -> Result:
+def simulate(scenario: Scenario, workload: Workload) -> Record:
     with closing(Simulation(scenario, workload)) as simulation:
         with progress("Simulating", len(workload.jobs)) as report:
             while simulation.advance(most=_EVENTS) < math.inf:

@@ -6,8 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from conflict_sched.engine.result import Result
 from conflict_sched.folders import check_output
-from conflict_sched.result.result import MARKER, Result
+from conflict_sched.result.folder import MARKER
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.effects import warn_of_idle_keys
@@ -67,6 +68,5 @@ def prepare(scenario: Scenario) -> Scenario:
 def simulate(scenario: Scenario, workload: Workload) -> Result:
     """`workload` already has the window and other changes of the scenario's [workload] table."""
     check_support(scenario)
-    return import_module(f"conflict_sched.engine.{scenario.run.engine}").simulate(
-        scenario, workload
-    )
+    engine = import_module(f"conflict_sched.engine.{scenario.run.engine}")
+    return Result(**vars(engine.simulate(scenario, workload)), _source=(scenario, workload))

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+FORMAT_VERSION = 1
 #: How a job can end.
 STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
 

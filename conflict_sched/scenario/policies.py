@@ -32,6 +32,7 @@ SIZING = (
         _WANG,
         plays_game=True,
     ),
+    Policy("solo", "nash:solo", "The cost of nash, as if there were no rivals", plays_game=True),
     Policy("max", "rules:maximum", "One container for each task", _OMEGA),
     Policy("min", "rules:minimum", "One container"),
     Policy(

@@ -25,6 +25,7 @@ from conflict_sched.simulation.extensions import (
     pods,
     quotas,
     shapes,
+    trends,
 )
 from conflict_sched.simulation.setup import Draft, Setup, complete, make_draft
 from conflict_sched.simulation.snapshots import refresh_views
@@ -50,6 +51,7 @@ def _architecture(draft: Draft) -> Extension | None:
 #: Each returns an extension if the run needs one. Listeners, checks at commit and additions to the
 #: result all come in this order.
 _EXTENSIONS = (
+    trends.extend,
     _architecture,
     failures.extend,
     container_counts.extend,

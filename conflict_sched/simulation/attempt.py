@@ -6,7 +6,7 @@ from conflict_sched.commit.layer import commit, take_room
 from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import kernel, notify
 from conflict_sched.compiled.table import append
-from conflict_sched.schedulers.board import note_commit, note_decision
+from conflict_sched.schedulers.board import IDLE
 from conflict_sched.schedulers.decision import BOTH, MACHINES, SIZE, decision_time
 from conflict_sched.simulation.events import COMMIT, schedule
 from conflict_sched.simulation.jobs.life import count_attempt, fix_shape, promise, wanted
@@ -39,7 +39,8 @@ def begin_attempt(run: Run, scheduler: int) -> bool:
     decision.wanted = max(wanted(run, job), 0)
     if decision.waiting.size > 0:
         decision.waiting_count = list_waiting(run, scheduler)
-    note_decision(run.board, run.jobs, progress, job, run.now)
+    run.board.job[scheduler], run.board.since[scheduler] = job, run.now
+    notify(run.listeners.asked, scheduler)
     decision.question, run.asked = SIZE if run.places_late else BOTH, scheduler
     return True
 
@@ -96,7 +97,8 @@ def end_attempt(run: Run, scheduler: int) -> None:
         notify(run.listeners.committed, scheduler)
     learn(run, scheduler, plan.machines, receipt.claims)
     retry(run, job, receipt, not decision.fresh)
-    note_commit(run.board, run.jobs, progress, job, run.now, receipt.claims, receipt.accepted)
+    run.board.job[scheduler] = IDLE
+    run.board.committed[scheduler] += receipt.accepted
     next_decision(run, scheduler)
     notify(run.listeners.concluded, scheduler)
 

@@ -3,7 +3,7 @@
 import math
 
 from conflict_sched.compiled.kernels import entry
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import Decision
 from conflict_sched.schedulers.jobs import OPEN
@@ -43,7 +43,7 @@ class Simulation:
         self.run.schedulers[scheduler].arrival, self.run.answered = arrival, scheduler
         self.advance(most=0)
 
-    def result(self) -> Result:
+    def result(self) -> Record:
         """With no events left, nothing can change for the jobs still waiting."""
         for job in (self.run.progress.status == OPEN).nonzero()[0]:
             close_job(self.run, int(job), NO_ROOM)

@@ -131,6 +131,7 @@ class Listeners(State):
     delay: list[FloatHook]  # returns seconds before its first task
 
     # With a scheduler:
+    asked: list[Hook]  # its decision holds a question, which it has yet to see
     answered: list[Hook]  # its decision holds an answer
     committing: list[Hook]  # its transaction is about to be committed
     committed: list[Hook]  # some of it was accepted, and what could start has started

@@ -70,7 +70,7 @@ def test_any_rules_give_the_tables_of_local(rules):
 FAMILIES = [
     pytest.param(path, id=path.stem)
     for path in sorted(EXAMPLES.glob("*.toml"))
-    if not path.stem.startswith(("demo", "google"))
+    if not path.stem.startswith(("demo", "google", "short"))
 ]
 
 

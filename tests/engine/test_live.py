@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import conflict_sched
 from conflict_sched.engine.live import cell as live_cell
 from conflict_sched.engine.live.replay import replay
+from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
 from conflict_sched.result.record import Tables
-from conflict_sched.result.result import Result
 from tests.engine.test_actors import FAMILIES, RULES, dying
 from tests.in_process import SMALL, Reference, assert_same, crowded, run_in_process
 

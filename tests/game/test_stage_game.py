@@ -1,16 +1,13 @@
 """The stage game: its costs against closed forms, and its solver against brute force."""
 
-from itertools import product
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import stats
 
 from conflict_sched import InputError
-from conflict_sched.game import Player, StageGame, solve
-from conflict_sched.game.stage.crowding import _overload
-from conflict_sched.game.stage.curves import HORIZONS
-from conflict_sched.game.stage.state import StageRules, empty_stage
+from conflict_sched.game import Player, StageGame
+from conflict_sched.game.stage import solver
 
 ROOMY = [10] * 1000
 
@@ -59,16 +56,18 @@ def test_brute_force_agrees_with_the_solver():
     assert cycles < 15
 
 
-def test_a_game_without_a_pure_equilibrium_is_flagged():
-    def has_none(game):
-        profiles = product(*map(game.sizes, range(len(game.players))))
-        return all(game.regret(profile) > 0 for profile in profiles)
+def test_a_game_without_a_pure_equilibrium_is_flagged(monkeypatch):
+    def pennies(stage, player, size):
+        """The first player wants the other's size, and the second any but the other's."""
+        matched = size == stage.participants[1 - player].size
+        return 10.0 if matched != player else 20.0 + 20 * player
 
-    cyclic = (game for game in map(random_game, range(3000)) if game.solve().cycle)
-    game = next(filter(has_none, cyclic))
-    assert game.solve().regret > 0
-    mixed = solve(game.payoffs())
-    assert any(strategy.max() < 1 for strategy in mixed.strategies)
+    monkeypatch.setattr(solver, "cost", pennies)
+    monkeypatch.setattr(solver, "least_cost", lambda *_: 0.0)
+    stage = StageGame(ROOMY, [Player(2, 1), Player(2, 1)])._stage
+    solver.solve(stage)  # called from Python, a kernel runs as Python
+    assert stage.cycle
+    assert stage.regret == 0.5
 
 
 def test_the_payoff_table_has_the_same_equilibrium():
@@ -94,13 +93,55 @@ def test_alone_the_cost_is_decision_time_for_the_queue_plus_run_time_plus_toll()
     assert game.solve().containers == (k[expected.argmin()],)
 
 
-@pytest.mark.parametrize(
-    ("deadline", "containers", "late"), [(45, 25, 0), (2000, 1, 0), (4, 100, 6.6)]
-)
-def test_a_deadline_is_met_with_the_fewest_containers(deadline, containers, late):
-    solution = StageGame(ROOMY, [Player(100, 10, deadline=deadline)]).solve()
-    assert solution.containers == (containers,)
-    assert solution.costs == pytest.approx((late,))
+@pytest.mark.parametrize("deadline", [4, 45, 2000])
+def test_a_deadline_adds_the_cost_of_a_miss_times_its_chance(deadline):
+    curve = StageGame(ROOMY, [Player(100, 10, deadline=deadline)]).cost_curve(0)
+    finish = 0.1 + 0.005 * curve.index + 10 * np.ceil(100 / curve.index)
+    chance = stats.norm.cdf(np.log(finish / deadline) / 0.31)
+    assert (curve["lateness"] / (72.44 * deadline)).to_numpy() == pytest.approx(chance, abs=0.01)
+
+
+def test_a_tight_deadline_outbids_later_jobs():
+    def chosen(deadline):
+        player = Player(1000, 300, arrival_rate=1e-3, deadline=deadline)
+        return StageGame([1] * 1000, [player]).solve().containers[0]
+
+    assert chosen(500) > chosen(None) == chosen(1e9)
+
+
+def test_the_cost_of_room_is_the_manuals_formula():
+    players = [Player(200, 50, 2, arrival_rate=0.01), Player(30, 9, containers=30)]
+    game = StageGame([10] * 60, players, releases=[(1e5, 400)], history=500)
+    curve = game.cost_curve(0).loc[:100]
+
+    def crowding(x):
+        return ((1 - x) ** -3.73 - 1) / 3.73 - 0.91 * x
+
+    price = 1.73 * (0.01 * 200 * 50 * 2 / 1000) * (1000 / 600) ** 1.45
+    held, horizon = curve["retrying"] + curve["run_time"], 1.53 * 500
+    added = crowding((30 + 2 * curve.index) / 600) - crowding(30 / 600)
+    expected = price * held * horizon / (held + horizon) * added
+    assert curve["room"].to_numpy() == pytest.approx(expected.to_numpy())
+    assert curve["cost"].to_numpy() == pytest.approx(curve.iloc[:, 3:].sum(axis=1) + curve.run_time)
+
+
+def test_a_job_waits_until_several_times_its_lack_has_been_released():
+    def waiting(released, **options):
+        game = StageGame([1] * 10, [Player(20, 9)], releases=[(100, released)], **options)
+        return game.cost_curve(0)["waiting"][20]
+
+    # Releases are spread between the powers of two around their time.
+    assert waiting(100) == pytest.approx(64 + 64 * 3.36 * 10 / 100)
+    assert waiting(30) == 50 * 60
+    assert waiting(30, patience=3) == 3 * 60
+
+
+def test_each_retry_costs_a_pause_and_another_decision():
+    players = [Player(10, 9, job_time=2, container_time=0), Player(10, 9, containers=10)]
+    row = StageGame([1] * 100, players, accept="all-or-nothing").cost_curve(0).loc[10]
+    assert row["conflicts"] == pytest.approx(10 * 10 / 100, rel=0.01)
+    # An attempt succeeds if a Poisson number of its claims, none, is lost.
+    assert row["retrying"] == pytest.approx((np.exp(row["conflicts"]) - 1) * (1 + 2))
 
 
 def test_it_waits_for_room_only_if_some_is_coming():
@@ -108,16 +149,7 @@ def test_it_waits_for_room_only_if_some_is_coming():
         return StageGame([1] * 10, [Player(100, 1000)], **options).solve().containers[0]
 
     assert chosen() == 10
-    assert chosen(releases=[(20, 200)]) == 100
-
-
-def test_a_rivals_containers_come_back_when_its_job_ends():
-    def cost(duration):
-        players = [Player(100, 50), Player(100, duration, containers=100)]
-        return StageGame([1] * 100, players).costs([100, 100])[0]
-
-    assert cost(5) < 100
-    assert cost(10**6) > 1000
+    assert chosen(releases=[(20, 400)]) == 100
 
 
 def test_later_jobs_make_a_long_job_leave_room():
@@ -125,26 +157,6 @@ def test_later_jobs_make_a_long_job_leave_room():
         return StageGame([1] * 1000, [Player(1000, 3000, arrival_rate=rate)]).solve().containers[0]
 
     assert chosen(0) == 1000 > chosen(1e-4) > chosen(1e-2)
-
-
-@pytest.mark.parametrize("supply", [3.0, 40.0, 150.0, 1000.0])
-def test_the_delay_of_overload_is_that_of_the_best_allocation(supply):
-    points, rates = [8, 10, 12], np.array([5.0, 1.0, 0.2])
-    work = HORIZONS[points] ** 2
-    later = empty_stage(1, 1, 1, StageRules(), False).later
-    later.unit[0], later.load[0], later.roots[0, points] = 1, rates @ work, rates * work**0.5
-    # A job of each kind gets a part of the containers that would finish it within the horizon.
-    best = optimize.minimize(
-        lambda logs: np.log(rates @ np.exp(-logs)),
-        np.full(3, -1.0),
-        bounds=[(-10, 0)] * 3,
-        constraints={
-            "type": "ineq",
-            "fun": lambda logs: 1 - rates @ (work * np.exp(logs)) / supply,
-        },
-        tol=1e-12,
-    )
-    assert _overload(later, 0, supply) == pytest.approx(rates @ np.expm1(-best.x), abs=1e-3)
 
 
 def test_the_plot_shows_costs_and_best_responses_that_cross_at_the_solution():

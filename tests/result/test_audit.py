@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from conflict_sched.cli import app
+from conflict_sched.engine.result import Result
 from conflict_sched.result.record import Tables
-from conflict_sched.result.result import Result
 from tests.simulation.cells import job, simulate
 
 

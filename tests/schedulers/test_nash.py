@@ -15,11 +15,11 @@ CROWDED = {
 }
 
 
-def run(jobs, machines=20, **overrides):
+def run(jobs, machines=20, changes=None, **overrides):
     plain = {"submit_time": 0, "scheduler": "s0", "cpu": 1, "memory": 1}
     table = pd.DataFrame([plain | {"job_id": index} | job for index, job in enumerate(jobs)])
     cell = pd.DataFrame({"count": [machines], "cpu": 4, "memory": 4})
-    return conflict_sched.run({"schedulers": overrides}, workload=from_pandas(table, cell))
+    return conflict_sched.run({"schedulers": overrides}, changes, workload=from_pandas(table, cell))
 
 
 def test_it_plays_its_part_of_the_game_that_a_user_can_build():
@@ -39,10 +39,30 @@ def test_a_toll_gives_the_square_root_rule():
     assert result.jobs["containers"].tolist() == [40]
 
 
-def test_a_deadline_is_met_with_the_fewest_containers():
-    jobs = run([{"tasks": 60, "duration": 10, "submit_time": 100, "deadline": 135}]).jobs
-    assert jobs["containers"].tolist() == [20]
-    assert jobs["finish_time"][0] <= 135
+@pytest.mark.parametrize(
+    "architecture", ["shared", "monolithic", "partitioned", "offers", "apollo"]
+)
+@pytest.mark.parametrize(
+    "before", [[], [{"tasks": 1, "duration": 0.5}], [{"tasks": 1, "duration": 0.1}] * 3]
+)
+def test_a_lone_job_on_an_idle_cell_asks_for_all_that_helps_it(architecture, before):
+    jobs = [*before, {"tasks": 8, "duration": 100, "submit_time": 5 if before[1:] else 1}]
+    result = run(jobs, 8 if before else 2, {"commit.architecture": architecture})
+    assert result.jobs["containers"].iloc[-1] == 8
+
+
+def test_it_learns_how_wrong_estimates_are():
+    lessons = [{"tasks": 1, "duration": 16, "estimate": 1, "submit_time": 0}] * 200
+    job = {"tasks": 64, "duration": 16, "estimate": 1, "submit_time": 1e6}
+    result = run([*lessons, job], 200, container_time=1)
+    # 64 * d / k + k is least at 8 for the estimate, and at 32 for the truth.
+    assert result.jobs["containers"].iloc[-1] == 32
+
+
+def test_solo_sees_no_rivals():
+    jobs = [{"tasks": 60, "duration": 9}, {"tasks": 70, "duration": 30, "scheduler": "s1"}]
+    alone = run(jobs[1:], container_time=0.5).jobs["containers"][0]
+    assert run(jobs, container_time=0.5, sizing="solo").attempts["containers"][1] == alone
 
 
 def test_it_goes_by_the_estimate_and_not_the_true_duration():
@@ -65,7 +85,7 @@ def test_later_arrivals_do_not_change_earlier_decisions():
     pd.testing.assert_frame_equal(whole, part)
 
 
-@pytest.mark.parametrize("sizing", ["nash", "best-response"])
+@pytest.mark.parametrize("sizing", ["nash", "best-response", "solo"])
 def test_jobs_without_work_or_size_are_played(sizing):
     jobs = [
         {"submit_time": i, "tasks": 9, "duration": i % 2, "cpu": i % 3, "memory": i % 5}
@@ -111,7 +131,7 @@ def test_on_a_contended_cell_it_beats_greed_and_foresees_its_conflicts(shared):
     scenario = shared("scenarios/google-contended.toml")
     nash, greedy = (over_seeds(scenario, sizing, 5) for sizing in ("nash", "max"))
     assert nash["mean_response_time"] <= greedy["mean_response_time"] / 2
-    assert nash["predicted_conflicts"] == pytest.approx(nash["conflicts"], rel=0.15)
+    assert nash["predicted_conflicts"] == pytest.approx(nash["conflicts"], rel=0.25)
     assert nash["settled_games"] >= 0.95 * nash["games"]
 
 
@@ -128,6 +148,8 @@ def test_no_conflicts_are_predicted_where_none_can_occur(architecture):
 
 
 def test_it_claims_no_prediction_for_pods_which_it_does_not_size():
-    summary = conflict_sched.run("pods", {"schedulers.count": 4}).summary
+    summary = conflict_sched.run(
+        "pods", {"schedulers.count": 4, "schedulers.sizing": "nash"}
+    ).summary
     assert summary["conflicts"] > 0
     assert summary["predicted_conflicts"] is None

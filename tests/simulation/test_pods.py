@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import conflict_sched
 from conflict_sched import workload
+from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
-from conflict_sched.result.result import Result
 from conflict_sched.scenario.policies import PLACEMENT
 from tests.in_process import assert_engines_agree, assert_same
 

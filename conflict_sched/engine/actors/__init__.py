@@ -2,10 +2,10 @@
 
 from conflict_sched.engine.actors.cell import SteppedCell
 from conflict_sched.engine.actors.driver import run_on_ray
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.workload.model import Workload
 
 
-def simulate(scenario: Scenario, workload: Workload) -> Result:
+def simulate(scenario: Scenario, workload: Workload) -> Record:
     return run_on_ray(SteppedCell, scenario, workload)

@@ -8,8 +8,7 @@ import time
 from conflict_sched import progress
 from conflict_sched.engine.actors.link import Link
 from conflict_sched.engine.actors.remote import Remote
-from conflict_sched.result.record import Tables
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record, Tables
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import decision_time
 from conflict_sched.simulation.simulation import Simulation
@@ -51,9 +50,9 @@ class CellActor:
     def finish(self) -> bytes:
         result = self.result()
         # Arrays that Ray itself, or a later protocol, serialises can arrive read-only.
-        return pickle.dumps(Result(result.summary, result.scenario, Tables(**result.tables)), 4)
+        return pickle.dumps(Record(result.summary, result.scenario, Tables(**result.tables)), 4)
 
-    def result(self) -> Result:
+    def result(self) -> Record:
         result = self.simulation.result()
         if restarts := sum(link.restarts for link in self.links):
             result.summary["scheduler_restarts"] = restarts

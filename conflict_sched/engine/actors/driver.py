@@ -15,7 +15,7 @@ from conflict_sched.engine.actors.scheduler import SchedulerActor
 from conflict_sched.engine.ray_start import connect
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.progress import progress
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.simulation.assembly import set_up
 from conflict_sched.simulation.setup import Setup
@@ -38,11 +38,11 @@ class Actors:
         while (closed := _get(self.cell.take_turn.remote())) is not None:
             yield closed
 
-    def result(self) -> Result:
+    def result(self) -> Record:
         return pickle.loads(_get(self.cell.finish.remote()))
 
 
-def run_on_ray(cell: type[CellActor], scenario: Scenario, workload: Workload) -> Result:
+def run_on_ray(cell: type[CellActor], scenario: Scenario, workload: Workload) -> Record:
     with started(cell, scenario, workload) as actors:
         with progress("Simulating", actors.jobs) as report:
             for closed in actors.turns():

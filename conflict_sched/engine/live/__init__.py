@@ -2,13 +2,13 @@
 
 from conflict_sched.engine.actors.driver import run_on_ray
 from conflict_sched.engine.live.cell import LiveCell
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.workload.model import Workload
 
 
-def simulate(scenario: Scenario, workload: Workload) -> Result:
+def simulate(scenario: Scenario, workload: Workload) -> Record:
     if isinstance(scenario.live.containers, Custom):
         scenario.live.containers.method("__call__")
     return run_on_ray(LiveCell, scenario, workload)

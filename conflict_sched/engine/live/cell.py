@@ -12,7 +12,7 @@ from conflict_sched.engine.live.clock import Clock
 from conflict_sched.engine.live.containers import ContainerWork, RealContainers
 from conflict_sched.engine.live.launcher import Launcher
 from conflict_sched.engine.live.race import Race
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 
 
 class LiveCell(CellActor):
@@ -48,7 +48,7 @@ class LiveCell(CellActor):
             receive(now)
         return self.simulation.run.closed
 
-    def result(self) -> Result:
+    def result(self) -> Record:
         result = super().result()
         self._race.report(result)
         result.summary["wall_seconds"] = self._wall_seconds

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.compiled.kernels import entry
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 from conflict_sched.simulation.events import COMMIT, KIND_SHIFT, WORK_END, job_of
 from conflict_sched.simulation.jobs.life import gather_held
 from conflict_sched.simulation.jobs.tasks import wake_rows
@@ -72,7 +72,7 @@ class RealContainers:
         else:
             wake_rows(self._run, task.job, self._noticed[task.row], task.row, 1)
 
-    def report(self, result: Result) -> None:
+    def report(self, result: Record) -> None:
         names = ("job_id", "machine", "node", "start_time", "duration", "end_time")
         table = pd.DataFrame({name: [getattr(t, name) for t in self.tasks] for name in names})
         result.tables["container_tasks"] = table

@@ -12,7 +12,7 @@ import pandas as pd
 from conflict_sched.commit.bookings.plans import encode
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, write_answer
 from conflict_sched.engine.live.containers import Launch, RealContainers
-from conflict_sched.result.result import Result
+from conflict_sched.result.record import Record
 from conflict_sched.scenario.tables.live import SIMULATED
 from conflict_sched.simulation.simulation import Simulation
 
@@ -40,7 +40,7 @@ class Race:
         self._answers.append(write_answer(self._simulation.decision(scheduler)))
         self._simulation.answer(scheduler, time)
 
-    def report(self, result: Result) -> None:
+    def report(self, result: Record) -> None:
         result.tables["commits"] = self._log(result.attempts)
         jobs, attempts = self._run.jobs, self._run.attempts.columns()
         job = attempts["job"]

@@ -11,13 +11,12 @@ from conflict_sched.commit.bookings.model import Model
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom, decode, propose
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
 from conflict_sched.engine.live.race import Race
+from conflict_sched.engine.repeat import source_of
+from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
-from conflict_sched.result.result import Result
-from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.schedulers.decision import Decision
 from conflict_sched.simulation.extensions.pods import Pods
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.workload.loading import apply_settings, load_workload
 from conflict_sched.workload.model import Workload
 
 _FINAL_STATE = {
@@ -37,12 +36,7 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
     recorded = result if isinstance(result, Result) else Result.load(result)
     if "commits" not in recorded.tables:
         raise InputError("Only a run of the live engine has a commit log. Others can be run again.")
-    scenario = load_scenario(recorded.scenario)
-    if workload is None:
-        workload = load_workload(scenario.workload)
-    else:
-        workload = apply_settings(workload, scenario.workload)
-    with closing(Simulation(scenario, workload, outside=True)) as simulation:
+    with closing(Simulation(*source_of(recorded, workload), outside=True)) as simulation:
         race = _Replay(simulation).follow(recorded)
         replayed = simulation.result()
         race.report(replayed)
@@ -50,7 +44,7 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
         for column in columns:
             if not replayed.tables[name][column].equals(recorded.tables[name][column]):
                 raise _misfit(f"it leads to another {column} in the {name} table")
-    return replayed
+    return Result(**vars(replayed))
 
 
 class _Replay:

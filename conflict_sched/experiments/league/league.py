@@ -106,7 +106,7 @@ def league(
     for change in grid.changes():
         prepare(load_scenario(None, change))
     fixtures = choose(scenarios, [traces] if isinstance(traces, str | PathLike) else traces)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, fixture in fixtures.items():
         workload = fixture.generate() if fixture.generate else None
         runner = Runner(fixture.scenario, None, workload, out, address, workers)

@@ -85,7 +85,7 @@ def _look_up(item: str, known: dict[str, Fixture]) -> dict[str, Fixture]:
 
 
 def _generated() -> dict[str, Fixture]:
-    fixtures = _google_cells("synthetic", {"workload.jobs": 15_000})
+    fixtures = _google_cells("synthetic", {"workload.jobs": 15_000, "workload.machines": 12_500})
     brief = {"workload.jobs": 1000, "schedulers.count": 4}
     burst = {"workload.jobs": 2000, "workload.machines": 4000, "workload.load_scale": 10.0}
     burst |= {"cluster.share": 1.0, "schedulers.container_time": 0.02}

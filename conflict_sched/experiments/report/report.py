@@ -10,6 +10,7 @@ import pandas as pd
 import tomli_w
 from pandas.api.types import is_any_real_numeric_dtype as is_numeric
 
+from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch import store
 from conflict_sched.experiments.batch.display import MAX_ROWS, count, number
@@ -23,7 +24,7 @@ from conflict_sched.experiments.report.page import Html
 from conflict_sched.experiments.sweep.sweep import Sweep
 from conflict_sched.folders import whole_file
 from conflict_sched.result import display
-from conflict_sched.result.result import MARKER, Result
+from conflict_sched.result.folder import MARKER
 
 NAME = "report.html"
 _METRICS = {

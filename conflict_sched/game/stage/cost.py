@@ -4,14 +4,17 @@ import math
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.game.conflicts.quick import expected_losses
-from conflict_sched.game.stage.crowding import crowding
-from conflict_sched.game.stage.curves import value_at
+from conflict_sched.game.stage.curves import time_to, value_at
 from conflict_sched.game.stage.run_time import run_length
-from conflict_sched.game.stage.state import Participant, Stage
+from conflict_sched.game.stage.state import Participant, Stage, StageRules
 from conflict_sched.scenario.tables.simulation import FIRST_DELAY
 
-#: Containers. With fewer than this expected to be left, a job counts as placed.
-_PLACED = 0.01
+#: The terms of a cost, in seconds. The first four add up to the job's time to finish.
+TERMS = ("deciding", "retrying", "waiting", "run_time", "lateness", "queue", "room", "toll")
+#: A logistic curve with this slope is within 0.01 of the normal distribution.
+_NORMAL_SLOPE = 1.7
+#: The price of room grows without bound as the last of it goes, so it is held from here on.
+_LEAST_FREE, _MOST_TAKEN = 0.002, 0.9
 
 
 @inline
@@ -19,173 +22,158 @@ def decision_time(participant: Participant, containers: float) -> float:
     return participant.job_time + participant.container_time * containers
 
 
-@kernel
-def run_time(stage: Stage, participant: Participant, containers: float) -> float:
-    """From the start of containers that start together to the end of the job's last task."""
-    return participant.duration * run_length(
-        participant.tasks, containers, stage.dispersion, stage.rules.pull
-    )
+@inline
+def claims_of(participant: Participant, size: int) -> float:
+    return min(float(size), participant.contest.own.slots)
+
+
+@inline
+def offer_room(stage: Stage, resource: int, total: float, free: float, load: float) -> None:
+    """Set a resource's price, from what the cell has and what arrivals would keep busy of it."""
+    rules, total = stage.rules, max(total, 1e-100)
+    stage.free[resource] = free = max(free, _LEAST_FREE * total)
+    stage.price[resource] = rules.price * load / total * (total / free) ** rules.scarcity
 
 
 @kernel
-def commits_within(participant: Participant, seconds: float) -> float:
-    """The containers that a player is expected to commit while a rival decides for this long."""
-    claims = min(float(participant.size), participant.contest.own.slots)
+def commits_within(stage: Stage, participant: Participant, seconds: float) -> float:
+    """Containers that a player commits during a rival's decision, unseen by that rival."""
+    claims = claims_of(participant, participant.size)
     if participant.idle:
-        return claims * value_at(participant.commits, seconds)
-    # Its decision is under way, and as likely to end at any moment of its length as at another.
+        return claims * (value_at(participant.commits, seconds) + stage.unseen)
     own = decision_time(participant, participant.size)
     return claims if seconds >= own else claims * seconds / own
 
 
 @kernel
 def conflicts(stage: Stage, player: int, claims: float, seconds: float) -> float:
-    """How many of a player's claims are at fault, if it decides for this long."""
-    participant, bulk = stage.participants[player], 0.0
+    """The claims that a player expects to lose, if its decision takes so many seconds."""
+    participant, bulk, spared = stage.participants[player], 0.0, 1.0
+    if claims <= 0 or participant.rival_bulk <= 0:
+        return 0.0
     for other in range(stage.players):
         if other != player:
-            bulk += (
-                commits_within(stage.participants[other], seconds) * stage.participants[other].bulk
-            )
-    if bulk <= 0 or participant.rival_bulk <= 0:
-        return 0.0
-    if stage.rules.packed:
-        return min(claims, bulk / participant.bulk)
-    lost = expected_losses(stage.sample, participant.contest, claims, bulk / participant.rival_bulk)
-    return min(claims, lost) * _unrelieved(stage, participant, seconds)
-
-
-@inline
-def _unrelieved(stage: Stage, participant: Participant, seconds: float) -> float:
-    """The chance that no container ends on a contested machine meanwhile, and makes room again."""
-    own, slots = participant.contest.own, math.inf
-    if participant.contest.by_sequence or own.slots <= 0:
-        return 1.0
-    for resource in range(own.shape.size):
-        if own.shape[resource] > 0:
-            slots = min(slots, value_at(stage.released[resource], seconds) / own.shape[resource])
-    return math.exp(-slots / own.layers[0])
-
-
-@kernel
-def least_cost(stage: Stage, participant: Participant, size: int) -> float:
-    """A bound that `cost` never falls below, whatever the others do."""
-    seconds = decision_time(participant, size)
-    # A job that finds too little room runs on fewer containers, with fewer stragglers.
-    finish = seconds + participant.duration * -(-participant.tasks // size)
-    return _objective(stage, participant, size, finish, _queueing(stage, participant, seconds))
-
-
-@inline
-def _objective(
-    stage: Stage, participant: Participant, size: int, finish: float, to_others: float
-) -> float:
-    own = (
-        finish + to_others
-        if math.isnan(participant.slack)
-        else max(finish - participant.slack, 0.0)
-    )
-    return own + stage.rules.toll * size
-
-
-@inline
-def _queueing(stage: Stage, participant: Participant, seconds: float) -> float:
-    """What one decision costs the jobs in the queue, and those that join it meanwhile."""
-    return seconds * (
-        participant.queue + participant.arrival_rate * min(seconds, stage.history) / 2
-    )
+            rival = stage.participants[other]
+            containers = commits_within(stage, rival, seconds)
+            bulk += containers * rival.bulk
+            if stage.rules.packed and containers > 0:
+                # Both fill the same machines first, so the smaller request is lost whole.
+                size = claims_of(rival, rival.size)
+                hit = containers / size * min(size * rival.bulk / (claims * participant.bulk), 1.0)
+                spared *= math.exp(-hit) if rival.idle else 1 - hit
+    if not stage.rules.packed:
+        rivals = bulk / participant.rival_bulk
+        spared = 1 - expected_losses(stage.sample, participant.contest, claims, rivals) / claims
+    return claims * (1 - max(spared, 1e-9) ** stage.correction)
 
 
 @kernel
 def cost(stage: Stage, player: int, size: int) -> float:
-    participant, rules = stage.participants[player], stage.rules
-    slots, first = participant.contest.own.slots, decision_time(participant, size)
-    queueing = _queueing(stage, participant, first)
-    if slots <= 0:
-        # Nothing can be placed, and the size is chosen again. Only this decision's time counts.
-        return _objective(
-            stage, participant, size, first + participant.tasks * participant.duration, queueing
-        )
-    claims = min(float(size), slots)
-    lost = conflicts(stage, player, claims, first)
-    start = first
-    if rules.all_or_nothing:
-        tries = math.exp(min(lost, 30.0))
-        start, queueing, lost = first * tries + FIRST_DELAY * (tries - 1), queueing * tries, 0.0
-    held, finish, retrying = _place_rest(stage, player, size, start, claims - lost, lost / claims)
-    holding = (
-        participant.tasks * participant.duration / held if rules.release_early else finish - start
-    )
-    later = crowding(stage, player, held, holding)
-    return _objective(stage, participant, size, finish, queueing + retrying + later)
-
-
-@kernel
-def _place_rest(
-    stage: Stage, player: int, size: int, start: float, held: float, loss: float
-) -> tuple[float, float, float]:
-    """Follow the attempts after the first, which lost this share of its claims.
-
-    Returns the containers held in the end, the job's finish time and the cost to the queue.
-    """
-    participant, rules = stage.participants[player], stage.rules
-    work, first = participant.tasks * participant.duration, decision_time(participant, size)
-    now, backoff, queueing, lateness, attempts = start, FIRST_DELAY, 0.0, 0.0, 0
-    while size - held > _PLACED and attempts < rules.patience:
-        if (
-            rules.pull
-            and (now - start) * held - lateness >= work - size * participant.duration / 2 > 0
-        ):
-            break
-        # Later attempts are taken several at a time, so that patience costs only its logarithm.
-        several = min(1 + attempts // 4, rules.patience - attempts)
-        wanted = size - held
-        needed, seconds = min(wanted, 1.0), decision_time(participant, max(wanted, 1.0))
-        now += several * needed * (backoff + seconds)
-        queueing += several * needed * _queueing(stage, participant, seconds)
-        claims = min(wanted, max(_room(stage, player, now - seconds) - held, 0.0))
-        # However the first attempt went, a retry is as likely to commit before a rival as after.
-        placed = claims * (1 - min(loss * min(seconds / max(first, 1e-9), 1.0), 0.5))
-        held, lateness = held + placed, lateness + placed * (now - start)
-        fruitless = claims < needed * several / 2
-        backoff = min(backoff * 2.0**several, rules.longest_backoff) if fruitless else FIRST_DELAY
-        attempts += several
-    whole = size - held <= _PLACED
-    held = float(size) if whole else max(held, 1.0)
-    finish = start + run_time(stage, participant, held)
-    if rules.pull:
-        return held, finish + lateness / held, queueing
-    each = participant.duration * -(-participant.tasks // size)
-    # Tasks without a container wait until patience runs out, and are then shared round.
-    last = now + (each if whole else (work - held * work / size) / held)
-    return held, max(finish + lateness / held, last), queueing
-
-
-@kernel
-def _room(stage: Stage, player: int, seconds: float) -> float:
-    """The slots that a player can have had by then, if its rivals are served first."""
-    own = stage.participants[player].contest.own
-    gained = math.inf
-    for resource in range(own.shape.size):
-        if own.shape[resource] > 0:
-            net = value_at(stage.released[resource], seconds)
-            net -= _asked(stage, player, resource, seconds)
-            gained = min(gained, net / own.shape[resource])
-    return own.slots + gained
+    """Also leaves each of the `TERMS` in `stage.terms`."""
+    participant = stage.participants[player]
+    lost = conflicts(stage, player, claims_of(participant, size), decision_time(participant, size))
+    return _cost(stage, participant, size, lost, taken_by_rivals(stage, player))
 
 
 @inline
-def _asked(stage: Stage, player: int, resource: int, seconds: float) -> float:
-    """What the rivals that are deciding now can claim of a resource, and will still hold then."""
-    asked = 0.0
+def least_cost(stage: Stage, participant: Participant, size: int) -> float:
+    """The cost with no rivals, which can only add to it."""
+    return _cost(stage, participant, size, 0.0, 0.0)
+
+
+@inline
+def taken_by_rivals(stage: Stage, player: int) -> float:
+    """The share of the free room that the other deciding schedulers claim."""
+    taken = 0.0
     for other in range(stage.players):
-        participant = stage.participants[other]
-        claims = min(float(participant.size), participant.contest.own.slots)
-        running = seconds - decision_time(participant, participant.size)
-        if (
-            other != player
-            and not participant.idle
-            and running * claims < participant.tasks * participant.duration
-        ):
-            asked += claims * participant.contest.own.shape[resource]
-    return asked
+        rival = stage.participants[other]
+        if other != player and not rival.idle:
+            taken += claims_of(rival, rival.size) * rival.share
+    return taken
+
+
+@inline
+def lateness(stage: Stage, participant: Participant, finish: float) -> float:
+    """The cost of a miss, times its chance if the finish time is log-normal about this one."""
+    if math.isnan(participant.slack):
+        return 0.0
+    if participant.slack <= 0:
+        return stage.miss
+    return stage.miss / (
+        1 + (participant.slack / max(finish, 1e-9)) ** (_NORMAL_SLOPE / stage.spread)
+    )
+
+
+@kernel
+def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken: float) -> float:
+    rules, terms, slots = stage.rules, stage.terms, participant.contest.own.slots
+    first = decision_time(participant, size)
+    retries, again = _retries(rules, participant, size, lost)
+    retrying = again + retries * (FIRST_DELAY + stage.wait)
+    waiting, containers = _wait_for_room(stage, participant, size), float(size)
+    if waiting > rules.longest_wait:  # it makes do with the containers that it has
+        waiting, containers = rules.longest_wait, max(slots, 1.0)
+    if rules.pull:  # the containers that it has work through the tasks meanwhile
+        waiting *= max(size - slots, 0.0) / size
+    length = run_length(participant.tasks, containers, stage.dispersion, rules.pull)
+    running = participant.duration * length
+    finish = first + retrying + waiting + running
+
+    holding = running if rules.all_or_nothing else finish - first
+    if rules.release_early:
+        holding = participant.duration * participant.tasks / size
+    behind = participant.queue + participant.arrival_rate * min(first, stage.history) / 2
+    terms[0], terms[1], terms[2], terms[3] = first, retrying, waiting, running
+    terms[4], terms[5] = lateness(stage, participant, finish), (first + again) * behind
+    terms[6], terms[7] = _room(stage, participant, size, holding, taken), rules.toll * size
+    return finish + terms[4] + terms[5] + terms[6] + terms[7]
+
+
+@inline
+def _retries(
+    rules: StageRules, participant: Participant, size: int, lost: float
+) -> tuple[float, float]:
+    """The further attempts that lost claims lead to, and the seconds spent deciding them."""
+    first = decision_time(participant, size)
+    if rules.all_or_nothing:
+        retries = math.expm1(min(lost, 30.0))
+        return retries, retries * first
+    retries = seconds = 0.0
+    if lost > 1e-3:
+        # A retry is a shorter decision, so it loses a smaller share of its claims.
+        exposed = decision_time(participant, max(lost, 1.0)) + rules.staleness
+        share = min(1 - (1 - lost / size) ** (exposed / max(first + rules.staleness, 1e-9)), 0.9)
+        while lost > 1e-3:
+            chance = -math.expm1(-lost)
+            retries += chance
+            seconds += chance * participant.job_time + lost * participant.container_time
+            lost *= share
+    return retries, seconds
+
+
+@inline
+def _wait_for_room(stage: Stage, participant: Participant, size: int) -> float:
+    own, wait = participant.contest.own, 0.0
+    for resource in range(own.shape.size if size > own.slots else 0):
+        lacking = (size - own.slots) * own.shape[resource]
+        wait = max(wait, time_to(stage.released[resource], stage.rules.caution * lacking))
+    return wait
+
+
+@inline
+def _room(stage: Stage, participant: Participant, size: int, holding: float, taken: float) -> float:
+    """What the containers cost the jobs that arrive while they are held."""
+    if participant.price * stage.horizon <= 0:
+        return 0.0
+    overlap = holding * stage.horizon / (holding + stage.horizon)
+    added = _crowding(stage.rules, taken + size * participant.share) - _crowding(stage.rules, taken)
+    return participant.price * overlap * added
+
+
+@inline
+def _crowding(rules: StageRules, taken: float) -> float:
+    if taken <= 0:
+        return 0.0
+    share, steepness = min(taken, _MOST_TAKEN), rules.steepness
+    growth = (1 - share) ** -steepness
+    return (growth - 1) / steepness + (taken - share) * growth / (1 - share) - rules.rebate * taken

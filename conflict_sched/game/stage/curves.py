@@ -38,17 +38,21 @@ def add_length(lengths: Floats, seconds: float, amount: float) -> None:
 
 
 @kernel
-def flow(lengths: Floats, history: float, ended: bool, curve: Floats) -> None:
-    """What will have started by each horizon and `ended` by then, or else not have ended.
-
-    `lengths` started in the last `history` seconds. Things go on starting at that rate, though
-    for no longer than it has been observed.
-    """
-    total = 0.0
-    for point in range(POINTS):
-        total += lengths[point]
-    shorter = area = curve[0] = 0.0
+def ended_by(lengths: Floats, rate: float, curve: Floats) -> None:
+    """What has started and ended by each horizon, if `rate` times these start per second."""
+    shorter = curve[0] = 0.0
     for point in range(1, POINTS):
         shorter += lengths[point - 1]
-        area += (shorter if ended else total - shorter) * (HORIZONS[point] - HORIZONS[point - 1])
-        curve[point] = area / max(history, HORIZONS[point])
+        curve[point] = curve[point - 1] + rate * shorter * (HORIZONS[point] - HORIZONS[point - 1])
+
+
+@kernel
+def time_to(curve: Floats, amount: float) -> float:
+    """When a curve reaches an amount, or the last horizon if it never does."""
+    if amount <= 0:
+        return 0.0
+    for after in range(1, POINTS):
+        if curve[after] >= amount:
+            part = (amount - curve[after - 1]) / (curve[after] - curve[after - 1])
+            return HORIZONS[after - 1] + part * (HORIZONS[after] - HORIZONS[after - 1])
+    return HORIZONS[-1]

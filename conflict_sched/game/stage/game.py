@@ -3,20 +3,17 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import geometric_mean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from conflict_sched.compiled.kernels import entry
-from conflict_sched.compiled.state import FloatGrid
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.game.stage import cost as stage_cost
-from conflict_sched.game.stage import solver as stage_solver
-from conflict_sched.game.stage.arrivals import HELD, add_arrivals, empty_arrivals
-from conflict_sched.game.stage.crowding import foresee
-from conflict_sched.game.stage.curves import HORIZONS, add_length
+from conflict_sched.game.stage import reading
+from conflict_sched.game.stage.cost import offer_room
+from conflict_sched.game.stage.curves import HORIZONS
 from conflict_sched.game.stage.player import Player, check_count, check_number
 from conflict_sched.game.stage.state import Participant, Stage, StageRules, empty_stage
 from conflict_sched.scenario.tables.simulation import LONGEST_DELAY
@@ -33,7 +30,6 @@ _CHOICES = {
     "detect": ("fit", "sequence"),
     "accept": ("incremental", "all-or-nothing"),
 }
-_PREPARE, _SOLVE, _COST, _CONFLICTS, _RUN_TIME, _RESPONSE, _REGRET = range(7)
 
 
 @dataclass(frozen=True)
@@ -52,8 +48,8 @@ class StageGame:
     `free` is what each machine has free: a row of resources, or a single number. `releases` lists
     what running jobs will give back, as (seconds from now, amount of each resource). `dispersion`
     is the standard deviation of a job's task durations over their mean. `history` is the seconds
-    over which the players' arrival rates were seen. The other arguments mean what they do in a
-    scenario.
+    over which the players' arrival rates were seen. The cell's capacity is what is free plus the
+    releases. The other arguments mean what they do in a scenario.
 
     A profile is a number of containers for each player. Players are counted from 0.
     """
@@ -86,18 +82,17 @@ class StageGame:
             toll=float(toll),
             pull=tasks == "pull",
             release_early=release == "container",
-            patience=int(patience),
-            longest_backoff=LONGEST_DELAY,
+            longest_wait=patience * LONGEST_DELAY,
             all_or_nothing=accept == "all-or-nothing",
         )
         count, resources = machines.shape
         stage = empty_stage(len(self.players), resources, count, rules, detect == "sequence")
         stage.players, stage.dispersion = len(self.players), float(dispersion)
+        stage.history, stage.horizon, stage.spread = history, rules.horizon * history, rules.doubt
         _fill_cell(stage, machines, releases)
-        stage.history = float(history)
-        self._arrivals = _fill_seats(stage, self.players)
+        _fill_seats(stage, self.players, machines.sum(axis=0))
         self._stage = stage
-        self._ask(_PREPARE)
+        self._ask(reading.PREPARE)
 
     def __repr__(self) -> str:
         players = "".join(f"\n  {index}: {player}" for index, player in enumerate(self.players))
@@ -108,42 +103,42 @@ class StageGame:
         chosen = self.players[self._index(player)]
         if chosen.containers is not None:
             return [int(chosen.containers)]
-        sizes = [int(chosen.tasks)]
-        while sizes[-1] > 1:
-            sizes.append(stage_solver.next_smaller(sizes[0], sizes[-1]))
-        return sizes[::-1]
+        return reading.sizes_of(int(chosen.tasks))
 
     def conflicts(self, profile: Profile) -> NDArray[np.float64]:
         """The claims that each player expects to lose at its first attempt."""
         self._play(profile)
-        return np.array([self._ask(_CONFLICTS, p, int(k)) for p, k in enumerate(profile)])
+        return np.array([self._ask(reading.CONFLICTS, p, int(k)) for p, k in enumerate(profile)])
 
     def costs(self, profile: Profile) -> NDArray[np.float64]:
         self._play(profile)
-        return np.array([self._ask(_COST, p, int(k)) for p, k in enumerate(profile)])
+        return np.array([self._ask(reading.COST, p, int(k)) for p, k in enumerate(profile)])
 
     def cost_curve(self, player: int, profile: Profile | None = None) -> pd.DataFrame:
-        """A row for each of a player's sizes, against the others' in `profile` or the solution."""
-        sizes = self.sizes(player)
+        """A row for each of a player's sizes, against the others' in `profile` or the solution.
+
+        The columns are the `cost`, the expected `conflicts`, and each term of the cost.
+        """
+        index = self._index(player)
         self._play(self.solve().containers if profile is None else profile)
-        questions = {"cost": _COST, "run_time": _RUN_TIME, "conflicts": _CONFLICTS}
-        columns = {name: [self._ask(q, player, k) for k in sizes] for name, q in questions.items()}
-        return pd.DataFrame(columns, pd.Index(sizes, name="containers"))
+        if (fixed := self.players[index].containers) is not None:
+            self._stage.participants[index].size = int(fixed)
+        return reading.cost_curve(self._stage, index)
 
     def best_response(self, player: int, profile: Profile) -> int:
         """A player's cheapest size against the others in `profile`; among equals, the smallest."""
         fixed = self.players[self._index(player)].containers
         self._play(profile)
-        return int(self._ask(_RESPONSE, player) if fixed is None else fixed)
+        return int(self._ask(reading.RESPONSE, player) if fixed is None else fixed)
 
     def regret(self, profile: Profile) -> float:
         """The most that a player could save by changing its size alone, as a share of its cost."""
         self._play(profile)
-        return self._ask(_REGRET)
+        return self._ask(reading.REGRET)
 
     def solve(self) -> StageSolution:
         """A pure equilibrium, by iterated best response."""
-        self._ask(_SOLVE)
+        self._ask(reading.SOLVE)
         stage = self._stage
         profile = tuple(participant.size for participant in stage.participants)
         return StageSolution(
@@ -195,33 +190,10 @@ class StageGame:
             participant.size = int(size)
 
     def _ask(self, question: int, player: int = 0, size: int = 0) -> float:
-        if question == _SOLVE:
+        if question == reading.SOLVE:
             for participant, chosen in zip(self._stage.participants, self.players, strict=True):
                 participant.size = int(chosen.containers or chosen.tasks)
-        return entry(_answer)(self._stage, self._arrivals, question, int(player), size)
-
-
-def _answer(stage: Stage, arrivals: FloatGrid, question: int, player: int, size: int) -> float:
-    """One entry for every question, since each entry would compile all the kernels anew."""
-    participant = stage.participants[player]
-    if question == _COST:
-        return stage_cost.cost(stage, player, size)
-    if question == _CONFLICTS:
-        claims = min(float(size), participant.contest.own.slots)
-        return stage_cost.conflicts(
-            stage, player, claims, stage_cost.decision_time(participant, size)
-        )
-    if question == _RUN_TIME:
-        return stage_cost.run_time(stage, participant, float(size))
-    if question == _RESPONSE:
-        return float(stage_solver.best_response(stage, player)[0])
-    if question == _REGRET:
-        return stage_solver.largest_regret(stage)
-    stage_solver.open_play(stage)
-    foresee(stage, arrivals, 1.0)
-    if question == _SOLVE:
-        stage_solver.solve(stage)
-    return 0.0
+        return reading.ask(self._stage, question, player, size)
 
 
 def _amounts(name: str, values: Any) -> NDArray[np.float64]:
@@ -259,7 +231,6 @@ def _fill_cell(
 ) -> None:
     sample, total = stage.sample, machines.sum(axis=0)
     sample.free[:], sample.count, sample.weight = machines.T, len(machines), 1.0
-    np.divide(1, total, out=stage.worth, where=total > 0)
     for release in releases:
         if not isinstance(release, Sequence) or len(release) != 2:
             raise InputError(f"A release must be (seconds, amount), not {release!r}.")
@@ -270,21 +241,15 @@ def _fill_cell(
         stage.released[:, release[0] < HORIZONS] += amount[:, None]
 
 
-def _fill_seats(stage: Stage, players: Sequence[Player]) -> FloatGrid:
-    """Returns the arrivals that the players' rates stand for."""
-    arrivals = empty_arrivals(stage.worth.size)
-    loads = []
-    for participant, player in zip(stage.participants, players, strict=True):
+def _fill_seats(stage: Stage, players: Sequence[Player], free: NDArray[np.float64]) -> None:
+    for participant, player in zip(stage.participants, players, strict=False):
         _fill_seat(participant, player)
-        jobs, shape = player.arrival_rate * stage.history, participant.contest.own.shape
-        for sums, size in zip(arrivals, shape, strict=True):
-            add_arrivals(sums, jobs, player.tasks, player.duration, size)
-            add_length(sums[HELD:], player.duration, jobs * player.tasks * size)
-        loads.append(jobs * player.tasks * player.duration * float(shape @ stage.worth))
-    total = sum(loads)
-    for participant, load in zip(stage.participants, loads, strict=True):
-        participant.share = load / total if total > 0 else 0.0
-    return arrivals
+    work = [p.arrival_rate * p.tasks * p.duration for p in players]
+    load = work @ np.array([p.shape for p in players])
+    for resource, row in enumerate(zip(free + stage.released[:, -1], free, load, strict=True)):
+        offer_room(stage, resource, *row)
+    allowed = [p.deadline for p in players if p.deadline is not None and p.deadline > 0]
+    stage.miss = stage.rules.miss * (geometric_mean(allowed) if allowed else 0.0)
 
 
 def _fill_seat(participant: Participant, player: Player) -> None:

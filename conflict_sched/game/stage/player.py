@@ -39,7 +39,7 @@ class Player:
     arrival_rate: float = 0.0
     job_time: float = 0.1
     container_time: float = 0.005
-    #: Time from now. With a deadline the player minimises lateness, and otherwise response time.
+    #: Time from now. The player then also pays for its chance of being late.
     deadline: float | None = None
     #: A size that the player keeps whatever the others do.
     containers: int | None = None

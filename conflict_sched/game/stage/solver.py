@@ -4,7 +4,7 @@ import math
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.game.conflicts.quick import measure
-from conflict_sched.game.stage.cost import commits_within, cost, decision_time, least_cost
+from conflict_sched.game.stage.cost import commits_within, cost, decision_time, lateness, least_cost
 from conflict_sched.game.stage.state import MAX_ROUNDS, Participant, Stage
 
 
@@ -29,7 +29,7 @@ def pool_rivals(stage: Stage, player: int) -> None:
         if other != player:
             rival = stage.participants[other]
             # The small term gives a shape to rivals that matter only at other sizes.
-            containers = commits_within(rival, seconds) + 1e-9
+            containers = commits_within(stage, rival, seconds) + 1e-9
             total, bulk = total + containers, bulk + containers * rival.bulk
             for resource in range(shape.size):
                 shape[resource] += containers * rival.contest.own.shape[resource]
@@ -45,9 +45,12 @@ def open_play(stage: Stage) -> None:
         participant = stage.participants[player]
         own = participant.contest.own
         measure(stage.sample, own)
-        participant.bulk = 0.0
+        participant.bulk = participant.share = participant.price = 0.0
         for resource in range(own.shape.size):
-            participant.bulk += own.shape[resource] * stage.worth[resource]
+            share = own.shape[resource] / stage.free[resource]
+            participant.bulk += share
+            if share > participant.share:
+                participant.share, participant.price = share, stage.price[resource]
         if not participant.fixed:
             participant.size = opening_size(stage, participant)
     for player in range(stage.players):
@@ -57,7 +60,7 @@ def open_play(stage: Stage) -> None:
 @kernel
 def opening_size(stage: Stage, participant: Participant) -> int:
     best, least, size = participant.tasks, math.inf, participant.tasks
-    while size > 0 and not _hopeless(participant, size, least):
+    while size > 0 and not _hopeless(stage, participant, size, least):
         bound = least_cost(stage, participant, size)
         if bound <= least:
             best, least = size, bound
@@ -66,10 +69,10 @@ def opening_size(stage: Stage, participant: Participant) -> int:
 
 
 @inline
-def _hopeless(participant: Participant, size: int, least: float) -> bool:
+def _hopeless(stage: Stage, participant: Participant, size: int, least: float) -> bool:
     """Whether run time alone makes this size, and so every smaller one, cost more than `least`."""
-    allowed = least if math.isnan(participant.slack) else least + participant.slack
-    return participant.duration * participant.tasks > allowed * size * (1 + 1e-12)
+    running = participant.duration * participant.tasks / size
+    return running + lateness(stage, participant, running) > least * (1 + 1e-12)
 
 
 @kernel
@@ -78,7 +81,7 @@ def best_response(stage: Stage, player: int) -> tuple[int, float]:
     participant = stage.participants[player]
     participant.cost = least = cost(stage, player, participant.size)
     best, size = participant.size, participant.tasks
-    while size > 0 and not _hopeless(participant, size, least):
+    while size > 0 and not _hopeless(stage, participant, size, least):
         if size != participant.size and least_cost(stage, participant, size) <= least:
             value = cost(stage, player, size)
             if value < least or (value == least and size < best):

@@ -3,14 +3,8 @@
 import numpy as np
 
 from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid, State
-from conflict_sched.game.conflicts.quick import (
-    Contest,
-    Room,
-    Sample,
-    empty_contest,
-    empty_room,
-    empty_sample,
-)
+from conflict_sched.game.conflicts.quick import Contest, Sample, empty_contest, empty_sample
+from conflict_sched.game.stage.constants import CONSTANTS
 from conflict_sched.game.stage.curves import POINTS
 
 #: Best responses that have neither settled nor repeated after this many rounds count as a cycle.
@@ -27,7 +21,6 @@ class Participant(State):
     container_time: float
     queue: float
     arrival_rate: float  # of its scheduler's later jobs
-    share: float  # of all later jobs, the part that is its own
     #: The size is given, and not the player's to choose.
     fixed: bool
     #: It is between jobs, and commits `commits` jobs like this one by each horizon.
@@ -37,38 +30,34 @@ class Participant(State):
     contest: Contest
     bulk: float  # the container's shares of the free resources, summed
     rival_bulk: float
-    footprint: float  # the container's size, in slots for later jobs
+    share: float  # the largest of them
+    price: float  # of that resource
     size: int
     cost: float
 
 
 class StageRules(State):
-    """The scenario's settings, as far as costs depend on them."""
+    """The scenario's settings, as far as costs depend on them, and the `CONSTANTS`."""
 
     toll: float
     pull: bool
     release_early: bool
-    patience: int
-    longest_backoff: float
+    longest_wait: float  # for more containers, before a job runs out of patience
     all_or_nothing: bool
     packed: bool  # all schedulers prefer the same machines
+    staleness: float  # the mean age of a view
 
+    price: float
+    scarcity: float
+    steepness: float
+    rebate: float
+    horizon: float
+    caution: float
+    miss: float
+    doubt: float
 
-class Later(State):
-    """The jobs that have yet to arrive. Means over them are weighted by their work."""
-
-    horizon: float  # the seconds for which they are expected to go on arriving
-    room: Room  # for their mean container
-    # Of each resource.
-    load: Floats  # the work that arrives in a second
-    unit: Floats
-    roots: FloatGrid  # a histogram of the square roots of that work, in that unit
-    # In slots.
-    slots_load: float
-    request: float  # the mean of one job
-    released: Floats  # by each horizon
-    retaken: Floats  # what they will hold at each horizon
-    scratch: Floats
+    def __init__(self, **settings: float) -> None:
+        super().__init__(**CONSTANTS, **settings)
 
 
 class Stage(State):
@@ -76,16 +65,21 @@ class Stage(State):
     players: int
     rules: StageRules
     sample: Sample
-    #: What a unit of each resource counts for when rivals of unequal shapes are summed.
-    worth: Floats
+    # For each resource:
+    free: Floats
+    price: Floats  # seconds of cost for each second that all the free room is held, at the margin
+    released: FloatGrid  # by each horizon, by the running jobs
 
-    #: The standard deviation of a job's task durations, over their mean.
-    dispersion: float
-    released: FloatGrid  # (resources, horizons): what the running jobs give back
-    #: The seconds behind the rates of arrival, and so the furthest that they are carried.
-    history: float
-    later: Later
+    dispersion: float  # the standard deviation of a job's task durations, over their mean
+    spread: float  # the standard deviation of a finish time's logarithm
+    miss: float  # what a missed deadline costs
+    wait: float  # in a scheduler's queue, before each attempt
+    correction: float  # conflicts so far, over those predicted
+    unseen: float  # transactions that a stale view lacks
+    history: float  # seconds behind the arrival rates
+    horizon: float  # how much longer jobs are expected to arrive
 
+    terms: Floats  # of the last cost
     visited: IntGrid  # (rounds, players)
     regret: float
     cycle: bool
@@ -101,16 +95,10 @@ def empty_stage(
         ],
         rules=rules,
         sample=empty_sample(resources, machines),
-        worth=np.zeros(resources),
+        free=np.zeros(resources),
+        price=np.zeros(resources),
+        terms=np.zeros(8),
+        correction=1.0,
         released=np.zeros((resources, POINTS)),
-        later=Later(
-            room=empty_room(resources),
-            load=np.zeros(resources),
-            unit=np.zeros(resources),
-            roots=np.zeros((resources, POINTS)),
-            released=np.zeros(POINTS),
-            retaken=np.zeros(POINTS),
-            scratch=np.zeros(POINTS),
-        ),
         visited=np.zeros((MAX_ROUNDS, participants)),
     )

@@ -2,11 +2,12 @@
 
 import math
 
+import numpy as np
+
 from conflict_sched.cluster.cell import Cell
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.random import stream
 from conflict_sched.game.stage.cost import conflicts, decision_time
-from conflict_sched.game.stage.crowding import foresee
 from conflict_sched.game.stage.solver import open_play, solve
 from conflict_sched.game.stage.state import (
     Stage,
@@ -14,16 +15,19 @@ from conflict_sched.game.stage.state import (
     empty_stage,
 )
 from conflict_sched.scenario.policies import built_in
-from conflict_sched.scenario.tables.simulation import FIRST_DELAY, LONGEST_DELAY, OMEGA_ATTEMPTS
+from conflict_sched.scenario.tables.simulation import LONGEST_DELAY
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.notes import CYCLE, PREDICTED_CONFLICTS, REGRET
 from conflict_sched.schedulers.sizing.stage_setup import (
+    ANSWER,
+    IGNORE,
     MAX_PLAYERS,
     MAX_SAMPLE,
+    SOLVE,
     Nash,
     add_players,
+    correction,
     draw_sample,
-    expect_releases,
 )
 
 #: Machines with room that a sample should hold: more for a larger request, within these bounds.
@@ -31,14 +35,18 @@ _FEWEST, _MOST = 16, 192
 
 
 def nash(context: Context) -> Hook:
-    return _policy(context, solves=True)
+    return _policy(context, SOLVE)
 
 
 def best_response(context: Context) -> Hook:
-    return _policy(context, solves=False)
+    return _policy(context, ANSWER)
 
 
-def _policy(context: Context, solves: bool) -> Hook:
+def solo(context: Context) -> Hook:
+    return _policy(context, IGNORE)
+
+
+def _policy(context: Context, rivals: int) -> Hook:
     scenario, settings, decision = context.scenario, context.settings, context.decision
     persists = scenario.jobs.retry == "omega"
     placement = built_in("placement", settings.placement)
@@ -46,17 +54,19 @@ def _policy(context: Context, solves: bool) -> Hook:
         ("toll", settings.toll),
         ("pull", scenario.jobs.tasks == "pull"),
         ("release_early", scenario.jobs.release == "container"),
-        ("patience", OMEGA_ATTEMPTS if persists else scenario.jobs.patience),
-        ("longest_backoff", FIRST_DELAY if persists else LONGEST_DELAY),
+        ("longest_wait", math.inf if persists else scenario.jobs.patience * LONGEST_DELAY),
         ("all_or_nothing", scenario.commit.accept == "all-or-nothing"),
         ("packed", bool(placement and placement.packs)),
+        ("staleness", settings.refresh / 2),
     )
     policy = Nash(
         decision=decision,
         stage=context.shared(_stage, rules, scenario.commit.detect == "sequence"),
         random=stream(scenario.seed, "nash", decision.scheduler),
         contested=scenario.commit.traits.conflicts,
-        solves=solves,
+        rivals=rivals,
+        played=-1,
+        seats=np.zeros(MAX_PLAYERS),
     )
     context.scheduler.review = hook(_review, policy)
     return hook(_choose, policy)
@@ -76,9 +86,9 @@ def _choose(policy: Nash, job: int) -> int:
     if tasks == 1 or not draw_sample(policy, min(_FEWEST + 2 * tasks, _MOST)):
         return 1
     _prepare(policy)
-    foresee(stage, decision.board.arrivals, policy.permitted)
     solve(stage)
-    if policy.solves:
+    policy.played = decision.plan.attempt
+    if policy.rivals == SOLVE:
         decision.notes[REGRET], decision.notes[CYCLE] = stage.regret, stage.cycle
     participant = stage.participants[0]
     _predict(policy, min(float(participant.size), participant.contest.own.slots))
@@ -95,13 +105,13 @@ def _review(policy: Nash, job: int) -> int:
         draw_sample(policy, min(_FEWEST + 2 * (claims - 1), _MOST))
         _prepare(policy)
         _predict(policy, float(claims))
+    policy.expected += decision.notes[PREDICTED_CONFLICTS] / correction(policy)
     return 0
 
 
 @kernel
 def _prepare(policy: Nash) -> None:
     add_players(policy)
-    expect_releases(policy)
     open_play(policy.stage)
 
 

@@ -5,15 +5,17 @@ import math
 from conflict_sched.cluster.cell import fits, permits
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.random import Random, uniform
-from conflict_sched.compiled.state import State
-from conflict_sched.game.stage.curves import POINTS, flow
-from conflict_sched.game.stage.state import Participant, Stage
-from conflict_sched.schedulers.board import IDLE, dispersion
+from conflict_sched.compiled.state import Ints, State
+from conflict_sched.game.stage.cost import offer_room
+from conflict_sched.game.stage.curves import POINTS, ended_by
+from conflict_sched.game.stage.state import Stage
+from conflict_sched.schedulers.board import IDLE, offered_load
 from conflict_sched.schedulers.decision import Decision
 
 #: The most players in a game. Of more busy rivals than fit, the next in order play.
 MAX_PLAYERS = 18
 MAX_SAMPLE = 1024
+SOLVE, ANSWER, IGNORE = range(3)
 #: Steps of this share of the cell spread a sample evenly, however long it grows.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -23,9 +25,20 @@ class Nash(State):
     stage: Stage  # scratch space, which schedulers may share
     random: Random
     contested: bool  # other schedulers claim on the same machines, from snapshots of their own
-    solves: bool
+    rivals: int  # how it treats them: SOLVE, ANSWER or IGNORE
     #: The share of the sampled machines that the job may use.
     permitted: float
+    expected: float  # conflicts that its model has predicted so far, before any correction
+    # For explanations:
+    played: int  # the attempt of its last game
+    seats: Ints  # the job of each player, or IDLE
+
+
+@inline
+def correction(policy: Nash) -> float:
+    """The scheduler's conflicts so far over its model's, which is near 1 until there are some."""
+    decision = policy.decision
+    return (decision.board.rejected[decision.scheduler] + 20) / (policy.expected + 20)
 
 
 @kernel
@@ -45,7 +58,7 @@ def draw_sample(policy: Nash, enough: int) -> bool:
             allowed += 1
             found += fits(cell, machine, shape, 1)
             _add_machine(policy, machine)
-    sample.weight, policy.permitted = machines / max(seen, 1), allowed / max(seen, 1)
+    sample.weight, policy.permitted = machines / max(seen, 1), max(allowed, 1) / max(seen, 1)
     if found > 0 or whole:
         return found > 0
     # Missing the last slots would be costly: a job that expects no room asks for one container.
@@ -68,18 +81,17 @@ def _add_machine(policy: Nash, machine: int) -> None:
 def add_players(policy: Nash) -> None:
     """Add the deciding scheduler first, then the idle rivals as one, then each busy rival."""
     decision, stage = policy.decision, policy.stage
-    board, cell = decision.board, decision.cell
-    for resource in range(cell.total.size):
-        stage.worth[resource] = 1 / max(cell.total[resource] - cell.used[resource], 1)
-    stage.dispersion, stage.players = dispersion(board), 0
-    stage.history = decision.now - board.arrivals_since
+    board = decision.board
+    _read_board(policy)
     _add_job(
         policy, decision.scheduler, decision.job, decision.wanted if decision.containers else 0
     )
     schedulers = board.job.size
+    if policy.rivals == IGNORE or not policy.contested:
+        return
     if board.commits > 0:
         _add_typical(policy)
-    for step in range(1, schedulers if policy.contested else 0):
+    for step in range(1, schedulers):
         rival = (decision.scheduler + step) % schedulers
         if board.job[rival] != IDLE and stage.players < MAX_PLAYERS:
             _add_job(policy, rival, board.job[rival], board.wanted[rival])
@@ -89,18 +101,20 @@ def add_players(policy: Nash) -> None:
 def _add_job(policy: Nash, scheduler: int, job: int, wanted: int) -> None:
     decision, stage = policy.decision, policy.stage
     jobs, board, participant = decision.jobs, decision.board, stage.participants[stage.players]
-    participant.tasks, participant.duration = jobs.tasks[job], jobs.estimate[job]
+    participant.tasks, participant.duration = jobs.tasks[job], board.bias * jobs.estimate[job]
+    policy.seats[stage.players] = job
     participant.slack = jobs.deadline[job] - decision.now
     participant.job_time, participant.container_time = jobs.job_time[job], jobs.container_time[job]
     participant.queue, participant.idle = board.queue[scheduler], False
     participant.size = wanted if wanted else participant.tasks
     participant.fixed = wanted > 0 or jobs.gang[job] or participant.tasks == 1
-    if not (policy.solves or participant.fixed or stage.players == 0):
+    if not (policy.rivals == SOLVE or participant.fixed or stage.players == 0):
         share = (board.committed[scheduler] + 1) / (board.started[scheduler] + 1)
         participant.size, participant.fixed = math.ceil(min(share, 1.0) * participant.tasks), True
     for resource in range(jobs.shape.shape[1]):
         participant.contest.own.shape[resource] = jobs.shape[job, resource]
-    _expect_later_jobs(policy, participant, board.arrived_at[scheduler] - 1)
+    later = max(board.arrived_at[scheduler] - 1, 0.0)
+    participant.arrival_rate = later / stage.history if stage.history > 0 else 0.0
     stage.players += 1
 
 
@@ -116,36 +130,35 @@ def _add_typical(policy: Nash) -> None:
     participant.size = participant.tasks = math.ceil(board.containers / board.commits)
     participant.duration, participant.slack = board.container_seconds / board.containers, math.nan
     participant.job_time, participant.container_time = first.job_time, first.container_time
-    participant.queue, participant.idle, participant.fixed = (
-        0.0,
-        True,
-        participant.tasks == 1 or not policy.solves,
-    )
+    participant.queue = participant.arrival_rate = 0.0
+    participant.idle = participant.fixed = True
+    policy.seats[stage.players] = IDLE
     for resource in range(board.claimed.size):
         participant.contest.own.shape[resource] = board.claimed[resource] / board.containers
-    others = board.arrived - board.arrived_at[decision.scheduler] if policy.contested else 0.0
+    others = board.arrived - board.arrived_at[decision.scheduler]
     # Only a decision that is shorter than the player's own can begin later and still commit first.
-    flow(board.decided, decision.now - board.commits_since, True, participant.commits)
-    for point in range(POINTS):
-        participant.commits[point] *= others / (board.arrived * participant.tasks)
-    _expect_later_jobs(policy, participant, board.arrived / board.job.size)
+    rate = others / (
+        board.arrived * participant.tasks * max(decision.now - board.commits_since, 1.0)
+    )
+    ended_by(board.decided, rate, participant.commits)
+    stage.unseen = rate * board.containers * stage.rules.staleness
     stage.players += 1
 
 
 @kernel
-def _expect_later_jobs(policy: Nash, participant: Participant, arrived: float) -> None:
-    """Its later jobs come at its own rate, and resemble the recent jobs of all schedulers."""
-    history, arrived = policy.stage.history, max(arrived, 0.0)
-    participant.arrival_rate = arrived / history if history > 0 else 0.0
-    participant.share = arrived / max(policy.decision.board.arrived, 1.0)
-    if not policy.contested:
-        # All its jobs come to the part of the cell that it sees.
-        participant.share = min(participant.share / max(policy.permitted, 1e-9), 1.0)
-
-
-@kernel
-def expect_releases(policy: Nash) -> None:
-    stage, board = policy.stage, policy.decision.board
-    for resource in range(board.claimed.size):
+def _read_board(policy: Nash) -> None:
+    decision, stage = policy.decision, policy.stage
+    board, cell, rules, now = decision.board, decision.cell, stage.rules, decision.now
+    stage.players, stage.correction, stage.wait = 0, correction(policy), board.waited
+    stage.dispersion, stage.spread = board.dispersion, math.hypot(board.spread, rules.doubt)
+    stage.miss = rules.miss * board.allowed
+    stage.history, stage.horizon = now - board.arrivals_since, rules.horizon * (now - board.opened)
+    # A job that may use only some machines is taken to meet as large a part of everything else.
+    part, jobs, job = policy.permitted, decision.jobs, decision.job
+    for resource in range(cell.total.size):
+        own = jobs.estimate[job] * jobs.tasks[job] * jobs.shape[job, resource]
+        total, load = part * cell.total[resource], part * offered_load(board, resource, now, own)
+        offer_room(stage, resource, total, total - part * cell.used[resource], load)
+        stage.price[resource] *= part
         for point in range(POINTS):
-            stage.released[resource, point] = board.released[resource, point] * policy.permitted
+            stage.released[resource, point] = part * board.released[resource, point]

@@ -4,7 +4,6 @@ from conflict_sched.commit.layer import give_back
 from conflict_sched.compiled.kernels import inline, kernel, notify, notify_pair
 from conflict_sched.compiled.state import Int32s, Ints
 from conflict_sched.compiled.table import append
-from conflict_sched.schedulers.board import note_finish
 from conflict_sched.schedulers.jobs import ABANDONED, FINISHED, OPEN, REJECTED, UNSCHEDULABLE
 from conflict_sched.simulation.state import NONE, Run
 
@@ -137,7 +136,6 @@ def finish_job(run: Run, job: int) -> None:
         block = blocks.following[block]
     run.progress.finish[job] = run.now
     close_job(run, job, DONE)
-    note_finish(run.board, run.jobs, run.progress, job, run.now)
 
 
 @kernel

@@ -3,7 +3,6 @@
 from conflict_sched.cluster.cell import Cell, permits, slots
 from conflict_sched.compiled.heap import pop, push
 from conflict_sched.compiled.kernels import kernel, notify
-from conflict_sched.schedulers.board import note_arrival
 from conflict_sched.simulation.events import DECIDE, ENQUEUE, schedule
 from conflict_sched.simulation.jobs.life import TOO_LARGE, close_job, wanted
 from conflict_sched.simulation.state import NONE, Run
@@ -17,7 +16,6 @@ def arrive(run: Run) -> None:
     if not run.layer.books and not could_start(run, run.bare, job):
         close_job(run, job, TOO_LARGE)
         return
-    note_arrival(run.board, run.jobs, run.progress, job, run.now)
     notify(run.listeners.submitted, job)
     enqueue(run, job)
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from conflict_sched.commit.layer import CAUSES, ROLLED_BACK
 from conflict_sched.compiled.state import Flags, Floats
-from conflict_sched.result.record import STATUSES, Tables
-from conflict_sched.result.result import FORMAT_VERSION, Result
+from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES, summarise_notes
 from conflict_sched.simulation.extension import Extension
@@ -20,11 +19,11 @@ from conflict_sched.version import __version__
 Figures = dict[str, Any]
 
 
-def make_result(run: Run, setup: Setup, extensions: list[Extension]) -> Result:
+def make_result(run: Run, setup: Setup, extensions: list[Extension]) -> Record:
     tables, added = tabulate(run, setup), {}  # type: ignore[var-annotated]
     for extension in extensions:
         extension.report(run, setup, tables, added)
-    return Result(_summarise(run, setup, tables) | added, setup.scenario.resolved(), tables)
+    return Record(_summarise(run, setup, tables) | added, setup.scenario.resolved(), tables)
 
 
 def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:

@@ -1,0 +1,87 @@
+"""Repeats a run up to one attempt, to read the game that sized its job."""
+
+import math
+from contextlib import closing
+
+import pandas as pd
+
+from conflict_sched.compiled.kernels import python_hook
+from conflict_sched.errors import InputError
+from conflict_sched.game.stage.reading import cost_curve, players_of, setting_of
+from conflict_sched.result.explanation import SizingGame
+from conflict_sched.result.record import Record
+from conflict_sched.scenario.loading import Scenario, load_scenario
+from conflict_sched.scenario.policies import built_in
+from conflict_sched.schedulers.sizing.stage_setup import Nash
+from conflict_sched.simulation.simulation import Simulation
+from conflict_sched.simulation.state import listen
+from conflict_sched.workload.loading import apply_settings, load_workload
+from conflict_sched.workload.model import Workload
+
+_DIFFERS = (
+    "Repeating the run gave other decisions, so this one cannot be shown. The toolkit, the "
+    "workload or a policy has changed since."
+)
+
+
+def source_of(record: Record, workload: Workload | None) -> tuple[Scenario, Workload]:
+    """What a saved run ran. `workload` is the one that it was given, if any."""
+    scenario = load_scenario(record.scenario)
+    if workload is None:
+        return scenario, load_workload(scenario.workload)
+    return scenario, apply_settings(workload, scenario.workload)
+
+
+def repeat_decision(
+    record: Record, row: int, source: tuple[Scenario, Workload] | None, workload: Workload | None
+) -> SizingGame | str:
+    """The game behind a row of the attempts table, or else why there is none to show."""
+    attempt, settings = record.attempts.iloc[row], record.scenario["schedulers"]
+    sizing = settings["each"].get(attempt["scheduler"], {}).get("sizing", settings["sizing"])
+    policy = built_in("sizing", sizing)
+    if not (policy and policy.plays_game):
+        return f"Its size is that of the rule {sizing}."
+    if record.scenario["run"]["engine"] == "live":
+        return "A live run cannot be repeated, so the game that sized it cannot be shown."
+    try:
+        with closing(Simulation(*(source or source_of(record, workload)))) as simulation:
+            return _run_to(simulation, record.attempts, row)
+    except InputError as error:
+        return f"The run cannot be repeated to show the game that sized it. {error}"
+
+
+def _run_to(simulation: Simulation, attempts: pd.DataFrame, row: int) -> SizingGame | str:
+    run, found = simulation.run, list[SizingGame | str]()
+
+    def answered(scheduler: int) -> int:
+        decision = simulation.decision(scheduler)
+        if decision.plan.attempt == row and not found:
+            same = decision.containers == attempts["containers"].iloc[row]
+            found.append(_read(simulation, scheduler) if same else _DIFFERS)
+        return 0
+
+    listen(run, answered=python_hook(answered))
+    while not found and simulation.advance(most=1000) < math.inf:
+        pass
+    ids = simulation.setup.workload.jobs["job_id"].to_numpy()
+    again = run.attempts.columns()
+    for name, column in (("job_id", ids[again["job"]]), ("start_time", again["start"])):
+        if not found or (attempts[name].to_numpy()[: row + 1] != column[: row + 1]).any():
+            return _DIFFERS
+    return found[0]
+
+
+def _read(simulation: Simulation, scheduler: int) -> SizingGame | str:
+    """Schedulers share one stage as scratch space, so it must be read before the next decision."""
+    setup, target = simulation.setup, simulation.run.schedulers[scheduler].policies.sizing.target
+    policy: Nash | None = target and target[1]
+    if policy is None or policy.played != policy.decision.plan.attempt:
+        return "No game was played: it had no choice of size, or there was no room at all."
+    stage = policy.stage
+    players = players_of(stage)
+    seats = policy.seats[: stage.players]
+    jobs = setup.workload.jobs["job_id"].array
+    names = [setup.names[setup.scheduler[job]] if job >= 0 else "later jobs" for job in seats]
+    players.insert(0, "job_id", pd.array([jobs[j] if j >= 0 else None for j in seats], object))
+    players.index = pd.Index(names, name="scheduler")
+    return SizingGame(players, cost_curve(stage, 0), setting_of(stage))

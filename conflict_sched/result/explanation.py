@@ -1,0 +1,133 @@
+"""Why one job took as long as it did."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.errors import InputError, printable
+from conflict_sched.result.record import Record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PHASES = ("queue", "deciding", "conflicts", "waiting for room", "running")
+_QUEUE, _DECIDING, _CONFLICTS, _ROOM, _RUNNING = PHASES
+_SIZES_SHOWN = 9
+
+
+@dataclass(frozen=True)
+class SizingGame:
+    players: pd.DataFrame
+    costs: pd.DataFrame
+    setting: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """One job's time and size. The last three fields are empty unless a game sized the job."""
+
+    #: Its row of the jobs table.
+    job: pd.Series
+    #: Seconds in each phase. For a finished job they add up to its response time.
+    times: pd.Series
+    #: Why no game is shown, if none is.
+    note: str
+    #: The job first and then its rivals, with the `containers` of each in the game's solution.
+    players: pd.DataFrame
+    #: For each size: the `cost`, the expected `conflicts`, and each term of the cost in seconds.
+    costs: pd.DataFrame
+    #: The other inputs of those costs.
+    setting: dict[str, float]
+
+    def plot(self) -> "Figure":
+        """The phases and, if a game sized the job, each term of its cost by size."""
+        from conflict_sched.result.plots.explanation import explanation
+
+        chosen = self.players["containers"].iloc[0] if len(self.players) else 0
+        return explanation(self._headline(), self.times, self.costs, chosen)
+
+    def __repr__(self) -> str:
+        parts = [self._headline(), _text(self.times.to_frame("seconds"))]
+        if self.costs.empty:
+            return printable("\n\n".join([*parts, self.note]).strip())
+        setting = ", ".join(f"{name} {value:.6g}" for name, value in self.setting.items())
+        parts += [
+            f"The game that sized it:\n{_text(self.players)}",
+            f"Its cost in seconds by size, against those rivals:\n{_text(self._near_choice())}",
+            f"Worked out from: {setting}.",
+        ]
+        return printable("\n\n".join(parts))
+
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</pre>'
+
+    def _headline(self) -> str:
+        job = self.job
+        outcome = f"took {job['response_time']:,.1f} s"
+        if job["status"] != "finished":
+            outcome = f"was {job['status']}: {job.get('status_reason', 'no reason was kept')}"
+        size = f"tasks: {job['tasks']:,}, containers: {job['containers']:,}"
+        return f"Job {job['job_id']} of {job['scheduler']} ({size}) {outcome}."
+
+    def _near_choice(self) -> pd.DataFrame:
+        costs, chosen = self.costs, self.players["containers"].iloc[0]
+        place = int(np.searchsorted(costs.index, chosen))
+        spread = np.linspace(0, len(costs) - 1, _SIZES_SHOWN - 3).round()
+        rows = np.unique(np.clip([*spread, place - 1, place, place + 1], 0, len(costs) - 1))
+        shown = costs.iloc[rows.astype(int)].loc[:, costs.any()]
+        return shown.assign(**{"": np.where(shown.index == chosen, "<- chosen", "")})
+
+
+def explain_job(
+    record: Record, job_id: Any, game: Callable[[int], SizingGame | str]
+) -> Explanation:
+    """`game` finds the game behind a row of the attempts table, or says why there is none."""
+    jobs, attempts = record.jobs, record.attempts
+    found = jobs[jobs["job_id"].astype(str) == str(job_id)]
+    if found.empty:
+        some = ", ".join(map(str, jobs["job_id"].head(3)))
+        raise InputError(f"The run has no job {job_id!r}. Its jobs begin with: {some}.")
+    job = found.iloc[0]
+    (rows,) = np.nonzero(attempts["job_id"] == job["job_id"])
+    own = attempts.iloc[rows]
+    times = phases(job, own)
+    # A job is sized anew at each attempt, up to the first that places something.
+    sizing = (
+        game(rows[own["accepted"].gt(0).argmax() if own["accepted"].any() else -1])
+        if len(rows)
+        else ""
+    )
+    if isinstance(sizing, str):
+        return Explanation(job, times, sizing, pd.DataFrame(), pd.DataFrame(), {})
+    return Explanation(job, times, "", sizing.players, sizing.costs, sizing.setting)
+
+
+def phases(job: pd.Series, attempts: pd.DataFrame) -> pd.Series:
+    """Follows a job from its submission to its last container's start. The rest is running.
+
+    A retry, with the pause before it, is put down to what most held back the attempt before.
+    """
+    marks, cause = [], _DECIDING
+    for one in attempts.itertuples():
+        pause = _ROOM if cause == _DECIDING else cause
+        deciding = _DECIDING if cause == _RUNNING else cause
+        marks += [(one.ready_time, pause), (one.start_time, _QUEUE), (one.end_time, deciding)]
+        lost, unplanned = one.claims - one.accepted, one.requested - one.claims
+        cause = _RUNNING if lost == unplanned == 0 else _CONFLICTS if lost > unplanned else _ROOM
+    placed = math.inf if math.isnan(job["finish_time"]) else job["placed_time"]
+    seconds, clock = dict.fromkeys(PHASES, 0.0), job["submit_time"]
+    for time, phase in marks if placed == math.inf else [*marks, (placed, _ROOM)]:
+        step = max(min(time, placed) - clock, 0.0)
+        seconds[phase], clock = seconds[phase] + step, clock + step
+    if placed < math.inf:
+        seconds[_RUNNING] += job["finish_time"] - placed
+    return pd.Series(seconds, name="seconds")
+
+
+def _text(table: pd.DataFrame) -> str:
+    return table.to_string(float_format=lambda value: f"{value:,.2f}")
