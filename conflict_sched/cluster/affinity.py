@@ -48,19 +48,34 @@ def transfer_time(affinity: Affinity, job: int, machine: int) -> float:
 
 
 def affinity(jobs: pd.DataFrame, machines: pd.DataFrame, settings: RankingSettings) -> Affinity:
-    lists, models = distinct(jobs, "gpu_models")
-    check_size("lists of GPU models", len(lists), len(machines))
-    fitted, kind = distinct(machines, "gpu_model")
-    table = [[not text or bool(_names(text) & _names(own)) for own in fitted] for text in lists]
+    matches, models = model_matches(jobs, machines, required=False)
     datasets, dataset = _label(jobs, DATASET)
     return Affinity(
-        matches=np.array(table, bool).reshape(len(lists), len(fitted))[:, kind],
+        matches=matches,
         models=models,
         slowdown=settings.mismatch_slowdown,
         delays=_delays(datasets, machines, settings),
         dataset=dataset,
         own_delay=numbers(jobs, "transfer_time"),
     )
+
+
+def model_matches(
+    jobs: pd.DataFrame, machines: pd.DataFrame, required: bool
+) -> tuple[FlagGrid, Ints]:
+    """The machines that suit each list of GPU models, and each job's list.
+
+    The lists are either those that jobs require or those that they only prefer. To a job with the
+    other kind, every machine is as good.
+    """
+    if "gpu_models" in jobs:
+        binding = jobs.get("gpu_required", pd.Series(False, jobs.index))
+        jobs = jobs[["gpu_models"]].where(binding == required, axis=0)
+    lists, models = distinct(jobs, "gpu_models")
+    check_size("lists of GPU models", len(lists), len(machines))
+    fitted, kind = distinct(machines, "gpu_model")
+    table = [[not text or bool(_names(text) & _names(own)) for own in fitted] for text in lists]
+    return np.array(table, bool).reshape(len(lists), len(fitted))[:, kind], models
 
 
 def _names(text: str) -> set[str]:

@@ -5,34 +5,38 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from conflict_sched.cluster.invented import (
+    DEFAULT_MACHINES,
+    DEFAULT_SIZE,
+    invented_cell,
+    usual_machine,
+)
+from conflict_sched.cluster.labels.spelling import as_jobs_spell_them
 from conflict_sched.compiled.state import Floats
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.cluster import ClusterSettings
 from conflict_sched.seeds import generator
-from conflict_sched.workload.model import Workload
-
-_DEFAULT_MACHINES, _DEFAULT_CPU, _DEFAULT_MEMORY = 200, 4.0, 16.0
+from conflict_sched.workload.model import USUAL_MACHINE, Workload
 
 
 def choose_machines(
     settings: ClusterSettings, own: pd.DataFrame | None, workload: Workload, seed: int
 ) -> pd.DataFrame:
     """The table of machines. `own` holds those that a file or the workload gives."""
-    if own is None or settings.alike:
-        machines = _alike(settings)
-        if own is not None and None in (settings.cpu, settings.memory):
-            cpu, memory = machines[["cpu", "memory"]].iloc[0]
-            warnings.warn(
-                f"The workload's machines are replaced by {len(machines):,} with cpu {cpu:g} and "
-                f"memory {memory:g}. Set both cluster.cpu and cluster.memory, in the jobs' units.",
-                stacklevel=1,
-            )
+    if settings.alike:
+        machines = _alike(settings, workload)
+        _warn_of_defaults(settings, machines, workload, replaced=own is not None)
+    elif own is None:
+        machines = invented_cell(workload, settings.machines)
     else:
         machines = _resized(own, settings.machines or len(own), seed)
     if machines.empty:
         raise InputError("The workload's table of machines is empty. Set cluster.machines and cpu.")
     machines = _resized(machines, max(round(settings.share * len(machines)), 1), seed)
 
+    if "pods" in workload.resources and "pods" not in machines and USUAL_MACHINE in workload.extras:
+        machines = machines.assign(pods=workload.extras[USUAL_MACHINE]["pods"].iloc[0])
+    machines = as_jobs_spell_them(machines, workload.jobs)
     for name in workload.resources:
         if name not in machines and workload.jobs[name].any():
             raise InputError(
@@ -49,16 +53,26 @@ def left_by_background(background: float, machines: int, seed: int) -> Floats:
     return 1 - background - generator(seed, "background").uniform(-spread, spread, machines)
 
 
-def _alike(settings: ClusterSettings) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            # The engine's own type, so that the containers table needs no copy of the column.
-            "machine": np.arange(settings.machines or _DEFAULT_MACHINES, dtype=np.int32),
-            "cpu": _DEFAULT_CPU if settings.cpu is None else settings.cpu,
-            "memory": _DEFAULT_MEMORY if settings.memory is None else settings.memory,
-            **settings.resources,
-        }
-    )
+def _alike(settings: ClusterSettings, workload: Workload) -> pd.DataFrame:
+    stated = settings.model_dump(include={"cpu", "memory"}, exclude_none=True)
+    # The engine's own type, so that the containers table needs no copy of the column.
+    names = np.arange(settings.machines or DEFAULT_MACHINES, dtype=np.int32)
+    return pd.DataFrame({"machine": names, **usual_machine(workload) | stated | settings.resources})
+
+
+def _warn_of_defaults(
+    settings: ClusterSettings, machines: pd.DataFrame, workload: Workload, replaced: bool
+) -> None:
+    size = machines[list(DEFAULT_SIZE)].iloc[0]
+    unset = [name for name in DEFAULT_SIZE if getattr(settings, name) is None]
+    short = any(n in workload.resources and workload.jobs[n].max() > size[n] for n in unset)
+    if short or (unset and replaced):
+        what = "The workload's machines are replaced by" if replaced else "Some jobs do not fit"
+        warnings.warn(
+            f"{what} {len(machines):,} machines with cpu {size['cpu']:g} and memory "
+            f"{size['memory']:g}. Set both cluster.cpu and cluster.memory, in the jobs' units.",
+            stacklevel=1,
+        )
 
 
 def _resized(machines: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:

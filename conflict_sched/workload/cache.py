@@ -23,7 +23,8 @@ def cache_folder() -> Path:
 
 def parsed_once(path: Path, settings: WorkloadSettings, parse: Callable[[], Workload]) -> Workload:
     """The result of `parse`, from the cache unless the trace or the readers have changed."""
-    slot = hashlib.sha256(repr((str(path), settings.parts, __file__)).encode()).hexdigest()[:12]
+    source = (str(path), settings.parts, settings.gpu_spec, __file__)
+    slot = hashlib.sha256(repr(source).encode()).hexdigest()[:12]
     prefix = f"{settings.format}-{slot}"
     entry = cache_folder() / "parsed" / f"{prefix}-{_fingerprint(path)}.parquet"
     if os.path.exists(entry):
@@ -46,10 +47,10 @@ def _fingerprint(path: Path) -> str:
     digest = hashlib.sha256()
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
-    if path.is_dir():
-        files = [*path.glob("*"), *path.glob("*/*")]
-    else:  # Alibaba's pods are read with the nodes beside them
-        files = [path, *path.parent.glob("*node_list*")]
+    files = [*path.glob("*"), *path.glob("*/*")] if path.is_dir() else [path]
+    # Machines are read from beside the jobs.
+    for pattern in ("*node_list*", "*-of-00001.csv*", "machine_events/*", "../machine_events/*"):
+        files += path.parent.glob(pattern)
     for file in sorted(filter(Path.is_file, files)):
         stat = file.stat()
         digest.update(repr((str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())

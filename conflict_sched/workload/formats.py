@@ -1,5 +1,7 @@
 """The formats that can be read. To add one, write its reader and give it a line here."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,8 @@ FORMATS = {
     "alibaba-gpu-2023": Format("conflict_sched.workload.readers.alibaba", cached=True),
     "swf": Format("conflict_sched.workload.readers.swf", cached=True),
     "tr": Format("conflict_sched.workload.readers.tr", cached=True),
+    "sacct": Format("conflict_sched.workload.readers.sacct"),
+    "kubernetes": Format("conflict_sched.workload.readers.kubernetes"),
     "gpuacs": Format("conflict_sched.workload.readers.gpuacs"),
     "protobuf": Format("conflict_sched.workload.readers.protobuf"),
 }
@@ -27,20 +31,36 @@ FORMATS = {
 
 # How each publisher names a file, or what its folder holds.
 _NAMES = {
-    "google-2011": "task_events",
-    "google-2019": "instance[-_]*",
-    "alibaba-gpu-2023": "*pod_list*",
-    "swf": "*.swf",
-    "tr": "*.tr",
+    "google-2011": ("task_events", "*part-*-of-00500.csv*"),
+    "google-2019": ("instance[-_]*",),
+    "alibaba-gpu-2023": ("*pod_list*",),
+    "swf": ("*.swf", "*.swf.gz", "*.swf.bz2", "*.swf.zst", "*.swf.txt"),
+    "tr": ("*.tr", "*.tr.gz", "*.tr.txt"),
+    "sacct": ("*.sacct", "*.sacct.gz"),
+    "kubernetes": ("*.json", "*.json.gz", "*.yaml", "*.yml"),
 }
+_ONE_FILE = ("swf", "tr", "sacct")
 
 
 def format_of(path: Path) -> str:
     """The format that a path's name suggests. A file of any other name is a table of jobs."""
-    if not path.is_dir():
-        plain = Path(path.name.lower().removesuffix(".gz"))
-        return next((name for name, pattern in _NAMES.items() if plain.match(pattern)), "jobs")
-    for name, pattern in _NAMES.items():
-        if any(path.glob(pattern)):
+    for name in _NAMES:
+        if _named(name, path.iterdir() if path.is_dir() else [path]):
             return name
+    if not path.is_dir():
+        return "jobs"
     raise InputError(f"Cannot tell the format of {path}. Name one of: {', '.join(FORMATS)}.")
+
+
+def file_in(path: Path, name: str) -> Path:
+    """The log that a folder holds, for a format that is one file. Otherwise the path itself."""
+    if name not in _ONE_FILE or not path.is_dir():
+        return path
+    files = _named(name, path.iterdir())
+    if len(files) != 1:
+        raise InputError(f"{path} holds {len(files)} files named *.{name}. Name the one to read.")
+    return files[0]
+
+
+def _named(name: str, paths: Iterable[Path]) -> list[Path]:
+    return [p for p in paths if any(fnmatchcase(p.name.lower(), one) for one in _NAMES[name])]

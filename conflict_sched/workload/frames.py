@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from conflict_sched.errors import InputError
 from conflict_sched.workload import values
-from conflict_sched.workload.jobs import checked_jobs, required_columns
+from conflict_sched.workload.jobs import required_columns, users_jobs
 from conflict_sched.workload.machines import check_machines
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.tables import from_frame
@@ -33,7 +33,7 @@ def from_pandas(
     names the column of priorities.
     """
     table = from_frame(jobs, "The table of jobs", required_columns(resources))
-    workload = checked_jobs(table, resources, task_durations, priority)
+    workload = users_jobs(table, resources, task_durations, priority)
     if machines is not None:
         machines = check_machines(machines)
         if missing := [name for name in workload.resources if name not in machines]:

@@ -76,6 +76,9 @@ def _aside(name: str, others: Collection[str]) -> str:
 
 def _typed(table: SourceTable, name: str) -> Any:
     column = table.frame[name]
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        names = values.text(pd.Series(column.cat.categories)).array
+        return names.take(column.cat.codes.to_numpy(), allow_fill=True, fill_value="")
     if types.is_bool_dtype(column) and not column.hasnans:
         return column.to_numpy(bool)
     if types.is_signed_integer_dtype(column) and not column.hasnans:

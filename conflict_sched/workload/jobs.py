@@ -1,16 +1,20 @@
 """The checks that every table of jobs passes, whichever format or script it came from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import is_list_like
 
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
-from conflict_sched.workload import further, values
+from conflict_sched.workload import further, quantities, times, values
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
 from conflict_sched.workload.model import PRIORITY, Workload
 from conflict_sched.workload.tables import SourceTable, plain_name
@@ -18,14 +22,28 @@ from conflict_sched.workload.values import Floats
 
 REQUIRED = ("job_id", "submit_time", "tasks", "duration")
 _TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
-_TIMES = ("submit_time", "duration", "deadline", "estimate", "transfer_time")
-_OPTIONAL = (*_TEXT, "deadline", "estimate", "transfer_time", "base_containers", "param", "gang")
+#: Instants on the clock of `submit_time`, which are NaN where a job has none.
+INSTANTS = ("deadline", "recorded_start")
+_TIMES = ("submit_time", "duration", *INSTANTS, "estimate", "transfer_time")
+_FLAGS = ("gang", "gpu_required")
+_OPTIONAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", "base_containers", "param", *_FLAGS)
 NUMBERS = (*_TIMES, "tasks", "base_containers", "param")
 _KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
 
 
 def required_columns(resources: Sequence[str] | None) -> tuple[str, ...]:
     return (*REQUIRED, *map(plain_name, resources or ("cpu", "memory")))
+
+
+def chosen_resources(found: Sequence[str], wanted: Sequence[str] | None, path: Path) -> list[str]:
+    """Of the resources that a log has, those in `workload.resources`."""
+    chosen = list(found if wanted is None else map(plain_name, wanted))
+    if absent := [name for name in chosen if name not in found]:
+        raise InputError(
+            f"workload.resources: no job in {path} asks for {', '.join(absent)}. "
+            f"They ask for: {', '.join(found)}."
+        )
+    return chosen
 
 
 def checked_jobs(
@@ -35,8 +53,6 @@ def checked_jobs(
     priority: str | None = None,
 ) -> Workload:
     """A workload of the table's jobs, in order of submission, or a message on the first fault."""
-    if len(table.frame) > MAX_JOBS:
-        raise InputError(f"{table.source} has more than the limit of {MAX_JOBS:,} jobs.")
     others = [name for name in table.frame if name not in _KNOWN]
     ranking: tuple[str, ...] = ()
     if priority is not None:
@@ -70,6 +86,33 @@ def checked_jobs(
     return workload if rows is None else workload.take(rows)
 
 
+def users_jobs(
+    table: SourceTable,
+    resources: Sequence[str] | None,
+    task_durations: ArrayLike | None = None,
+    priority: str | None = None,
+) -> Workload:
+    """As `checked_jobs`, for a table whose times are not known to be seconds."""
+    for name in ("submit_time", *INSTANTS):
+        if name in table.frame:
+            times.refuse_packed_dates(table, name)
+    return checked_jobs(table, resources, task_durations, priority)
+
+
+def check_size(workload: Workload) -> None:
+    """The limits on what is left once the window and the sample are taken."""
+    sizes = (
+        ("jobs", len(workload.jobs), MAX_JOBS),
+        ("tasks", workload.jobs["tasks"].sum(), MAX_TASKS),
+    )
+    for what, count, limit in sizes:
+        if count > limit:
+            raise InputError(
+                f"{workload.name} has {count:,} {what}. The limit is {limit:,}. Keep a part of it "
+                "with workload.start and workload.end, or with workload.sample."
+            )
+
+
 def check_workload(workload: Workload) -> None:
     """Catch a workload that was built or changed by hand, and so has skipped its checks."""
     advice = "Build it with conflict_sched.workload.from_pandas."
@@ -82,7 +125,7 @@ def check_workload(workload: Workload) -> None:
     names = [name for name in (*NUMBERS, *resources) if name in jobs]
     _check_numbers(table, values.numbers(table, names), resources)
     for name in names:
-        if name != "deadline":
+        if name not in INSTANTS:
             table.refuse(jobs[name].isna(), name, f"It must be a number. {advice}")
     values.identifiers(table, "job_id")
     if not jobs["submit_time"].is_monotonic_increasing:
@@ -94,24 +137,25 @@ def check_workload(workload: Workload) -> None:
 
 def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> dict[str, Floats]:
     columns = {}
-    if (submitted := values.timestamps(table, "submit_time")) is not None:
+    if (submitted := times.timestamps(table, "submit_time")) is not None:
         origin = submitted.min()
         notes["time 0"] = str(origin)
         columns["submit_time"] = (submitted - origin).dt.total_seconds().to_numpy()
-        if "deadline" in table.frame:
-            if (due := values.timestamps(table, "deadline")) is not None:
-                columns["deadline"] = (due - origin).dt.total_seconds().to_numpy()
+        for name in (name for name in INSTANTS if name in table.frame):
+            if (stamps := times.timestamps(table, name)) is not None:
+                columns[name] = (stamps - origin).dt.total_seconds().to_numpy()
             else:
-                given = table.frame["deadline"].notna()
-                table.refuse(given, "deadline", "It must be a date, as submit_time is.")
+                given = table.frame[name].notna()
+                table.refuse(given, name, "It must be a date, as submit_time is.")
+    if "estimate" in table.frame:
+        estimates = times.without_endless(table.frame["estimate"])
+        table = replace(table, frame=table.frame.assign(estimate=estimates))
     for name in _TIMES:
         unread = name in table.frame and name not in columns
-        if unread and (seconds := values.lengths_of_time(table, name)) is not None:
+        if unread and (seconds := times.lengths_of_time(table, name)) is not None:
             columns[name] = seconds
-    names = (*NUMBERS, *resources)
-    return columns | values.numbers(
-        table, (name for name in names if name in table.frame and name not in columns)
-    )
+    names = [name for name in (*NUMBERS, *resources) if name in table.frame and name not in columns]
+    return columns | quantities.numbers(table, names, resources)
 
 
 def _check_numbers(
@@ -129,22 +173,18 @@ def _check_numbers(
             table.refuse(partial, name, "It must be a whole number, and at least 1.")
     tasks = columns["tasks"]
     table.refuse(tasks > MAX_TASKS_PER_JOB, "tasks", f"The limit is {MAX_TASKS_PER_JOB:,} a job.")
-    if tasks.sum() > MAX_TASKS:
-        raise InputError(
-            f"{table.source} has {tasks.sum():,.0f} tasks. The limit is {MAX_TASKS:,}."
-        )
     if "base_containers" in columns:
         problem = "A job has at most one container a task."
         table.refuse(columns["base_containers"] > tasks, "base_containers", problem)
-    if "deadline" in columns:
-        problem = "It is before submit_time. A deadline is an instant, not a length of time."
-        table.refuse(columns["deadline"] < columns["submit_time"], "deadline", problem)
+    for name in (name for name in INSTANTS if name in columns):
+        problem = "It is before submit_time. It must be an instant, not a length of time."
+        table.refuse(columns[name] < columns["submit_time"], name, problem)
 
 
 def _fill_blanks(columns: dict[str, Any]) -> None:
     """An empty cell means what an absent column means."""
     for name, column in columns.items():
-        if name != "deadline" and (blank := np.isnan(column)).any():
+        if name not in INSTANTS and (blank := np.isnan(column)).any():
             usual = {
                 "estimate": columns["duration"],
                 "base_containers": np.ceil(np.sqrt(columns["tasks"])),
@@ -171,9 +211,7 @@ def _read_words(table: SourceTable) -> dict[str, Any]:
         classes = words["job_class"] = words["job_class"].str.lower().replace("", "batch")
         table.refuse(~classes.isin(["batch", "service"]), "job_class", "Write batch or service.")
     columns: dict[str, Any] = {name: column.array for name, column in words.items()}
-    if "gang" in table.frame:
-        columns["gang"] = values.flags(table, "gang")
-    return columns
+    return columns | {name: values.flags(table, name) for name in _FLAGS if name in table.frame}
 
 
 def _listed_tasks(table: SourceTable, tasks: NDArray[np.int64]) -> ArrayLike:
@@ -207,11 +245,12 @@ def _checked_tasks(table: SourceTable, columns: dict[str, Any], given: ArrayLike
 
 def _submission_order(jobs: pd.DataFrame) -> NDArray[np.intp] | None:
     """None if the jobs are in order. Ties go by id, so that the order of rows never matters."""
-    times = jobs["submit_time"].to_numpy()
-    if (np.diff(times) > 0).all():
+    submitted, ids = jobs["submit_time"], jobs["job_id"]
+    if (np.diff(submitted) > 0).all():
         return None
-    ids = jobs["job_id"]
     # Shorter names first, so that job9 comes before job10.
-    keys = (ids,) if ids.dtype == np.int64 else (ids.factorize(sort=True)[0], ids.str.len())
-    rows = np.lexsort((*keys, times))
+    keys = [submitted, ids] if ids.dtype == np.int64 else [submitted, ids.str.len(), ids]
+    table = pa.table({str(place): pa.array(key) for place, key in enumerate(keys)})
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    rows = order.to_numpy().astype(np.intp)
     return None if (np.diff(rows) > 0).all() else rows

@@ -30,14 +30,19 @@ class Entry(BaseModel):
         return given
 
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=BaseModel)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_text(path: Path) -> str:
     with reading(path), open_text(path) as file:
         text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
+    return text
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
         document = json.loads(text, object_pairs_hook=_object)
     except (ValueError, RecursionError) as error:
@@ -57,7 +62,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def checked(model: type[E], document: dict[str, Any], path: Path) -> E:
+def checked(model: type[E], document: dict[str, Any], path: Path | str) -> E:
     """The document as a model, or a message that leads to its first fault."""
     try:
         return model.model_validate(document)

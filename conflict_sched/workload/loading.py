@@ -11,15 +11,19 @@ from pydantic import ValidationError
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.workload import store
 from conflict_sched.workload.cache import cache_folder, parsed_once
-from conflict_sched.workload.formats import FORMATS, format_of
+from conflict_sched.workload.formats import FORMATS, file_in, format_of
 from conflict_sched.workload.jobs import check_workload
+from conflict_sched.workload.kinds import naming_the_kind
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.reshape import reshape
 from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.synthetic import generate
 from conflict_sched.workload.tables import is_parquet
 
-_SOURCE_KEYS = ("path", "parts", "resources", "jobs", "tasks", "hours", "machines", "profile")
+_SOURCE_KEYS = (
+    *("path", "parts", "resources", "columns", "gpu_spec"),
+    *("jobs", "tasks", "hours", "machines", "profile"),
+)
 #: Overrides for a scenario whose workload is passed as an object. Without them, the scenario that
 #: is saved with the result would name other jobs, and run those if it were run again.
 GIVEN = {"workload": {"format": "jobs", **dict.fromkeys(_SOURCE_KEYS)}}
@@ -79,9 +83,11 @@ def _original(settings: WorkloadSettings, cache: bool) -> Workload:
     elif not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_file() and is_parquet(path) and store.is_stored(path):
-        if settings.parts or settings.resources:
-            raise InputError(f"{path} is imported already: its parts and resources are settled.")
+        if settings.parts or settings.resources or settings.columns or settings.gpu_spec:
+            raise InputError(f"{path} is imported already: how it is read is settled.")
         return store.load(path)
+    path = file_in(path, settings.format)
     reader, cached = FORMATS[settings.format]
     parse = partial(import_module(reader).read, path, settings)
-    return parsed_once(path, settings, parse) if cached and cache else parse()
+    with naming_the_kind(path, settings.format):
+        return parsed_once(path, settings, parse) if cached and cache else parse()

@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 PRIORITY = "priority"
+#: In `extras`: one row that says what a machine is like, from a trace that may list none.
+USUAL_MACHINE = "usual_machine"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,6 +23,7 @@ class Workload:
     - `scheduler` (text): the scheduler that the job belongs to.
     - `job_class` (text): "batch" or "service".
     - `deadline`: on the clock of `submit_time`, and NaN where there is none.
+    - `recorded_start`: likewise, when the job started in the real cell. Only reports read it.
     - `estimate`: the mean task duration that policies are told. Without it they are told the truth.
     - `base_containers`: the request that `global-cap` and `relative` grow.
     - `param`: the size of the job's input, which predictors of run time learn from.
@@ -28,6 +31,7 @@ class Workload:
     - `gang` (bool): the job keeps one container a task, and they all start together.
     - `owner` (text), `gpu_models` (text, with "|" between models), `labels` (text, as
       "key=value;key=value") and `transfer_time`, for the policies that use them.
+    - `gpu_required` (bool): the job runs on its `gpu_models` only, rather than slowly on others.
     - Any further column of the user's, which policies can read and results repeat.
 
     `task_durations` holds every task's duration, job after job. Without it a job's tasks are alike.

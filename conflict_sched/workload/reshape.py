@@ -9,6 +9,7 @@ import numpy as np
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.further import with_priority
+from conflict_sched.workload.jobs import INSTANTS, check_size
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 
@@ -29,6 +30,7 @@ def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
     if settings.sample < 1:
         change = f"sample of {settings.sample:g}"
         workload = _noted(change, workload, _sample(workload, settings.sample, settings.seed))
+    check_size(workload)
     if settings.load_scale != 1:
         change = f"load scaled by {settings.load_scale:g}"
         workload = _noted(change, workload, _scale_load(workload, settings.load_scale))
@@ -95,8 +97,9 @@ def _scale_load(workload: Workload, factor: float) -> Workload:
     submitted = origin + (jobs["submit_time"] - origin) / factor
     if submitted.iloc[-1] > MAX_SECONDS:
         raise InputError(f"workload.load_scale spreads the jobs over more than {MAX_SECONDS:g} s.")
-    if "deadline" in jobs:  # a job keeps the time that it was allowed
-        jobs = jobs.assign(deadline=submitted + (jobs["deadline"] - jobs["submit_time"]))
+    for name in INSTANTS:
+        if name in jobs:  # a job keeps the time that it was allowed, and that it waited
+            jobs = jobs.assign(**{name: submitted + (jobs[name] - jobs["submit_time"])})
     if events is not None:
         events = events.assign(time=origin + (events["time"] - origin).clip(lower=0) / factor)
     return replace(workload, jobs=jobs.assign(submit_time=submitted), machine_events=events)

@@ -1,6 +1,7 @@
 """The [workload] table of a scenario. A workload depends on this table alone."""
 
-from typing import Annotated, Self
+import re
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, Strict, field_validator, model_validator
 
@@ -16,9 +17,15 @@ Count = Annotated[int, Strict()]
 _ONLY_FOR = {
     "path": tuple(FORMATS),
     "parts": ("google-2011",),
-    "resources": ("jobs",),
+    "resources": ("jobs", "sacct", "kubernetes"),
+    "columns": ("sacct",),
+    "gpu_spec": ("alibaba-gpu-2023",),
     **dict.fromkeys(("jobs", "tasks", "hours", "machines", "profile"), ("synthetic",)),
 }
+
+
+def _split(names: object) -> object:
+    return re.findall(r"[^,|\s]+", names) if isinstance(names, str) else names
 
 
 class WorkloadSettings(Settings):
@@ -34,8 +41,19 @@ class WorkloadSettings(Settings):
     resources: tuple[str, ...] | None = Field(
         None,
         min_length=1,
-        description="The resource columns of a jobs table. Default: cpu, memory and every "
-        "further column of numbers.",
+        description="The resources of a jobs table, or of sacct or kubernetes. Default: cpu, "
+        "memory and every further column of numbers.",
+    )
+    columns: Annotated[tuple[str, ...], BeforeValidator(_split)] | None = Field(
+        None,
+        min_length=1,
+        description="The columns of a sacct log that has no header, as its --format named them, "
+        'or "xdmod".',
+    )
+    gpu_spec: Literal["required", "preferred"] | None = Field(
+        None,
+        description="Whether Alibaba's pods must have their GPU models, or run slowly on others. "
+        "Default: required.",
     )
     priority: str | None = Field(
         None,

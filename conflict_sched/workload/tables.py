@@ -1,11 +1,11 @@
-"""Tables with a header, in CSV or Parquet, as spreadsheets and scripts save them."""
+"""Tables with a header, in CSV, .xlsx or Parquet, as spreadsheets and scripts save them."""
 
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -17,9 +17,10 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 
 from conflict_sched.errors import InputError
-from conflict_sched.workload.limits import MAX_JOBS
+from conflict_sched.workload import sheets
+from conflict_sched.workload.limits import MAX_ROWS
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 50
 
 
@@ -31,6 +32,8 @@ class SourceTable:
     source: str
     separator: str = ","
     blank_rows: int = 0
+    #: Each column's header as the file has it, by its plain name.
+    written: Mapping[str, str] = field(default_factory=dict)
 
     def refuse(self, bad: ArrayLike, column: str, problem: str) -> None:
         """Stop at the first of the bad rows, if there is one."""
@@ -70,7 +73,8 @@ def open_text(path: Path) -> io.TextIOWrapper:
 
 
 def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
+    # Google names its shards .parquet.gz for the compression inside them.
+    return path.name.lower().endswith((".parquet", ".pq", ".parquet.gz"))
 
 
 def read_table(
@@ -85,16 +89,19 @@ def read_table(
     """
     with reading(path):
         if is_parquet(path):
-            if pq.read_metadata(path).num_rows > MAX_JOBS:
-                raise InputError(f"{path} has more than the limit of {MAX_JOBS:,} rows.")
+            if pq.read_metadata(path).num_rows > MAX_ROWS:
+                raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
             frame = pd.read_parquet(path)
             if any(frame.index.names):
                 frame = frame.reset_index(allow_duplicates=True)
             return from_frame(frame.set_axis(range(1, len(frame) + 1)), str(path), required)
-        above, separator, header = find_header(path, [*required, *usual])
-        frame = _read_clean(path, above, separator, header, numbers)
-        if frame is None:
-            frame = _read_as_text(path, above, separator, len(header))
+        if sheets.is_workbook(path):
+            above, header, frame = _read_sheet(path, [*required, *usual])
+            separator = ","
+        else:
+            above, separator, header = find_header(path, [*required, *usual])
+            clean = _read_clean(path, above, separator, header, numbers)
+            frame = _read_as_text(path, above, separator, len(header)) if clean is None else clean
     frame = frame.set_axis(header, axis=1).set_axis(pd.RangeIndex(len(frame)) + above + 2)
     return from_frame(frame, str(path), required, separator)
 
@@ -112,21 +119,33 @@ def from_frame(
     """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"{source} must be a pandas DataFrame, not {type(frame).__name__}.")
-    names = [plain_name(name) for name in frame.columns]
+    headers = [str(name).strip() for name in frame.columns]
+    names = list(map(plain_name, headers))
     if plain_name(frame.index.name) == index and index not in names:
-        frame, names = frame.reset_index(), [index, *names]
+        frame, names, headers = frame.reset_index(), [index, *names], [index, *headers]
     frame = frame.set_axis(names, axis=1).loc[:, [bool(name) for name in names]]
     for name in frame.columns[frame.columns.duplicated()]:
         raise InputError(f"{source} has two columns named {name}.")
+    require_columns(source, headers, required)
+    written = dict(zip(names, headers, strict=True))
+    if not all(column.hasnans for _, column in frame.items()):
+        return SourceTable(frame, source, separator, 0, written)
+    blank = frame.isna().all(axis=1)
+    return SourceTable(frame[~blank], source, separator, int(blank.sum()), written)
+
+
+def require_columns(source: str, headers: Collection[str], required: Collection[str]) -> None:
+    names = set(map(plain_name, headers))
     if missing := [name for name in required if name not in names]:
         raise InputError(
-            f"{source} has no column {', '.join(missing)}. "
-            f"Its columns are: {', '.join(frame.columns)[:300] or 'none'}."
+            f"{source} has no column {', '.join(missing)}. Its columns are: {listed(headers)}."
         )
-    if not all(column.hasnans for _, column in frame.items()):
-        return SourceTable(frame, source, separator)
-    blank = frame.isna().all(axis=1)
-    return SourceTable(frame[~blank], source, separator, int(blank.sum()))
+
+
+def listed(headers: Iterable[str]) -> str:
+    """Headers for a message, without characters that a terminal would act on."""
+    text = ", ".join(name.strip()[:60] or "(unnamed)" for name in islice(headers, 200))
+    return "".join(filter(str.isprintable, text)) or "none"
 
 
 def plain_name(header: object) -> str:
@@ -134,20 +153,62 @@ def plain_name(header: object) -> str:
     return "" if name.startswith("unnamed:") else name
 
 
-def find_header(path: Path, required: Collection[str]) -> tuple[int, str, list[str]]:
-    """The rows above the header, the separator and the names: where most names are known."""
-    best, most = None, 0
+def first_rows(path: Path, count: int = _MAX_TITLE_ROWS) -> list[tuple[int, str, list[str]]]:
+    """The lines that may hold the header, split at each separator, with the rows above them."""
     with open_text(path) as lines:
-        for above, line in enumerate(islice(lines, _MAX_TITLE_ROWS)):
-            for separator in _SEPARATORS:
-                names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                if (known := len(set(required) & set(map(plain_name, names)))) > most:
-                    best, most = (above, separator, names), known
-            if most == len(set(required)):
-                break
-    if best is None:
-        raise InputError(f"{path} has no header row with the columns {', '.join(required)}.")
-    return best
+        return [
+            (above, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True)))
+            for above, line in enumerate(islice(lines, count))
+            for mark in SEPARATORS
+        ]
+
+
+def find_header(path: Path, known: Collection[str]) -> tuple[int, str, list[str]]:
+    """The rows above the header, the separator and the names: where most names are known."""
+    rows = first_rows(path)
+    return rows[_header_among([names for _, _, names in rows], known, path)]
+
+
+def _header_among(rows: list[list[str]], known: Collection[str], path: Path) -> int:
+    scores = [_known_names(row, known) for row in rows]
+    if not any(scores):
+        widest = max(rows, key=len, default=[])
+        what = "Its first row is" if _holds_data(widest) else "Its columns are"
+        raise InputError(
+            f"{path} has no header row with the columns {', '.join(known)}. "
+            f"{what}: {listed(widest)}."
+        )
+    return scores.index(max(scores))
+
+
+def _known_names(row: list[str], known: Collection[str]) -> int:
+    count = len(set(known) & set(map(plain_name, row)))
+    # A partition may be called cpu, which does not make its job's row a header.
+    return 0 if count == 1 and _holds_data(row) else count
+
+
+def _holds_data(row: list[str]) -> bool:
+    return any(cell.strip()[:1].isdigit() for cell in row)
+
+
+def _read_sheet(path: Path, known: Collection[str]) -> tuple[int, list[str], pd.DataFrame]:
+    """The sheet whose header fits best, so that one workbook can hold jobs and machines."""
+    with sheets.worksheets(path) as found:
+        tops = [
+            (sheet, above, row)
+            for sheet in found
+            for above, row in enumerate(islice(sheets.rows_of(sheet, path), _MAX_TITLE_ROWS))
+        ]
+        # Of two headers with as many known names, the one with fewer others comes first.
+        tops.sort(key=lambda top: sum(map(bool, top[2])) if _known_names(top[2], known) else 0)
+        sheet, above, header = tops[_header_among([row for _, _, row in tops], known, path)]
+        if twins := [other.title for other, _, row in tops if row == header and other is not sheet]:
+            raise InputError(
+                f"{path} has such a table on several sheets: {listed([sheet.title, *twins])}. "
+                "Keep one, or hide the others."
+            )
+        rows = [row[: len(header)] for row in islice(sheets.rows_of(sheet, path), above + 1, None)]
+    return above, header, _text_frame(rows, len(header))
 
 
 def _read_clean(
@@ -191,6 +252,10 @@ def _read_as_text(path: Path, above: int, separator: str, width: int) -> pd.Data
                 f"{path}, row {number} has {len(row)} values, but the header has {width}. "
                 f"Put quotes around any value that holds {separator!r}."
             )
+    return _text_frame(rows, width)
+
+
+def _text_frame(rows: list[list[str]], width: int) -> pd.DataFrame:
     cells = [
         [cell.strip() or None for cell in row[:width]] + [None] * (width - len(row)) for row in rows
     ]

@@ -1,7 +1,8 @@
-"""What the cells of a table mean: numbers, times, flags and names, however they were typed."""
+"""What the cells of a table mean: numbers, flags and names, however they were typed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,11 @@ from conflict_sched.workload.tables import SourceTable
 
 Floats = NDArray[np.float64]
 
-_NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _FLAGS = {"true": True, "yes": True, "1": True, "1.0": True}
 _FLAGS |= {"false": False, "no": False, "0": False, "0.0": False, "": False}
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 _LOOSE_NUMBER = r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?"
-_CLOCK = r"(\d+ days?,? )?\d+:\d\d:\d\d(\.\d+)?"
 # A whole number with this mark between its thousands, and perhaps decimals after the other mark.
 _GROUPED = {",": r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", ".": r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"}
 
@@ -61,6 +61,7 @@ def as_integers(column: pd.Series) -> pd.Series:
     """Text as integers if every cell is written as one, and otherwise as it is."""
     written = pa.array(column)
     try:
+        written[:100].cast(pa.int64())  # Arrow is slow to give up on a long column
         integers = written.cast(pa.int64())
     except pa.ArrowInvalid:
         return column
@@ -77,7 +78,7 @@ def flags(table: SourceTable, name: str) -> NDArray[np.bool_]:
 def models(column: pd.Series) -> pd.Series:
     """Names of GPU models with "|" between them, and "" for any or none."""
     cells = text(column).str.replace(r"\s*\|\s*", "|", regex=True)
-    return cells.mask(cells.str.lower().isin(_NOTHING), "")
+    return cells.mask(cells.str.lower().isin(NOTHING), "")
 
 
 def labels(table: SourceTable, name: str) -> pd.Series:
@@ -92,7 +93,7 @@ def holds_numbers(column: pd.Series) -> bool:
     """Whether a column is meant as numbers: a slip or two must not turn it into a remark."""
     if types.is_numeric_dtype(column):
         return not types.is_bool_dtype(column) and (column.empty or bool(column.notna().any()))
-    cells = _cells(column).dropna()
+    cells = cleaned(column).dropna()
     return not cells.empty and bool(cells.str.fullmatch(_LOOSE_NUMBER).mean() >= 0.5)
 
 
@@ -102,7 +103,7 @@ def numbers(table: SourceTable, names: Iterable[str]) -> dict[str, Floats]:
     if table.separator != ";":
         with suppress(pa.ArrowException):  # the quick way, for text that holds plain numbers only
             return {name: _plain_numbers(column) for name, column in columns.items()}
-    typed = {name: _cells(c) for name, c in columns.items() if not types.is_numeric_dtype(c)}
+    typed = {name: cleaned(c) for name, c in columns.items() if not types.is_numeric_dtype(c)}
     comma = _has_decimal_comma(table, typed)
     return {
         name: _parse_numbers(table, name, typed[name], comma)
@@ -130,7 +131,7 @@ def whole(table: SourceTable, name: str, blank: int | None = None) -> NDArray[np
     try:
         integers = pa.array(column).cast(pa.int64())
     except pa.ArrowInvalid:
-        cells = _cells(column).str.replace(r"\.0*$", "", regex=True)
+        cells = cleaned(column).str.replace(r"\.0*$", "", regex=True)
         small = (cells.str.len() < 19) | (cells <= str(2**63 - 1))
         table.refuse(cells.notna() & ~(cells.str.fullmatch(r"\d{1,19}") & small), name, problem)
         integers = pa.array(cells).cast(pa.int64())
@@ -139,11 +140,12 @@ def whole(table: SourceTable, name: str, blank: int | None = None) -> NDArray[np
     return filled
 
 
-def _cells(column: pd.Series) -> pd.Series:
+def cleaned(column: pd.Series) -> pd.Series:
+    """Text in lower case, without spaces between thousands, and NaN where it says nothing."""
     cells = text(column).str.lower().str.replace("\u2212", "-")
     spaced = cells.str.fullmatch("\\d{1,3}([ '\u2019\u00a0\u202f]\\d{3})+([.,]\\d+)?")
     cells = cells.mask(spaced, cells.str.replace(r"[^\d.,]", "", regex=True))
-    return cells.mask(cells.isin(_NOTHING))
+    return cells.mask(cells.isin(NOTHING))
 
 
 def _has_decimal_comma(table: SourceTable, columns: dict[str, pd.Series]) -> bool:
@@ -176,56 +178,13 @@ def _parse_numbers(table: SourceTable, name: str, cells: pd.Series, comma: bool)
     return cells.astype(np.float64).to_numpy()
 
 
-def lengths_of_time(table: SourceTable, name: str) -> Floats | None:
-    """Seconds, if the column holds time spans such as 1:30:00. Otherwise None."""
-    column = table.frame[name]
-    if not types.is_timedelta64_dtype(column):
-        if types.is_numeric_dtype(column):
-            return None
-        cells = _cells(column)
-        spans = cells.str.fullmatch(_CLOCK)
-        if not spans.any():
-            return None
-        table.refuse(cells.notna() & ~spans, name, "Other rows have hours:minutes:seconds.")
-        column = pd.to_timedelta(cells, errors="coerce")
-        table.refuse(cells.notna() & column.isna(), name, "It is not a length of time.")
-    return column.dt.total_seconds().to_numpy()
-
-
-def timestamps(table: SourceTable, name: str) -> pd.Series | None:
-    """Instants in UTC, if the column holds dates. Otherwise None. No zone means UTC."""
-    column = table.frame[name]
-    if types.is_datetime64_any_dtype(column):
-        return pd.to_datetime(column, utc=True)
-    if types.is_numeric_dtype(column):
-        return None
-    cells = _cells(column).str.upper()
-    dated = cells.str.contains(r"\d[-/]\d+[-/]\d|\d\.\d\d?\.\d{4}|[A-Z]{3}.*\d{4}|\d{4}.*[A-Z]{3}")
-    if not dated.any():
-        return None
-    advice = "Write dates as 2024-03-31 14:05:00, or use seconds throughout."
-    table.refuse(cells.notna() & ~dated, name, f"Other rows have dates. {advice}")
-    zoned = cells.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$")
-    if zoned.any():
-        table.refuse(cells.notna() & ~zoned, name, "Other rows name their time zone.")
-    stamps = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    if (stamps.isna() & cells.notna()).any():
-        stamps = _local_dates(table, name, cells, advice)
-    table.refuse(stamps.isna() & cells.notna(), name, advice)
-    return stamps
-
-
-def _local_dates(table: SourceTable, name: str, cells: pd.Series, advice: str) -> pd.Series:
-    """Dates in a country's own order, which is accepted only where it cannot be mistaken."""
-    parts = cells.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4})\b,?(.*)")
-    if parts[0].notna().any():
-        first, second = parts[0].astype(float), parts[2].astype(float)
-        day_first = (first > 12).any() or (parts[1] == ".").any()
-        if not day_first and not (second > 12).any():
-            unclear = first.notna() & (first != second)
-            table.refuse(unclear, name, f"Either the day or the month may come first. {advice}")
-        month, day = (parts[2], parts[0]) if day_first else (parts[0], parts[2])
-        table.refuse(month.astype(float) > 12, name, f"Other rows have the month there. {advice}")
-        cells = (parts[3] + "-" + month + "-" + day + parts[4]).fillna(cells)
-    whole_year = cells.str.contains(r"^\d{4}\b|[A-Z]{3}.*\b\d{4}\b")
-    return pd.to_datetime(cells.where(whole_year), format="mixed", utc=True, errors="coerce")
+def each_distinct(table: SourceTable, name: str, parse: Callable[[str], Any]) -> Floats:
+    """`parse` of each cell, called once for each distinct text. Its ValueError names the row."""
+    codes, distinct = pd.factorize(table.frame[name], use_na_sentinel=False)
+    parsed = []
+    for code, cell in enumerate(text(pd.Series(distinct)).tolist()):
+        try:
+            parsed.append(parse(cell))
+        except ValueError as error:
+            table.refuse(codes == code, name, str(error))
+    return np.array(parsed or [parse("")], np.float64)[codes]

@@ -176,7 +176,7 @@ def test_a_machines_file(examples, write):
     assert machines["cpu"].tolist() == [4] * 6 + [16] * 2 + [2.5]
     assert machines.iloc[7].tolist() == ["large-1", 16, 128, "zone=west"]
     typed = read_machines(write("Our cell\nMemory;CPU;Zone\n8;0,5;east\n\n4;1;\n"))
-    assert typed.to_numpy().tolist() == [[0, 0.5, 8, "zone=east"], [1, 1, 4, ""]]
+    assert typed.to_numpy().tolist() == [[0, 0.5, 8, "Zone=east"], [1, 1, 4, ""]]
     pd.testing.assert_frame_equal(check_machines(machines), machines)
 
 

@@ -65,7 +65,8 @@ def test_a_faulty_line_is_named(write, name, content, message):
 
 def test_alibaba_has_gpu_shares_and_models(examples, rows_of):
     workload = load(examples / "alibaba-gpu-2023")
-    assert workload.jobs.to_numpy().tolist() == [
+    assert workload.jobs["gpu_required"].tolist() == [False, True, False]
+    assert workload.jobs.loc[:, :"gpu_models"].to_numpy().tolist() == [
         ["pod-a", 0, 1, 9000, 2.5, 5, 0.25, "service", ""],
         ["pod-b", 100, 1, 3570, 16, 64, 4, "batch", "V100M16|V100M32"],
         ["pod-d", 300, 1, 55, 1.5, 0.5, 0, "batch", ""],

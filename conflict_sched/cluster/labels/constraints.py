@@ -1,4 +1,4 @@
-"""Jobs' labels against machines' labels. What a label requires holds under every placement."""
+"""The machines that jobs' labels and required GPU models allow, under every placement."""
 
 import warnings
 from collections import defaultdict
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from conflict_sched.cluster.affinity import model_matches
 from conflict_sched.cluster.labels.registry import Node, NodeRegistry
 from conflict_sched.cluster.labels.wishes import Wish, job_wish
 from conflict_sched.cluster.rows import DATASET, check_size, distinct, parse_labels
@@ -24,6 +25,28 @@ def allowed_machines(
     jobs: pd.DataFrame, machines: pd.DataFrame, scenario: Scenario
 ) -> tuple[FlagGrid, Ints] | None:
     """Sets of machines as rows of flags, and each job's row. Row 0 allows every machine."""
+    by_labels = _by_labels(jobs, machines, scenario)
+    if "gpu_required" not in jobs or not jobs["gpu_required"].any():
+        return by_labels
+    allowed, row = by_labels or (np.ones((1, len(machines)), bool), np.zeros(len(jobs), np.int64))
+    suited, models = model_matches(jobs, machines, required=True)
+    if (stranded := suited.sum(axis=1)[models] == 0).any():
+        warnings.warn(
+            f"No machine has a GPU model that {stranded.sum():,} of the jobs require, such as "
+            f"{jobs['gpu_models'][stranded].iloc[0]!r}. They are unschedulable.",
+            stacklevel=1,
+        )
+    pairs, pair = np.unique(row * len(suited) + models, return_inverse=True)
+    check_size("labels and GPU models", len(pairs), len(machines))
+    both = allowed[pairs // len(suited)] & suited[pairs % len(suited)]
+    return np.concatenate([allowed[:1], both]), np.where(
+        (~both).sum(axis=1)[pair] == 0, 0, pair + 1
+    )
+
+
+def _by_labels(
+    jobs: pd.DataFrame, machines: pd.DataFrame, scenario: Scenario
+) -> tuple[FlagGrid, Ints] | None:
     wishes, wish_of_job = job_wishes(jobs)
     binding = [place for place, wish in enumerate(wishes) if wish.required or wish.labels]
     if not binding:

@@ -21,10 +21,12 @@ from conflict_sched.experiments.game import result as game_result
 from conflict_sched.experiments.game.result import EmpiricalGame
 from conflict_sched.experiments.report import page as html
 from conflict_sched.experiments.report.page import Html
+from conflict_sched.experiments.report.recorded import recorded_waits
 from conflict_sched.experiments.sweep.sweep import Sweep
 from conflict_sched.folders import whole_file
 from conflict_sched.result import display
 from conflict_sched.result.folder import MARKER
+from conflict_sched.workload.description import import_lines
 
 NAME = "report.html"
 _METRICS = {
@@ -116,8 +118,11 @@ def _run(result: Result) -> Content:
     parts = [
         html.tiles(tiles),
         html.section("Summary", Html(display.headline_html(result))),
+        *recorded_waits(result),
         html.section("Figures", html.figures(plots)),
     ]
+    if lines := import_lines(summary["workload_report"]):
+        parts.append(html.section("How the workload was read", html.listing("\n".join(lines))))
     if len(schedulers := display.by_scheduler(result)) > 1:
         parts.append(html.section("Schedulers", _long_table(schedulers, "scheduler")))
     return f"A run on {summary['workload']}", parts

@@ -18,7 +18,7 @@ class ClusterSettings(Settings):
         ge=1,
         le=MAX_MACHINES,
         description="How many. Given alone, they are drawn from the workload's own machines. "
-        "Default where it has none: 200.",
+        "Where it has none, a cell is invented.",
     )
     cpu: Amount | None = Field(None, description="Of each machine, making all alike. Default: 4.")
     memory: Amount | None = Field(None, description="Likewise. Default: 16.")

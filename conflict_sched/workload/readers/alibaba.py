@@ -28,7 +28,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     pods = _find(path, "pod", "default") if path.is_dir() else path
     if pods is None:
         raise InputError(f"{path} has no openb_pod_list_*.csv. Name the list of pods itself.")
-    workload = _read_pods(pods)
+    workload = _read_pods(pods, required=settings.gpu_spec != "preferred")
     if (nodes := _find(pods.parent, "node", "all_node")) is None:
         return workload
     machines, rows = _read_nodes(nodes)
@@ -55,7 +55,7 @@ def _amounts(table: SourceTable, names: tuple[str, ...]) -> pd.DataFrame:
     return amounts
 
 
-def _read_pods(path: Path) -> Workload:
+def _read_pods(path: Path, required: bool) -> Workload:
     words = ("name", "gpu_spec", "qos", "pod_phase")
     table = read_table(path, ("name", *_REQUESTS, *_TIMES), numbers=(*_REQUESTS, *_TIMES))
     pods = _amounts(table, (*_REQUESTS, *_TIMES))
@@ -76,8 +76,11 @@ def _read_pods(path: Path) -> Workload:
             "gpu": pods["num_gpu"].mask(shared, pods["gpu_milli"] / _MILLI),
             "job_class": np.where(text["qos"].str.upper() == "LS", "service", "batch"),
             "gpu_models": values.models(text["gpu_spec"]),
+            "recorded_start": pods["scheduled_time"].clip(lower=pods["creation_time"]),
         }
     )
+    jobs["labels"] = ""
+    jobs["gpu_required"] = jobs["gpu_models"].ne("") & required
     kept, rows = sift(len(jobs), {"pod never scheduled": pods["scheduled_time"].isna()})
     workload = checked_jobs(SourceTable(jobs[kept], str(path)), ("cpu", "memory", "gpu"))
     notes = {"tasks cut at the end of the files": int((deleted[kept] == end).sum())}

@@ -17,6 +17,7 @@ from conflict_sched.workload.tables import (
     open_text,
     plain_name,
     reading,
+    require_columns,
 )
 
 _BYTES_PER_BATCH = 16 << 20
@@ -30,7 +31,7 @@ def batches(
     wanted, separator, row = {*required, *optional}, ",", 1
     with reading(path):
         if is_parquet(path):
-            pieces = _parquet(path, wanted)
+            pieces = _parquet(path, required, wanted)
         elif {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes)):
             pieces = _json_lines(path)
         else:
@@ -38,6 +39,7 @@ def batches(
             pieces, row = _csv(path, above, separator, header), above + 2
         for piece in pieces:
             flat = piece.flatten()
+            require_columns(str(path), flat.column_names, required)
             kept = [i for i, name in enumerate(flat.column_names) if plain_name(name) in wanted]
             # Arrow's types, or a column of ids with one gap would be rounded to floats.
             frame = flat.select(kept).to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
@@ -46,8 +48,9 @@ def batches(
             yield from_frame(frame, str(path), required, separator)
 
 
-def _parquet(path: Path, wanted: set[str]) -> Iterator[pa.Table]:
+def _parquet(path: Path, required: Collection[str], wanted: set[str]) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
+        require_columns(str(path), file.schema_arrow.empty_table().flatten().column_names, required)
         names = [
             name
             for name in file.schema_arrow.names

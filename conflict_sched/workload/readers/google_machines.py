@@ -42,4 +42,6 @@ def with_machines(workload: Workload, events: pd.DataFrame, start: int, end: int
     report = {**workload.report, "rows": {**workload.report["rows"], "machine_events": rows}}
     if machines.empty:
         return replace(workload, report=report)
-    return replace(workload, machines=machines, machine_events=machine_events, report=report)
+    return replace(
+        workload, machines=machines, machine_events=machine_events, extras={}, report=report
+    )

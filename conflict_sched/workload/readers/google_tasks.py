@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from conflict_sched.workload.accounting import account
 from conflict_sched.workload.jobs import checked_jobs
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model import USUAL_MACHINE, Workload
 from conflict_sched.workload.tables import SourceTable
 
 Ints = NDArray[np.int64]
@@ -37,7 +37,7 @@ class _Tasks(NamedTuple):
 
 
 class TaskHistory:
-    """Folds tables of `time, job, index, kind, cpu, memory, priority` and perhaps `owner`."""
+    """Folds tables of `time, job, index, kind, cpu, memory, priority`, perhaps `owner, apart`."""
 
     def __init__(self, service_priority: int) -> None:
         self._service_priority = service_priority
@@ -138,9 +138,16 @@ class TaskHistory:
             "tasks never scheduled": never,
             "jobs never scheduled": self._jobs - len(jobs),
             "jobs submitted before these files begin": len(self._numbers) - self._jobs,
+            "jobs whose tasks must run apart, which is not modelled": self._apart(tasks),
             "events of later jobs with a blank request": self._blank_requests,
         }
-        return replace(workload, report={"rows": {table_name: rows}, "notes": notes})
+        # Requests are shares of the largest machine, which is thus all that is known of any.
+        extras = {USUAL_MACHINE: pd.DataFrame({"cpu": [1.0], "memory": 1.0})}
+        return replace(workload, extras=extras, report={"rows": {table_name: rows}, "notes": notes})
+
+    def _apart(self, tasks: Ints) -> int:
+        flags = [jobs["apart"] for jobs in self._submissions if "apart" in jobs]
+        return int(pd.concat(flags)[tasks > 1].eq(1).sum()) if flags else 0
 
     def _merge(self, low: int, high: int) -> _Tasks:
         """One record for each task of these jobs. A few jobs at a time keep the sort small."""

@@ -1,11 +1,11 @@
-"""The `jobs` format: a user's own table in CSV or Parquet."""
+"""The `jobs` format: a user's own table in CSV, .xlsx or Parquet."""
 
 import logging
 from dataclasses import replace
 from pathlib import Path
 
 from conflict_sched.workload.accounting import account
-from conflict_sched.workload.jobs import NUMBERS, checked_jobs, required_columns
+from conflict_sched.workload.jobs import NUMBERS, required_columns, users_jobs
 from conflict_sched.workload.model import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.tables import read_table
@@ -18,7 +18,7 @@ _SERIAL_DATES = (36_526, 51_136)
 def read(path: Path, settings: WorkloadSettings) -> Workload:
     required = required_columns(settings.resources)
     table = read_table(path, required, numbers={*required, *NUMBERS} - {"job_id"})
-    workload = checked_jobs(table, settings.resources, priority=settings.priority)
+    workload = users_jobs(table, settings.resources, priority=settings.priority)
     times = workload.jobs["submit_time"]
     if _SERIAL_DATES[0] < times.min() and times.max() < _SERIAL_DATES[1] and (times % 1).any():
         log.warning(

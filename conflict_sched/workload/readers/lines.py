@@ -1,12 +1,13 @@
-"""Formats with no header row, whose lines are numbers with spaces between."""
+"""Formats whose lines are numbers with spaces between."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from conflict_sched.errors import InputError
-from conflict_sched.workload.limits import MAX_JOBS
+from conflict_sched.workload.limits import MAX_ROWS
 from conflict_sched.workload.tables import open_text, reading
 from conflict_sched.workload.values import Floats
 
@@ -16,12 +17,17 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     row = 0
     with reading(path), open_text(path) as lines:
         for row, line in enumerate(lines, 1):
-            if row > MAX_JOBS:
-                raise InputError(f"{path} has more than the limit of {MAX_JOBS:,} rows.")
+            if row > MAX_ROWS:
+                raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
             if line := line.strip():
                 yield row, line
     if not row:
         raise InputError(f"{path} is empty.")
+
+
+def is_header(line: str) -> bool:
+    """Whether a line names columns, as one that was added to the publisher's file does."""
+    return bool(re.match(r"\W*[^\W\d]", line))
 
 
 def numbers_in(line: str, path: Path, row: int) -> Floats:

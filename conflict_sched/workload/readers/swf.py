@@ -17,9 +17,9 @@ from conflict_sched.workload.accounting import sift
 from conflict_sched.workload.jobs import checked_jobs
 from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.readers.lines import numbered_lines, numbers_in
+from conflict_sched.workload.readers.lines import is_header, numbered_lines, numbers_in
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.tables import SourceTable
+from conflict_sched.workload.tables import SourceTable, listed
 
 _FIELDS = 18
 _UNKNOWN = -1
@@ -27,6 +27,7 @@ _UNKNOWN = -1
 _READ = {
     1: "job_id",
     2: "submit_time",
+    3: "wait",
     4: "duration",
     5: "allocated",
     8: "requested",
@@ -41,7 +42,7 @@ _PARTIAL = (2, 3, 4)
 def read(path: Path, settings: WorkloadSettings) -> Workload:
     log, header = _parse(path)
     table = SourceTable(log, str(path))
-    for name, column in log.items():
+    for name, column in log.drop(columns="wait").items():
         problem = "Only -1, for unknown, may be negative."
         table.refuse((column < 0) & (column != _UNKNOWN), str(name), problem)
     log = log.mask(log == _UNKNOWN)
@@ -65,12 +66,18 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
 
 
 def _parse(path: Path) -> tuple[pd.DataFrame, dict[str, int]]:
-    header, rows, cells = {}, [], array("d")
+    header, rows, cells = {}, list[int](), array("d")
+    separator, indexed = None, False
     for row, line in numbered_lines(path):
         if line.startswith(";"):
             if size := re.match(r";\s*(maxprocs|maxnodes)\s*:\s*([\d,]*\d)", line.lower()):
                 header[size[1]] = int(size[2].replace(",", ""))
             continue
+        if not rows and is_header(line):
+            separator, indexed = _layout(line, f"{path}, row {row}")
+            continue
+        if separator:
+            line = " ".join(cell or "-1" for cell in line.split(separator)[indexed:])
         numbers = numbers_in(line.partition(";")[0], path, row)
         if len(numbers) != _FIELDS:
             raise InputError(f"{path}, row {row} has {len(numbers)} fields. SWF has {_FIELDS}.")
@@ -78,6 +85,22 @@ def _parse(path: Path) -> tuple[pd.DataFrame, dict[str, int]]:
         cells.frombytes(numbers.tobytes())
     fields = np.asarray(cells).reshape(-1, _FIELDS)
     return pd.DataFrame({name: fields[:, n - 1] for n, name in _READ.items()}, rows), header
+
+
+def _layout(line: str, where: str) -> tuple[str | None, bool]:
+    """The separator under a header that was added, and whether pandas put its index first."""
+    separator = next((mark for mark in ",;|" if line.count(mark) >= _FIELDS - 1), None)
+    names = line.lower().split(separator or ("\t" if "\t" in line else None))
+    indexed = not names[0]
+    # Such headers have no fixed names, so fields go by their places. Two show that none has moved.
+    if not re.search("job|id|num", names[indexed]) or not any(
+        re.search("sub|arriv", name) for name in names[indexed + 1 : indexed + 3]
+    ):
+        raise InputError(
+            f"{where} should be a job, a comment after a ';', or a header with SWF's fields in "
+            f"their order. Its columns are: {listed(re.split('[,;|]', line))}."
+        )
+    return separator, indexed
 
 
 def _joined(parts: pd.DataFrame) -> pd.DataFrame:
@@ -91,6 +114,8 @@ def _jobs(log: pd.DataFrame) -> pd.DataFrame:
     jobs = jobs.assign(cpu=1.0, memory=0.0, gang=True)
     if (stated := log["estimate"] > 0).any():
         jobs["estimate"] = log["estimate"].where(stated)
+    if (known := log["wait"] >= 0).any():
+        jobs["recorded_start"] = log["submit_time"] + log["wait"].where(known)
     if log["owner"].notna().any():
         jobs["owner"] = values.text(log["owner"])
     return jobs

@@ -9,23 +9,28 @@ import pandas as pd
 from conflict_sched.errors import InputError
 from conflict_sched.workload.accounting import account
 from conflict_sched.workload.jobs import checked_jobs
-from conflict_sched.workload.limits import MAX_TASKS, MAX_TASKS_PER_JOB
+from conflict_sched.workload.limits import MAX_LISTED_TASKS, MAX_TASKS_PER_JOB
 from conflict_sched.workload.model import Workload
-from conflict_sched.workload.readers.lines import numbered_lines, numbers_in
+from conflict_sched.workload.readers.lines import is_header, numbered_lines, numbers_in
 from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.tables import SourceTable
 from conflict_sched.workload.values import Floats
 
 
 def read(path: Path, settings: WorkloadSettings) -> Workload:
-    heads, durations, tasks = {}, [np.empty(0)], 0
+    heads: dict[int, tuple[float, ...]] = {}
+    durations, tasks = [np.empty(0)], 0
     for row, line in numbered_lines(path):
+        if not heads and is_header(line):
+            continue
         numbers = numbers_in(line, path, row)
         _check_count(numbers, f"{path}, row {row}")
         heads[row] = (*numbers[:3], numbers[3:].mean())
         durations.append(numbers[3:])
-        if (tasks := tasks + len(numbers) - 3) > MAX_TASKS:
-            raise InputError(f"{path} has more than the limit of {MAX_TASKS:,} tasks.")
+        if (tasks := tasks + len(numbers) - 3) > MAX_LISTED_TASKS:
+            raise InputError(f"{path} has more than the limit of {MAX_LISTED_TASKS:,} tasks.")
+    if not heads:
+        raise InputError(f"{path} has no line of numbers.")
     names = ["submit_time", "tasks", "estimate", "duration"]
     jobs = pd.DataFrame(heads.values(), list(heads), names, float)
     # Those simulators schedule by the stated mean, so one that is off is the job's estimate.

@@ -1,0 +1,1 @@
+"""Pods, nodes and manifests, as kubectl prints them and people write them."""
