@@ -56,5 +56,5 @@ pins: install
 	@touch $@
 
 .venv/developed: .venv/installed
-	$(INSTALL) '.[aws,dev,notebooks,predictor,protobuf]' --quiet
+	$(INSTALL) '.[aws,dev,learning,notebooks,predictor,protobuf]' --quiet
 	@touch $@

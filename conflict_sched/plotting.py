@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cycler import cycler
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -17,24 +18,33 @@ from matplotlib.ticker import (
     FuncFormatter,
     LogFormatter,
     LogLocator,
+    MaxNLocator,
     NullFormatter,
     ScalarFormatter,
 )
 
 from conflict_sched.errors import InputError
 
-__all__ = ["figure", "log_scale"]
+__all__ = ["figure", "for_paper", "log_scale"]
 
 #: Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 COLOUR_MAP = "cividis"
+_POINTS = 7
 
 
 class _Figure(Figure):
+    maths = False
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        # Publishers refuse the Type 3 fonts that Matplotlib embeds by default.
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
+
     def draw(self, renderer: Any) -> None:
         # Names come from users' files, where a dollar sign is a dollar sign.
-        for text in self.findobj(Text):
+        for text in [] if self.maths else self.findobj(Text):
             # Wrapping measures text as mathematics whatever it is told, unless it is escaped.
             if text.get_wrap():
                 text.set_text(re.sub(r"(?<!\\)\$", r"\\$", text.get_text()))
@@ -70,6 +80,48 @@ def figure(
         axes.grid(color="0.9")
         axes.set_axisbelow(True)
     return fig, panels
+
+
+def for_paper(fig: Figure, width: float = 3.3, *, maths: bool = True) -> Figure:
+    """Set one of the toolkit's figures for a column so many inches wide, and return it.
+
+    Panels go one above another, in 7 point type. With `maths`, text between dollar signs in your
+    own names and labels is set as mathematics. Call it before the figure is first shown.
+    """
+    panels = [axes for axes in fig.axes if axes.get_visible() and axes.get_subplotspec()]
+    grid = fig.add_gridspec(len(panels), 1)
+    height = 0.45
+    for row, axes in enumerate(panels):
+        axes.set_subplotspec(grid[row])
+        axes.tick_params(which="both", labelsize=_POINTS, length=2)
+        axes.tick_params(labelleft=True)
+        axes.xaxis.label.set_wrap(True)
+        if isinstance(locator := axes.xaxis.get_major_locator(), MaxNLocator):
+            locator.set_params(nbins=4)
+        height += max(0.55 * width, 0.5 + 0.14 * len(axes.get_yticks()))
+    drawn = [one for one in (*fig.legends, *(axes.get_legend() for axes in panels)) if one]
+    entries = {
+        text.get_text(): handle
+        for one in drawn
+        for text, handle in zip(one.get_texts(), one.legend_handles, strict=True)
+    }
+    for one in drawn:
+        one.remove()
+    if entries:
+        columns = max(int(width * 16 // (max(map(len, entries)) + 6)), 1)
+        options: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": _POINTS}
+        handles: list[Any] = list(entries.values())
+        fig.legend(handles, list(entries), loc="outside lower center", **options)
+        height += 0.15 * -(-len(entries) // columns)
+    for text in fig.findobj(Text):
+        text.set_fontsize(_POINTS)
+    for text in fig.texts:
+        text.set_wrap(True)
+    for line in (line for axes in panels for line in axes.lines):
+        line.set(linewidth=0.65 * line.get_linewidth(), markersize=0.6 * line.get_markersize())
+    fig.set_size_inches(width, height)
+    fig.maths = maths  # type: ignore[attr-defined]
+    return fig
 
 
 def save(fig: Figure, file: Path) -> None:

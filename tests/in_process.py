@@ -1,6 +1,5 @@
 """The Ray engines without Ray: the same cell, schedulers and messages, joined by plain calls."""
 
-import pickle
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 import conflict_sched
 from conflict_sched import progress
-from conflict_sched.engine.actors.cell import SteppedCell
+from conflict_sched.engine.actors.cell import SteppedCell, unpack_record
 from conflict_sched.engine.actors.driver import for_schedulers
 from conflict_sched.engine.actors.scheduler import SchedulerActor
 from conflict_sched.engine.live.cell import LiveCell
@@ -78,7 +77,7 @@ def finished_cell(scenario=None, overrides=None, *, workload=None, remote=Nearby
 
 def run_in_process(scenario=None, overrides=None, **options):
     """As `conflict_sched.run` on the actors engine, or on the live one if the scenario names it."""
-    record = pickle.loads(finished_cell(scenario, overrides, **options).finish())
+    record = unpack_record(finished_cell(scenario, overrides, **options).finish())
     return conflict_sched.Result(**vars(record))
 
 

@@ -6,7 +6,19 @@ from typer import Option
 
 from conflict_sched.cli.options import Assignments, Overwrite, ScenarioFile, overrides
 from conflict_sched.cli.output import say
-from conflict_sched.cli.sweep import SEEDS_HELP, Address, Arms, Vary, Workers, parse_values, varied
+from conflict_sched.cli.sweep import (
+    SEEDS_HELP,
+    Address,
+    Arms,
+    Exports,
+    MetricNames,
+    Vary,
+    Workers,
+    exporter,
+    names_in,
+    parse_values,
+    varied,
+)
 
 _LIST = "A,B,..."
 
@@ -31,11 +43,14 @@ def compare(
     overwrite: Overwrite = False,
     address: Address = None,
     workers: Workers = None,
+    metrics: MetricNames = None,
+    exports: Exports = None,
 ) -> None:
     """Compare policies or architectures over paired seeds. The first named is the baseline."""
     from conflict_sched.experiments.compare.compare import PLOT
     from conflict_sched.experiments.compare.compare import compare as run_comparison
 
+    export = exporter(exports)
     comparison = run_comparison(
         scenario,
         sizing=_listed(sizing),
@@ -49,9 +64,11 @@ def compare(
         overwrite=overwrite,
         address=address,
         workers=workers,
+        metrics=names_in(metrics),
     )
     saved = f"Saved in {out}, with the plot {PLOT}." if out else "Add --out DIR to save a plot."
     say(f"{comparison}\n\n{saved}")
+    export(comparison)
 
 
 def _listed(texts: list[str] | None) -> list[Any] | None:

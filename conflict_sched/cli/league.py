@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from conflict_sched.cli.output import say
-from conflict_sched.cli.sweep import Address, Workers
+from conflict_sched.cli.sweep import Address, Exports, MetricNames, Workers, exporter, names_in
 
 
 def league(
@@ -33,12 +33,14 @@ def league(
     ] = None,
     address: Address = None,
     workers: Workers = None,
+    metrics: MetricNames = None,
+    exports: Exports = None,
 ) -> None:
     """Set a sizing policy against the best simple rule, tuned for each of many scenarios."""
     from conflict_sched.experiments.league.league import PLOT, TABLE
     from conflict_sched.experiments.league.league import league as play
 
-    policies = [name.strip() for name in policy.split(",")]
+    policies, export = names_in([policy]), exporter(exports)
     try:
         done = play(
             policies,
@@ -48,11 +50,13 @@ def league(
             out=out,
             address=address,
             workers=workers,
+            metrics=names_in(metrics),
         )
     except KeyboardInterrupt:
         kept = f" Finished runs are in {out}, and the same command resumes." if out else ""
         say(f"Stopped.{kept}", err=True)
         raise typer.Exit(130) from None
     say(done)
+    export(done)
     if out:
         say(f"\nSaved {TABLE} and {PLOT} in {out}")

@@ -1,6 +1,8 @@
 """`conflict-sched sweep`: a grid of runs that can be stopped and resumed."""
 
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -38,6 +40,22 @@ Workers = Annotated[
         help="The most runs at one time; 1 needs no Ray. Default: every core, once that pays.",
     ),
 ]
+MetricNames = Annotated[
+    list[str] | None,
+    Option(
+        "--metrics",
+        metavar="NAME,...",
+        help="Further figures: built in, such as start_delay_by_size, or module:function.",
+    ),
+]
+Exports = Annotated[
+    list[Path] | None,
+    Option(
+        "--export",
+        metavar="FILE",
+        help="For a paper: the table as .tex or .md, or the figure as .pdf. May be repeated.",
+    ),
+]
 SEEDS_HELP = "How many seeds, counting up from the scenario's."
 
 
@@ -47,6 +65,25 @@ def parse_values(text: str) -> list[Any]:
     if isinstance(values, list):
         return values
     return [parse_value(part) for part in text.split(",") if part.strip()]
+
+
+def names_in(texts: list[str] | None) -> list[str]:
+    return [name.strip() for text in texts or [] for name in text.split(",") if name.strip()]
+
+
+def exporter(files: list[Path] | None) -> Callable[[Any], None]:
+    """Checks the files now, before any run is spent, and returns what writes them."""
+    from conflict_sched.experiments.batch.paper import check_export, export
+
+    for file in files or []:
+        check_export(file)
+
+    def write(subject: Any) -> None:
+        for file in files or []:
+            export(subject, file)
+            say(f"Wrote {file}")
+
+    return write
 
 
 def varied(assignments: list[str] | None, arms: list[str] | None) -> dict[str, list[Any]]:
@@ -72,11 +109,14 @@ def sweep(
     assignments: Assignments = None,
     address: Address = None,
     workers: Workers = None,
+    metrics: MetricNames = None,
+    exports: Exports = None,
 ) -> None:
     """Run a grid of scenario values, times seeds. The same command resumes it."""
     from conflict_sched.experiments.sweep.sweep import RESULTS
     from conflict_sched.experiments.sweep.sweep import sweep as run_sweep
 
+    export = exporter(exports)
     try:
         done = run_sweep(
             scenario,
@@ -86,6 +126,7 @@ def sweep(
             out=out,
             address=address,
             workers=workers,
+            metrics=names_in(metrics),
         )
     except KeyboardInterrupt:
         say(f"Stopped. Finished runs are in {out}, and the same command resumes.", err=True)
@@ -96,3 +137,4 @@ def sweep(
             f"{len(done.failed):,} of {len(done.results):,} runs failed. "
             "The error column says why, and the same command tries them again."
         )
+    export(done)

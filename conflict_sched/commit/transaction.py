@@ -25,8 +25,8 @@ class Transaction(State):
 #: A check may hold a job back, in place of the usual retry. It is then tried again at `until`; or
 #: by then at the latest, after its backoff or after the next arrival; or never, as it cannot fit.
 NOT_HELD, UNTIL, BACK_OFF, AFTER_ARRIVAL, CANNOT_FIT = range(5)
-#: The checks that can hold a job.
-QUOTA, ADMISSION = range(2)
+#: What can hold a job: two checks, and its own scheduler.
+QUOTA, ADMISSION, SCHEDULER = range(3)
 
 
 class Receipt(State):

@@ -149,7 +149,9 @@ class State:
         return self._annotations[name]()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in self._annotations:
+        if (known := self._annotations.get(name)) in (int, float, bool):
+            return object.__setattr__(self, name, value)
+        if known is None:
             raise AttributeError(f"{type(self).__name__} has no field {name}.")
         offset, kind = self._numba_type_.fields.get(name, (0, None))
         own = vars(self)

@@ -44,7 +44,8 @@ def repeat_decision(
     if record.scenario["run"]["engine"] == "live":
         return "A live run cannot be repeated, so the game that sized it cannot be shown."
     try:
-        with closing(Simulation(*(source or source_of(record, workload)))) as simulation:
+        scenario, workload = source or source_of(record, workload)
+        with scenario.importing(), closing(Simulation(scenario, workload)) as simulation:
             return _run_to(simulation, record.attempts, row)
     except InputError as error:
         return f"The run cannot be repeated to show the game that sized it. {error}"

@@ -10,6 +10,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.result.audit.checks import find_faults
 from conflict_sched.result.explanation import Explanation, explain_job
 from conflict_sched.result.folder import read_folder, write_folder
+from conflict_sched.result.metrics import metric
 from conflict_sched.result.record import Record
 
 if TYPE_CHECKING:
@@ -87,6 +88,13 @@ class Result(Record):
     def audit(self) -> list[str]:
         """What is wrong with the tables, by checks that share no code with the engine."""
         return find_faults(self)
+
+    def metric(self, name: str) -> float | dict[str, float]:
+        """A built-in metric of the measured jobs, such as "start_delay" or "jain_owner".
+
+        With "_by_size", "_by_class", "_by_owner" or "_by_" any column, it is one for each group.
+        """
+        return metric(self, name)
 
     def explain(self, job_id: int | str, *, workload: "Workload | None" = None) -> Explanation:
         """Where a job's time went and, under `nash`, why it got its size. Print it, or plot it.

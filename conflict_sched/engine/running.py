@@ -10,10 +10,10 @@ from conflict_sched.engine.result import Result
 from conflict_sched.folders import check_output
 from conflict_sched.result.folder import MARKER
 from conflict_sched.scenario.combinations import check_support
-from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.effects import warn_of_idle_keys
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
+from conflict_sched.schedulers.building import check_parameters, own_policies
 from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 from conflict_sched.workload.machines import read_machines
@@ -52,9 +52,9 @@ def prepare(scenario: Scenario) -> Scenario:
     """Refuse what cannot run, and load what the scenario names so that it can travel."""
     check_support(scenario)
     warn_of_idle_keys(scenario)
-    for kind, choice in scenario.schedulers.policies():
-        if isinstance(choice, Custom):
-            choice.method(METHODS[kind])
+    for settings in (scenario.schedulers, *map(scenario.schedulers.of, scenario.schedulers.each)):
+        own_policies(settings)
+    check_parameters(scenario.schedulers)
     if scenario.cluster.machines_file:
         scenario.read(scenario.cluster.machines_file, read_machines)
     if scenario.ranking.weights_file:
@@ -69,4 +69,5 @@ def simulate(scenario: Scenario, workload: Workload) -> Result:
     """`workload` already has the window and other changes of the scenario's [workload] table."""
     check_support(scenario)
     engine = import_module(f"conflict_sched.engine.{scenario.run.engine}")
-    return Result(**vars(engine.simulate(scenario, workload)), _source=(scenario, workload))
+    with scenario.importing():
+        return Result(**vars(engine.simulate(scenario, workload)), _source=(scenario, workload))

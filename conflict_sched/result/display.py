@@ -38,8 +38,12 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
         yield from (("", reason) for reason in _reasons(result.jobs))
     times = (f"{n} {seconds(take(f'{n}_response_time'))}" for n in ("mean", "p50", "p90", "p99"))
     yield "Response time", ", ".join(times)
+    if "mean_start_delay" in left:  # which the first release's runs lack
+        times = (f"{n} {seconds(take(f'{n}_start_delay'))}" for n in ("mean", "p50", "p90", "p99"))
+        yield "Start delay", ", ".join(times)
+        yield "Bounded slowdown", f"mean {_number(take('mean_bounded_slowdown'))}"
     yield "Wait for a decision", f"mean {seconds(take('mean_wait'))}"
-    yield "Containers a job", f"mean {_number(take('mean_containers'))}"
+    yield "Containers per job", f"mean {_number(take('mean_containers'))}"
     yield "Attempts", f"{take('attempts'):,}"
     yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
     yield "Conflict fraction", _number(take("conflict_fraction"))
@@ -53,7 +57,7 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     for name in ("format_version", "version", "utilisation"):
         take(name, None)
     for name, value in left.items():
-        is_time = name.endswith(("_time", "_overrun", "lost_work"))
+        is_time = name.endswith(("_time", "_overrun", "lost_work", "_charge"))
         yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)
 
 

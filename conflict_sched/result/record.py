@@ -1,7 +1,7 @@
 """What a run leaves behind. The plots and the audit read this, and `Result` adds them to it."""
 
 from collections.abc import Callable, Iterator, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -52,6 +52,9 @@ class Record:
     scenario: dict[str, Any]
     #: The tables below, and any that a policy, an architecture or an engine adds.
     tables: Tables
+    #: The user's own policy objects as the run left them, by scheduler and then by kind, as in
+    #: `policies["s0"]["sizing"]`. They are not saved in a folder.
+    policies: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def jobs(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Users' own Python: finding it by name, sending it to other machines, telling versions apart."""
+"""A user's own Python in a scenario: finding it by name, copying it, and sending it elsewhere."""
 
 import copy
 import hashlib
@@ -6,14 +6,20 @@ import importlib
 import inspect
 import pickle
 import sys
-import sysconfig
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, partial
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from conflict_sched.errors import InputError
+from conflict_sched.scenario.user_code import files as user_files
+from conflict_sched.scenario.user_code.memory import describe
 
+#: Tells objects that have come from another process apart from this one's.
+_PROCESS = uuid.uuid4().hex
 #: The method that each kind of user's object has. A plain function will do as well.
 METHODS = {"sizing": "size", "placement": "place"}
 
@@ -23,7 +29,9 @@ class Custom:
 
     def __init__(self, name: str, folder: Path | None = None, target: Any = None) -> None:
         self.name, self._folder, self._target = name, folder, target
-        self._version: str | None = None
+        #: Equal for two that stand for the same object, even once they have travelled.
+        self.identity: Any = name if target is None else (_PROCESS, id(target))
+        self._home = _PROCESS
 
     @classmethod
     def of(cls, target: Any, kind: str) -> "Custom":
@@ -44,24 +52,72 @@ class Custom:
 
     def load(self) -> Any:
         if self._target is None:
-            self._target = _import(self.name, self._folder or Path.cwd())
+            with self.importing():
+                self._target = _import(self.name, self._places)
         return self._target
 
-    def method(self, name: str) -> Any:
-        """The method of a new copy, so that no two schedulers or runs share a policy's state."""
-        target = self.load()
+    @cached_property
+    def _places(self) -> list[Path]:
+        return [self._folder or Path.cwd(), Path.cwd()]
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        """While this lasts, the folders that the policy may come from are on Python's path."""
+        places = list(map(str, self._places)) if self._home == _PROCESS else []
+        sys.path[:0] = places
         try:
-            own = target() if isinstance(target, type) else copy.deepcopy(target)
+            yield
+        finally:
+            for place in places:
+                sys.path.remove(place)
+
+    def accepts(self, parameter: str) -> bool:
+        target = self.load()
+        if not (isinstance(target, type | partial) or inspect.isfunction(target)):
+            return hasattr(target, parameter)
+        own = inspect.signature(target).parameters
+        return parameter in own or any(one.kind == one.VAR_KEYWORD for one in own.values())
+
+    def copy(self, parameters: Mapping[str, Any] | None = None) -> Any:
+        """A new one, so that no two schedulers or runs share state, with those that it accepts."""
+        target = self.load()
+        given = {n: copy.deepcopy(v) for n, v in (parameters or {}).items() if self.accepts(n)}
+        try:
+            with self.importing():
+                if isinstance(target, type):
+                    return target(**given)
+            own = copy.deepcopy(target)
+            if isinstance(own, partial) or inspect.isfunction(own):
+                return partial(own, **given) if given else own
+            for name, value in given.items():
+                setattr(own, name, value)
+            return own
         except Exception as error:
             raise InputError(f"Cannot make a copy of {self.name}: {error!r}.") from error
+
+    def method(self, name: str, own: Any = None) -> Any:
+        """That of a copy, which is a new one unless it is given."""
+        own = self.copy() if own is None else own
         method = getattr(own, name, own)
         if not callable(method):
             raise InputError(f"{self.name} needs a method named {name}.")
         return method
 
+    @cached_property
+    def _description(self) -> str:
+        return describe(self.load(), {})
+
+    @cached_property
+    def _files(self) -> user_files.Files:
+        files = user_files.gather(self._description, self._places)
+        user_files.forget_changed(files)
+        return files
+
+    @cached_property
     def version(self) -> str:
         """Changes when the code or its parameters do, so that a sweep does not reuse old runs."""
-        return self._version or hashlib.sha256(_describe(self.load(), {}).encode()).hexdigest()
+        text = self._description + user_files.digest(self._files)
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def __deepcopy__(self, memo: Any) -> "Custom":
         return self
@@ -69,113 +125,49 @@ class Custom:
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle
 
-        target = self.load()
-        module = inspect.getmodule(target if hasattr(target, "__qualname__") else type(target))
-        # Other machines have what is installed, but not the user's own files.
-        by_value = module is not None and _is_users(module)
-        if by_value:
+        # What is imported already goes as it is in memory, and the files serve later imports.
+        modules = user_files.modules_of(self._files)
+        for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return _arrive, (self.name, cloudpickle.dumps(target), self.version())
+            payload = cloudpickle.dumps(self.load())
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"{self.name} cannot be sent to Ray: {error}.") from error
         finally:
-            if by_value:
+            for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
+        known = ("identity", "version", "_files", "_home", "_places")
+        return _arrive, (self.name, payload, {name: getattr(self, name) for name in known})
 
 
-def _arrive(name: str, payload: bytes, version: str) -> Custom:
+def _arrive(name: str, payload: bytes, known: dict[str, Any]) -> Custom:
+    if known["_home"] != _PROCESS:
+        user_files.unpack(known["_files"])
     custom = Custom(name, target=pickle.loads(payload))
-    custom._version = version
+    vars(custom).update(known)
     return custom
 
 
-def _import(name: str, folder: Path) -> Any:
+def _import(name: str, places: list[Path]) -> Any:
     module, _, attribute = (part.strip() for part in name.partition(":"))
-    places = [str(folder), str(Path.cwd())]
-    sys.path[:0] = places
+    top = module.partition(".")[0]
     importlib.invalidate_caches()
     try:
-        _forget_namesake(module.partition(".")[0], places)
+        _forget_namesake(top, list(map(str, places)))
+        user_files.forget_changed(user_files.gather(top, places))
         return getattr(importlib.import_module(module), attribute)
     except Exception as error:
         raise InputError(
             f"Cannot load {name} ({type(error).__name__}: {error}). The module must be installed, "
             "beside the scenario or in the working folder."
         ) from error
-    finally:
-        for place in places:
-            sys.path.remove(place)
 
 
 def _forget_namesake(name: str, places: list[str]) -> None:
     """Two scenarios may each have a policy.py, and Python would reuse the first one's."""
     loaded, found = sys.modules.get(name), PathFinder.find_spec(name, places)
-    if loaded is None or found is None or name == "__main__" or not _is_users(loaded):
+    if loaded is None or found is None or name == "__main__" or not user_files.is_users(loaded):
         return
     if found.origin and Path(found.origin).resolve() != Path(loaded.__file__ or "").resolve():
         for known in [key for key in sys.modules if key.partition(".")[0] == name]:
             del sys.modules[known]
-
-
-def _is_users(module: ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
-    if file is None or module.__name__.startswith("conflict_sched."):
-        return module.__name__ == "__main__"
-    homes = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    return not any(Path(file).is_relative_to(home) for home in homes)
-
-
-def _describe(value: Any, seen: dict[int, Any]) -> str:
-    """Text that is the same in every process. A pickle of a class or a set is not."""
-    if isinstance(value, str | bytes | int | float | None):
-        return repr(value)
-    if id(value) in seen:
-        return "seen"
-    seen[id(value)] = value  # held, or a later object could get the same id
-    return f"{type(value).__name__}({','.join(_describe(part, seen) for part in _parts(value))})"
-
-
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, dict):
-        return list(value.items())
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    if isinstance(value, ModuleType):
-        return [value.__name__, inspect.getsource(value) if _is_users(value) else None]
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_consts, value.co_names]
-    if isinstance(value, type | FunctionType):
-        module = sys.modules.get(value.__module__)
-        if module is not None and not _is_users(module):
-            return [value.__module__, value.__qualname__]
-        return _members(value) if isinstance(value, type) else _ingredients(value)
-    if isinstance(value, property):
-        return [value.fget]
-    if isinstance(value, staticmethod | classmethod):
-        return [value.__func__]
-    if hasattr(value, "__wrapped__"):  # as by functools.cache, which pickles only its name
-        return [value.__wrapped__]
-    try:
-        reduced = value.__reduce_ex__(4)
-    except TypeError:
-        return []
-    return [list(part) if hasattr(part, "__next__") else part for part in reduced]
-
-
-def _members(cls: type) -> list[Any]:
-    own = {n: v for n, v in vars(cls).items() if not n.startswith("__") or inspect.isfunction(v)}
-    return [cls.__name__, cls.__bases__, own]
-
-
-def _ingredients(function: FunctionType) -> list[Any]:
-    codes = [function.__code__]
-    names: set[str] = set()
-    for code in codes:
-        names.update(code.co_names)
-        codes.extend(inner for inner in code.co_consts if isinstance(inner, CodeType))
-    used = [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
-    closure = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, closure, used]

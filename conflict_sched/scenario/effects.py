@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 
+from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario, keys, values_of
 from conflict_sched.scenario.policies import POLICIES, built_in, places_pods
 from conflict_sched.scenario.tables.live import SIMULATED
@@ -19,6 +20,10 @@ def _sizes(scenario: Scenario) -> bool:
 def _plays_game(scenario: Scenario) -> bool:
     policies = (built_in("sizing", one) for one in values_of(scenario, "schedulers.sizing"))
     return _sizes(scenario) and any(policy and policy.plays_game for policy in policies)
+
+
+def _has_own_policy(scenario: Scenario) -> bool:
+    return any(isinstance(choice, Custom) for _, choice in scenario.schedulers.policies())
 
 
 _OFFER_KEYS = ("offer_interval", "offer_time", "min_offer_cpu", "jobs_per_offer")
@@ -44,7 +49,11 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
     ),
     "live": ('run.engine = "live"', lambda s: s.run.engine == "live"),
     "predictor": ("predictor.model", lambda s: s.predictor.model is not None),
-    "pods.queue": ("nothing", lambda _: True),
+    "schedulers.parameters": ("a policy of your own", _has_own_policy),
+    # The workload decides whether these count.
+    **dict.fromkeys(
+        ("pods.queue", "moldable.core", "moldable.serial_fraction"), ("", lambda _: True)
+    ),
 }
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from operator import attrgetter
 from os import PathLike
 from pathlib import Path
@@ -64,11 +65,20 @@ class Scenario(Settings):
         """All keys with their values, as TOML can hold them."""
         return _plain(self._with_defaults(), str)
 
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        """Lets users' policies import their own files while they run."""
+        with ExitStack() as stack:
+            for choice in dict.fromkeys(choice for _, choice in self.schedulers.policies()):
+                if isinstance(choice, Custom):
+                    stack.enter_context(choice.importing())
+            yield
+
     def fingerprint(self) -> str:
         """Equal for scenarios that give the same result on the same workload."""
 
         def identify(value: Custom | Path) -> str:
-            return value.version() if isinstance(value, Custom) else self.read(value, _digest)
+            return value.version if isinstance(value, Custom) else self.read(value, _digest)
 
         values = self._with_defaults()
         del values["run"]["address"], values["workload"]["path"], values["workload"]["profile"]

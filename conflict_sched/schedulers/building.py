@@ -4,17 +4,44 @@ from importlib import import_module
 from typing import Any
 
 from conflict_sched.compiled.kernels import Hook
+from conflict_sched.errors import InputError
+from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.policies import built_in, places_pods
+from conflict_sched.scenario.tables.schedulers import SchedulerSettings, SchedulersSettings
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.users import python_policy
+from conflict_sched.schedulers.users.hooks import observer, python_policy
 
 
 def install_policies(context: Context) -> None:
-    if not places_pods(
-        context.settings.placement
-    ):  # a job of pods is a gang, with no size to choose
-        context.scheduler.sizing = _build(context, "sizing", context.settings.sizing)
-    context.scheduler.placement = _build(context, "placement", context.settings.placement)
+    scheduler, settings = context.scheduler, context.settings
+    scheduler.own = own_policies(settings)
+    if not places_pods(settings.placement):  # a job of pods is a gang, with no size to choose
+        scheduler.sizing = _build(context, "sizing", settings.sizing)
+    scheduler.placement = _build(context, "placement", settings.placement)
+    if any(hasattr(own, "observe") for own in scheduler.own.values()):
+        scheduler.observer = observer(context)
+
+
+def own_policies(settings: SchedulerSettings) -> dict[str, Any]:
+    """One scheduler's copies of the user's policies, by kind. One named twice is copied once."""
+    copies: dict[Any, Any] = {}
+    own = {}
+    for kind, choice in settings.choices().items():
+        if isinstance(choice, Custom):
+            if choice.identity not in copies:
+                copies[choice.identity] = choice.copy(settings.parameters)
+            own[kind] = copies[choice.identity]
+            choice.method(METHODS[kind], own[kind])
+    return own
+
+
+def check_parameters(settings: SchedulersSettings) -> None:
+    customs = [choice for _, choice in settings.policies() if isinstance(choice, Custom)]
+    for table in (settings, *settings.each.values()):
+        for name in table.parameters if customs else ():
+            if not any(custom.accepts(name) for custom in customs):
+                names = " or ".join(dict.fromkeys(map(str, customs)))
+                raise InputError(f"schedulers.parameters.{name} is no parameter of {names}.")
 
 
 def _build(context: Context, kind: str, choice: Any) -> Hook:

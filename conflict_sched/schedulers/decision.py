@@ -1,16 +1,21 @@
 """A decision: how many containers to request for one job, and on which machines."""
 
+from typing import Any
+
 import numpy as np
 
 from conflict_sched.cluster.cell import Cell, fits, permits
 from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
-from conflict_sched.compiled.state import Floats, Int32s, Ints, State
+from conflict_sched.compiled.state import Floats, Int32s, Ints, PythonOnly, State
 from conflict_sched.schedulers.board import Board
 from conflict_sched.schedulers.jobs import Jobs
+from conflict_sched.schedulers.notes import PUT_OFF
+from conflict_sched.schedulers.outcomes import Outcomes
 
 #: What a scheduler is asked. Most architectures ask for the size and the machines at once.
-BOTH, SIZE, MACHINES = range(3)
+#: After the run it is asked NOTHING, to hear its last outcomes.
+BOTH, SIZE, MACHINES, NOTHING = range(4)
 
 
 class Decision(State):
@@ -20,6 +25,7 @@ class Decision(State):
     jobs: Jobs
     cell: Cell  # the snapshot, which policies never write to
     board: Board
+    outcomes: Outcomes
 
     question: int
     now: float
@@ -45,6 +51,9 @@ class Scheduler(State):
     placement: Hook  # calls `take` up to `wanted` times
     #: Optional. Runs once the plan is made, at every attempt, to fill in `notes`.
     review: Hook
+    observer: Hook  # optional: reads the outcomes
+    #: The user's own objects, by the kind of policy that each is.
+    own: PythonOnly[dict[str, Any]]
 
 
 @inline
@@ -77,6 +86,11 @@ def fill(decision: Decision, machine: int) -> bool:
     return complete(decision)
 
 
+@inline
+def is_put_off(decision: Decision) -> bool:
+    return decision.notes[PUT_OFF] > 0
+
+
 @kernel
 def choose_size(scheduler: Scheduler) -> None:
     decision = scheduler.decision
@@ -93,6 +107,8 @@ def choose_machines(scheduler: Scheduler) -> None:
     decision = scheduler.decision
     plan, job = decision.plan, decision.job
     plan.count, plan.whole = 0, decision.jobs.gang[job]
+    if is_put_off(decision):
+        return
     call(scheduler.placement, job)
     for claim in range(plan.count):
         decision.taken[plan.machines[claim]] = 0
@@ -104,9 +120,12 @@ def choose_machines(scheduler: Scheduler) -> None:
 @kernel
 def decide(scheduler: Scheduler) -> None:
     """Answer the question: fill in `containers`, `wanted`, the plan's machines and `notes`."""
-    if scheduler.decision.question != MACHINES:
+    question = scheduler.decision.question
+    if scheduler.decision.outcomes.count > 0:
+        call(scheduler.observer, 0)
+    if question in (BOTH, SIZE):
         choose_size(scheduler)
-    if scheduler.decision.question != SIZE:
+    if question in (BOTH, MACHINES):
         choose_machines(scheduler)
 
 

@@ -18,6 +18,9 @@ class Jobs(State):
     deadline: Floats  # NaN where there is none
     base: Ints  # the request that `global-cap` and `relative` grow
     gang: Flags
+    priority: Ints
+    #: The least and most CPU that a container may be given. It has no rows if no job states any.
+    cpu_range: IntGrid
     job_time: Floats
     container_time: Floats
 

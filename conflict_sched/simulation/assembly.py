@@ -22,6 +22,7 @@ from conflict_sched.simulation.extensions import (
     container_counts,
     estimates,
     gpu_models,
+    observers,
     pods,
     quotas,
     shapes,
@@ -60,6 +61,7 @@ _EXTENSIONS = (
     estimates.extend,
     quotas.extend,
     pods.extend,
+    observers.extend,
 )
 
 
@@ -134,6 +136,7 @@ def _scheduler(
         decision=policies.decision,
         policies=policies,
         outside=outside,
+        learns_from=setup.learners.get(setup.names[index], 0),
         queue=Heap(room=64),
         arrival=math.nan,
         held=np.zeros(len(setup.scale)),

@@ -2,12 +2,13 @@
 
 import math
 
-from conflict_sched.commit.layer import commit, take_room
-from conflict_sched.commit.transaction import Transaction
+from conflict_sched.commit.layer import commit, hold, take_room
+from conflict_sched.commit.transaction import SCHEDULER, UNTIL, Transaction
 from conflict_sched.compiled.kernels import kernel, notify
 from conflict_sched.compiled.table import append
 from conflict_sched.schedulers.board import IDLE
 from conflict_sched.schedulers.decision import BOTH, MACHINES, SIZE, decision_time
+from conflict_sched.schedulers.notes import PUT_OFF
 from conflict_sched.simulation.events import COMMIT, schedule
 from conflict_sched.simulation.jobs.life import count_attempt, fix_shape, promise, wanted
 from conflict_sched.simulation.jobs.queue import list_waiting, next_decision, take_next
@@ -87,8 +88,14 @@ def end_attempt(run: Run, scheduler: int) -> None:
     # Requests may have lapsed while the scheduler was deciding.
     plan.count = max(min(plan.count, progress.unplaced[job] - progress.promised[job]), 0)
     notify(run.listeners.committing, scheduler)
-    commit(run.layer, scheduler, run.now)
+    if decision.notes[PUT_OFF] > 0:
+        receipt.accepted = receipt.started = 0
+        hold(receipt, SCHEDULER, UNTIL, run.now + decision.notes[PUT_OFF])
+    else:
+        commit(run.layer, scheduler, run.now)
     _record(run, scheduler)
+    if not run.on_offer:  # where claims may yet lapse, before the offer is answered
+        notify(run.listeners.settled, plan.attempt)
     if receipt.accepted > 0:
         fix_shape(run, job, plan.shape)
         promise(run, job, receipt.accepted - receipt.started)

@@ -9,7 +9,7 @@ from conflict_sched.simulation.attempt import begin_attempt, end_attempt, submit
 from conflict_sched.simulation.events import COMMIT, DECIDE, ENQUEUE, KIND_SHIFT, WORK_END, job_of
 from conflict_sched.simulation.jobs.queue import arrive, enqueue
 from conflict_sched.simulation.jobs.tasks import end_work
-from conflict_sched.simulation.state import NONE, Run
+from conflict_sched.simulation.state import NONE, Run, SchedulerState
 
 
 def advance(run: Run, until: float, most: int) -> float:
@@ -46,7 +46,7 @@ def _take_answers(run: Run) -> bool:
     while run.answered != NONE or run.asked != NONE:
         if run.answered != NONE:
             scheduler, run.answered = run.answered, NONE
-        elif run.schedulers[run.asked].outside:
+        elif _is_for_outside(run.schedulers[run.asked]):
             return False
         else:
             scheduler, run.asked = run.asked, NONE
@@ -55,6 +55,15 @@ def _take_answers(run: Run) -> bool:
         if take_answer(run, scheduler):
             end_attempt(run, scheduler)
     return True
+
+
+@inline
+def _is_for_outside(state: SchedulerState) -> bool:
+    decision = state.decision
+    if state.learns_from == 0 or decision.containers > 0:
+        return state.outside
+    jobs = decision.jobs
+    return jobs.tasks[decision.job] >= state.learns_from and not jobs.gang[decision.job]
 
 
 @inline

@@ -1,6 +1,7 @@
 """What is fixed before a run starts. The cell and every scheduler are built from the same setup."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, Scheduler
 from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
+from conflict_sched.schedulers.outcomes import Outcomes
 from conflict_sched.simulation.routing import constrain, route
 from conflict_sched.workload.machines import read_machines
 from conflict_sched.workload.model import Workload
@@ -55,6 +57,9 @@ class Setup(Draft):
     allowed: FlagGrid
     jobs: Jobs
     ledgers: dict[str, Any]
+    #: The schedulers whose sizes are chosen by whoever drives the simulation, each with the
+    #: fewest tasks of a job that it is asked about.
+    learners: Mapping[str, int] = field(default_factory=dict)
 
     def units(self, values: FloatGrid) -> IntGrid:
         return to_units(values, self.scale)
@@ -64,8 +69,8 @@ class Setup(Draft):
 
     def new_board(self) -> Board:
         policies = (built_in(*named) for named in self.scenario.schedulers.policies())
-        detailed = any(policy and policy.plays_game for policy in policies)
-        return empty_board(len(self.names), len(self.scale), detailed)
+        detailed = any(policy is None or policy.plays_game for policy in policies)
+        return empty_board(len(self.names), len(self.scale), detailed or bool(self.learners))
 
     def new_scheduler(
         self, index: int, cell: Cell, board: Board, common: dict[Any, Any], policies: bool = True
@@ -86,16 +91,19 @@ class Setup(Draft):
             cell=cell,
             board=board,
             plan=plan,
+            outcomes=Outcomes(room=4),
             notes=np.full(len(NOTES), np.nan),
             waiting=np.zeros(settings.batch if placement and placement.takes_batch else 0),
             taken=common.setdefault("taken", np.zeros(len(self.machines), np.int32)),
         )
-        scheduler = Scheduler(decision=decision)
+        scheduler = Scheduler(decision=decision, own={})
         if policies:
-            fields = ("scenario", "names", "resources", "scale", "machines", "workload", "ledgers")
-            known = {name: getattr(self, name) for name in fields}
-            install_policies(Context(scheduler=scheduler, common=common, **known))
+            install_policies(self.context(scheduler, common))
         return scheduler
+
+    def context(self, scheduler: Scheduler, common: dict[Any, Any]) -> Context:
+        fields = ("scenario", "names", "resources", "scale", "machines", "workload", "ledgers")
+        return Context(scheduler=scheduler, common=common, **{n: getattr(self, n) for n in fields})
 
 
 def make_draft(scenario: Scenario, workload: Workload) -> Draft:
@@ -135,6 +143,8 @@ def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Se
         deadline=table.get("deadline", np.full(len(table), np.nan)),
         base=table.get("base_containers", np.ceil(np.sqrt(tasks))),
         gang=np.full(len(table), draft.books) | table.get("gang", False),
+        priority=workload.priority,
+        cpu_range=to_units(workload.cpu_ranges(), scale[0], 2.0**50),
         job_time=draft.decision_times[:, 0],
         container_time=draft.decision_times[:, 1],
     )

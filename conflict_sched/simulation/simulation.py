@@ -1,11 +1,13 @@
 """One run, as every engine drives it: advance to a question, give the answer, take the result."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.schedulers.decision import Decision
+from conflict_sched.schedulers.decision import NOTHING, Decision, decide
 from conflict_sched.schedulers.jobs import OPEN
 from conflict_sched.simulation.assembly import assemble, dismantle, set_up
 from conflict_sched.simulation.jobs.life import NO_ROOM, close_job
@@ -18,10 +20,20 @@ _ALL_EVENTS = 1 << 62
 
 
 class Simulation:
-    """With `outside`, the caller answers for the schedulers. Otherwise their policies do."""
+    """With `outside`, the caller answers for the schedulers. Otherwise their policies do.
 
-    def __init__(self, scenario: Scenario, workload: Workload, outside: bool = False) -> None:
-        self.setup, self.extensions = set_up(scenario, workload)
+    For `learners` the caller chooses only the sizes.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        workload: Workload,
+        outside: bool = False,
+        learners: Mapping[str, int] | None = None,
+    ) -> None:
+        setup, self.extensions = set_up(scenario, workload)
+        self.setup = replace(setup, learners=learners or {})
         self.run = assemble(self.setup, self.extensions, outside)
         self._advance = entry(advance)
 
@@ -47,7 +59,13 @@ class Simulation:
         """With no events left, nothing can change for the jobs still waiting."""
         for job in (self.run.progress.status == OPEN).nonzero()[0]:
             close_job(self.run, int(job), NO_ROOM)
-        return make_result(self.run, self.setup, self.extensions)
+        record = make_result(self.run, self.setup, self.extensions)
+        for name, state in zip(self.setup.names, self.run.schedulers, strict=True):
+            if state.policies.own:
+                state.decision.question = NOTHING
+                decide(state.policies)
+                record.policies[name] = state.policies.own
+        return record
 
     def close(self) -> None:
         dismantle(self.run)

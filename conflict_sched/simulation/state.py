@@ -98,6 +98,7 @@ class SchedulerState(State):
     decision: Decision
     policies: Scheduler
     outside: bool  # its questions go to whoever drives the simulation, and not to `policies`
+    learns_from: int  # if above 0, the size of a job with at least so many tasks is chosen outside
     queue: Heap
     busy: bool
     arrival: float  # when its answer reaches the cell, if a wall clock says so, and otherwise NaN
@@ -130,6 +131,10 @@ class Listeners(State):
     stretch: list[FloatHook]  # returns a factor on its tasks' durations
     delay: list[FloatHook]  # returns seconds before its first task
 
+    # With a job and a number of its containers, which it has lost:
+    failed: list[PairHook]  # with their machine
+    evicted: list[PairHook]  # to another job
+
     # With a scheduler:
     asked: list[Hook]  # its decision holds a question, which it has yet to see
     answered: list[Hook]  # its decision holds an answer
@@ -139,6 +144,7 @@ class Listeners(State):
     refreshed: list[Hook]  # its stale view has been brought up to date
     shown: list[PairHook]  # the same, for one machine that its transaction named
 
+    settled: list[Hook]  # (row of the attempts) its counts are final
     switched: list[Hook]  # (machine) it has gone down or come back
 
 

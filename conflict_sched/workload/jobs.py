@@ -25,9 +25,11 @@ _TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
 #: Instants on the clock of `submit_time`, which are NaN where a job has none.
 INSTANTS = ("deadline", "recorded_start")
 _TIMES = ("submit_time", "duration", *INSTANTS, "estimate", "transfer_time")
+_CPU_RANGE = ("cpu_min", "cpu_max")
+_FURTHER_NUMBERS = ("base_containers", "param", *_CPU_RANGE)
 _FLAGS = ("gang", "gpu_required")
-_OPTIONAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", "base_containers", "param", *_FLAGS)
-NUMBERS = (*_TIMES, "tasks", "base_containers", "param")
+_OPTIONAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", *_FURTHER_NUMBERS, *_FLAGS)
+NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS)
 _KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
 
 
@@ -155,7 +157,8 @@ def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> 
         if unread and (seconds := times.lengths_of_time(table, name)) is not None:
             columns[name] = seconds
     names = [name for name in (*NUMBERS, *resources) if name in table.frame and name not in columns]
-    return columns | quantities.numbers(table, names, resources)
+    amounts = [name for name in names if name in (*resources, *_CPU_RANGE)]
+    return columns | quantities.numbers(table, names, amounts)
 
 
 def _check_numbers(
@@ -173,6 +176,14 @@ def _check_numbers(
             table.refuse(partial, name, "It must be a whole number, and at least 1.")
     tasks = columns["tasks"]
     table.refuse(tasks > MAX_TASKS_PER_JOB, "tasks", f"The limit is {MAX_TASKS_PER_JOB:,} a job.")
+    for name in (name for name in _CPU_RANGE if name in columns):
+        if resources[0] != "cpu":
+            raise InputError(f"{table.source} has {name}, so cpu must be its first resource.")
+        bound, cpu = columns[name], columns["cpu"]
+        outside = bound > cpu if name == "cpu_min" else bound < cpu
+        table.refuse(outside, name, "The job's cpu must lie from cpu_min to cpu_max.")
+        endless = (bound != cpu) & (np.minimum(bound, cpu) == 0)
+        table.refuse(endless, name, "A range of CPU cannot begin at 0.")
     if "base_containers" in columns:
         problem = "A job has at most one container a task."
         table.refuse(columns["base_containers"] > tasks, "base_containers", problem)
@@ -187,6 +198,7 @@ def _fill_blanks(columns: dict[str, Any]) -> None:
         if name not in INSTANTS and (blank := np.isnan(column)).any():
             usual = {
                 "estimate": columns["duration"],
+                **dict.fromkeys(_CPU_RANGE, columns.get("cpu")),
                 "base_containers": np.ceil(np.sqrt(columns["tasks"])),
             }
             columns[name] = np.where(blank, usual.get(name, 0.0), column)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 PRIORITY = "priority"
@@ -26,6 +28,7 @@ class Workload:
     - `recorded_start`: likewise, when the job started in the real cell. Only reports read it.
     - `estimate`: the mean task duration that policies are told. Without it they are told the truth.
     - `base_containers`: the request that `global-cap` and `relative` grow.
+    - `cpu_min`, `cpu_max`: between which a sizing policy may choose a container's CPU.
     - `param`: the size of the job's input, which predictors of run time learn from.
     - `priority` (integers): higher is more important. Read it through `Workload.priority`.
     - `gang` (bool): the job keeps one container a task, and they all start together.
@@ -70,6 +73,13 @@ class Workload:
             return np.zeros(len(self.jobs), np.int64)
         return column.to_numpy(np.int64)
 
+    def cpu_ranges(self) -> NDArray[np.float64]:
+        """A row for each job: the least and most CPU of a container. No rows if none states any."""
+        jobs = self.jobs
+        if "cpu_min" not in jobs and "cpu_max" not in jobs:
+            return np.empty((0, 2))
+        return np.column_stack([jobs.get(name, jobs["cpu"]) for name in ("cpu_min", "cpu_max")])
+
     def digest(self) -> str:
         """A SHA-256 of all that a run depends on. The name and the report do not count."""
         digest = hashlib.sha256(repr((self.resources, sorted(self.extras))).encode())
@@ -78,10 +88,9 @@ class Workload:
             digest.update(b"table")
             for name in [] if table is None else sorted(table.columns):
                 assert table is not None
-                values = table[name].to_numpy()
-                digest.update(repr((name, len(values), values.dtype.kind)).encode())
-                is_text = values.dtype.kind == "O"
-                digest.update(repr(values.tolist()).encode() if is_text else values.tobytes())
+                kind, content = _content(table[name])
+                digest.update(repr((name, len(table), kind)).encode())
+                digest.update(content)
         if self.task_durations is not None:
             digest.update(np.ascontiguousarray(self.task_durations).data)
         return digest.hexdigest()
@@ -117,6 +126,23 @@ class Workload:
         jobs = self.jobs.iloc[rows].reset_index(drop=True)
         extras = {name: _rows_of(jobs, table) for name, table in self.extras.items()}
         return replace(self, jobs=jobs, task_durations=durations, extras=extras)
+
+
+def _content(column: pd.Series) -> tuple[str, Any]:
+    """A column's kind and bytes. Stored checksums take text as the `repr` of its list."""
+    texts = column.cat.categories if column.dtype == "category" else column
+    if texts.dtype == "str" and len(column) and not column.hasnans:
+        cells = pa.table({"": column})[0].cast(pa.large_string()).combine_chunks()
+        whole = pa.LargeListArray.from_arrays([0, len(cells)], cells)
+        joined = pc.binary_join(whole, pa.scalar("', '", pa.large_string()))
+        text = joined[0].as_buffer().to_pybytes()
+        # Text that needs no escapes is written without making a Python object of each cell.
+        plain = pc.ascii_is_printable(joined)[0].as_py() and b"\\" not in text
+        if plain and text.count(b"'") == 2 * len(cells) - 2:
+            return "O", b"['%b']" % text
+    values = column.to_numpy()
+    kind = values.dtype.kind
+    return kind, repr(values.tolist()).encode() if kind == "O" else values.tobytes()
 
 
 def _rows_of(jobs: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

@@ -20,7 +20,7 @@ _MULTIPLES = {
 }
 _FRACTIONS = {"m": 1e3, "u": 1e6, "n": 1e9}
 _QUANTITY = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([mun]|[kKMGTPE]i?)?")
-_WITH_UNIT = r"(?i)([\d.,]*\d) ?([kmgtp]i?b?)"
+_WITH_UNIT = r"([\d.,]*\d) ?([kmgtpKMGTP][iI]?[bB]?)"
 
 
 def quantity(written: object) -> float:
@@ -57,7 +57,7 @@ def _without_units(table: SourceTable, name: str) -> tuple[pd.Series, Floats]:
     size = parts[1].str.lower().str.removesuffix("b").map(_MULTIPLES).mask(milli).astype(float)
     if name == "memory":
         table.refuse(milli, name, "A small m means thousandths. Write Mi or M.")
-    if name in ("cpu", "gpu"):
+    if name in ("cpu", "cpu_min", "cpu_max", "gpu"):
         table.refuse(size.notna(), name, "Write a number, or thousandths with a small m: 500m.")
     elif size.notna().any():
         # Kubernetes would mean bytes by a bare number, and most people gigabytes.

@@ -70,6 +70,8 @@ def as_integers(column: pd.Series) -> pd.Series:
 
 
 def flags(table: SourceTable, name: str) -> NDArray[np.bool_]:
+    if table.frame[name].dtype == bool:
+        return table.frame[name].to_numpy()
     meaning = text(table.frame[name]).str.lower().map(_FLAGS)
     table.refuse(meaning.isna(), name, "It must be true or false.")
     return meaning.to_numpy(bool)

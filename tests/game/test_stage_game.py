@@ -1,6 +1,5 @@
 """The stage game: its costs against closed forms, and its solver against brute force."""
 
-
 import numpy as np
 import pytest
 from scipy import stats

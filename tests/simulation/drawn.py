@@ -11,7 +11,7 @@ from conflict_sched.scenario.policies import PLACEMENT
 from tests.simulation.cells import ARCHITECTURES, draw_case, draw_events
 
 SIZINGS = ["max", "max", "min", "fraction:0.4", "cap:3", "global-cap:0.75", "relative:2"]
-SIZINGS += ["root:1.5", "free:0.3", "nash", "best-response"]
+SIZINGS += ["root:1.5", "free:0.3", "nash", "best-response", "solo"]
 SIMPLE = ["random", "first-fit", "best-fit", "worst-fit", "omega"]
 PLACEMENTS = 3 * SIMPLE + [policy.name for policy in PLACEMENT]
 
@@ -72,6 +72,7 @@ ELSEWHERE = (
     *("format_version", "workload", "run", "live", "failures", "commit.architecture"),
     *(f"cluster.{key}" for key in ("machines", "cpu", "memory", "resources", "machines_file")),
     *("cluster.share", "schedulers.count", "schedulers.job_class", "schedulers.each"),
+    "schedulers.parameters",
     *(f"ranking.{key}" for key in ("preset", "weights", "pairwise", "weights_file", "links")),
     *("ranking.device", "schedulers.partition", "quota.owners", "quota.default.weight"),
     *("predictor.history", "predictor.online", "pods.level", "pods.edge_bandwidth"),

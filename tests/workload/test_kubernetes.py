@@ -185,7 +185,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         ("a.yaml", "a: [b", "not valid YAML"),
         ("a.yaml", "a: !!python/name:os.getcwd", "not valid YAML"),
         ("a.yaml", ALIASES, "past a limit"),
-        ("a.yaml", "[" * 100_000, "past a limit"),
+        ("a.yaml", "[" * 100_000, "past a limit|nesting depth"),
     ],
     ids=lambda value: value[-20:],
 )

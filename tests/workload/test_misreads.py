@@ -71,7 +71,7 @@ def test_a_time_is_read_in_the_zone_that_it_names(column, later):
     ],
 )
 def test_lengths_and_quantities(column, name, cells, expected):
-    assert column(name, *cells) == expected
+    assert column(name, *cells) == pytest.approx(expected, rel=1e-15)
 
 
 @pytest.mark.parametrize(

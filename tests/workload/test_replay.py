@@ -11,7 +11,9 @@ MAX = {"schedulers.sizing": "max"}
 def replay(workload, overrides=MAX):
     result = conflict_sched.run(overrides=overrides, workload=workload)
     assert result.audit() == []
-    assert result.summary["finished_jobs"] == len(workload.jobs)
+    unfinished = result.jobs.query("status != 'finished'")
+    # One of Alibaba's pods is larger than every machine of the GPU model that it requires.
+    assert unfinished["job_id"].tolist() in ([], ["openb-pod-1639"])
     return result
 
 

@@ -4,11 +4,13 @@ import heapq
 import math
 import pickle
 import time
+import warnings
 
 from conflict_sched import progress
 from conflict_sched.engine.actors.link import Link
 from conflict_sched.engine.actors.remote import Remote
 from conflict_sched.result.record import Record, Tables
+from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import decision_time
 from conflict_sched.simulation.simulation import Simulation
@@ -19,6 +21,18 @@ JOURNAL_BYTES = 1 << 30
 #: Between turns the driver shows progress.
 TURN_SECONDS = 0.25
 _EVENTS = 20_000
+
+
+def unpack_record(finished: bytes) -> Record:
+    """What `CellActor.finish` has returned."""
+    summary, scenario, tables, packed = pickle.loads(finished)
+    record = Record(summary, scenario, tables)
+    for name, own in packed.items():
+        if isinstance(policies := pickle.loads(own), str):
+            warnings.warn(f"The policies of {name} stayed on Ray: {policies}.", stacklevel=1)
+        else:
+            record.policies[name] = policies
+    return record
 
 
 class CellActor:
@@ -48,9 +62,14 @@ class CellActor:
         raise NotImplementedError
 
     def finish(self) -> bytes:
-        result = self.result()
+        result, setup = self.result(), self.simulation.setup
+        policies = {}
+        for name, link in zip(setup.names, self.links, strict=True):
+            choices = setup.scenario.schedulers.of(name).choices().values()
+            if any(isinstance(choice, Custom) for choice in choices):
+                policies[name] = link.last_word()
         # Arrays that Ray itself, or a later protocol, serialises can arrive read-only.
-        return pickle.dumps(Record(result.summary, result.scenario, Tables(**result.tables)), 4)
+        return pickle.dumps((result.summary, result.scenario, Tables(**result.tables), policies), 4)
 
     def result(self) -> Record:
         result = self.simulation.result()

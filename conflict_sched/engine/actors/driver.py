@@ -1,6 +1,5 @@
 """The caller's side of a run on Ray: starts the actors, shows progress, and always ends them."""
 
-import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 import cloudpickle
 
-from conflict_sched.engine.actors.cell import CellActor
+from conflict_sched.engine.actors.cell import CellActor, unpack_record
 from conflict_sched.engine.actors.remote import MAX_RESTARTS, Remote
 from conflict_sched.engine.actors.scheduler import SchedulerActor
 from conflict_sched.engine.ray_start import connect
@@ -39,7 +38,7 @@ class Actors:
             yield closed
 
     def result(self) -> Record:
-        return pickle.loads(_get(self.cell.finish.remote()))
+        return unpack_record(_get(self.cell.finish.remote()))
 
 
 def run_on_ray(cell: type[CellActor], scenario: Scenario, workload: Workload) -> Record:

@@ -7,7 +7,7 @@ from typing import Any
 from conflict_sched.engine.actors.messages import Answer, Requests, read_answer
 from conflict_sched.engine.actors.remote import Remote
 from conflict_sched.errors import RunError
-from conflict_sched.schedulers.decision import Decision
+from conflict_sched.schedulers.decision import NOTHING, Decision
 
 
 class Link:
@@ -45,6 +45,14 @@ class Link:
         if not self.accept(answer):
             raise RunError(f"Scheduler {self._remote.name} answered a request that is not open.")
         return True
+
+    def last_word(self) -> bytes:
+        """Tell the scheduler its last outcomes. Returns the user's policies, still packed."""
+        self._decision.question = NOTHING
+        self.ask()
+        while (answer := self._remote.wait(self.awaited)) is None:
+            self._recover()
+        return answer
 
     def accept(self, message: bytes) -> bool:
         """Returns False for an answer that has been taken before, which must not commit again."""

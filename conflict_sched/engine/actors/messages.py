@@ -14,6 +14,7 @@ from conflict_sched.cluster.cell import Cell, behind, changed, touch
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import Flags, Int32s, IntGrid, State, fields_of
+from conflict_sched.compiled.table import append
 from conflict_sched.schedulers.decision import Decision
 
 
@@ -51,6 +52,7 @@ class Requests:
         # As unsigned integers, so that a NaN equals itself.
         self._ledgers = [a.reshape(-1).view(f"u{min(a.itemsize, 8)}") for a in ledgers.values()]
         self._sent: list[Any] | None = None
+        self._outcomes = decision.outcomes
         self._list, self._apply = entry(_list_changes), entry(_apply_changes)
 
     def forget(self) -> None:
@@ -66,11 +68,18 @@ class Requests:
             changes.machines[:count].tobytes(),
             changes.free[:count].tobytes(),
             self._ledger_changes(),
+            self._outcomes.count
+            and [column.tobytes() for column in self._outcomes.columns().values()],
         )
+        self._outcomes.count = 0
         return pickle.dumps(parts)
 
     def read(self, request: bytes) -> None:
-        numbers, whole, machines, free, ledgers = pickle.loads(request)
+        numbers, whole, machines, free, ledgers, outcomes = pickle.loads(request)
+        if outcomes:
+            append(self._outcomes, len(outcomes[0]) // self._outcomes.kind.itemsize)
+            for column, data in zip(self._outcomes.columns().values(), outcomes, strict=True):
+                _fill(column, data)
         for (state, name), number in zip(self._numbers, numbers, strict=True):
             setattr(state, name, number)
         start = 0

@@ -5,10 +5,12 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Client, Connection
 
+import cloudpickle
+
 from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.engine.actors.messages import Requests, write_answer
-from conflict_sched.schedulers.decision import decide, decision_time
+from conflict_sched.schedulers.decision import NOTHING, decide, decision_time
 from conflict_sched.simulation.setup import Setup
 
 #: Sent in place of an answer when the decision has raised.
@@ -64,7 +66,7 @@ class SchedulerActor:
         if self._ready and number == self._next:
             began = time.perf_counter()
             self._work_out(request)
-            if self._speed is not None:
+            if self._speed is not None and self._scheduler.decision.question != NOTHING:
                 self._wait_out(began, self._speed)
         return self._answer if number == self._next - 1 else None
 
@@ -83,8 +85,18 @@ class SchedulerActor:
     def _work_out(self, request: bytes) -> None:
         self._requests.read(request)
         self._decide(self._scheduler)
-        self._answer = pickle.dumps(tuple(write_answer(self._scheduler.decision)))
+        if self._scheduler.decision.question == NOTHING:
+            self._answer = self._packed_policies()
+        else:
+            self._answer = pickle.dumps(tuple(write_answer(self._scheduler.decision)))
         self._next += 1
+
+    def _packed_policies(self) -> bytes:
+        """The user's own objects, or else why they cannot be sent."""
+        try:
+            return cloudpickle.dumps(self._scheduler.own)
+        except Exception as error:
+            return pickle.dumps(repr(error))
 
     def _wait_out(self, began: float, speed: float) -> None:
         """On the wall clock, a decision takes at least as long as the scenario says."""

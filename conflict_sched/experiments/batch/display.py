@@ -12,9 +12,9 @@ MAX_ROWS = 100
 
 def metric_title(metric: str) -> str:
     name = metric.rpartition(".")[2]
-    is_seconds = name.endswith(("_time", "_wait")) or name == "span"
+    is_seconds = name.endswith(("_time", "_wait", "_delay", "_charge")) or name == "span"
     is_count = name in ("attempts", "conflicts", "missed_deadlines") or name.endswith("_jobs")
-    return metric.replace("_", " ") + (" (s)" if is_seconds else " a run" if is_count else "")
+    return metric.replace("_", " ") + (" (s)" if is_seconds else " per run" if is_count else "")
 
 
 def key_title(key: str) -> str:

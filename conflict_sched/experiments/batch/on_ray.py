@@ -62,7 +62,8 @@ class Pool:
             shared = task.shared
             if shared.reference is None:
                 shared.reference = self._ray.put(shared.workload)
-            self._flying[self._remote.remote(task.scenario, shared.reference, BUILD)] = task
+            flight = self._remote.remote(task.scenario, shared.reference, task.metrics, BUILD)
+            self._flying[flight] = task
         return bool(self._flying)
 
     def _collect(self, keep: Callable[[Finished], None]) -> None:

@@ -14,6 +14,7 @@ from conflict_sched.engine.running import prepare
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.batch import on_ray as on_ray
 from conflict_sched.experiments.batch.grid import label_of
+from conflict_sched.experiments.batch.metrics import MetricsGiven, read_metrics
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.batch.task import (
     Outcome,
@@ -54,6 +55,7 @@ class Runner:
         out: str | Path | None = None,
         address: str | None = None,
         workers: int | None = None,
+        metrics: MetricsGiven = None,
     ) -> None:
         if workers is not None and (not isinstance(workers, int) or workers < 1):
             raise InputError(f"workers should be a whole number from 1, not {workers!r}.")
@@ -62,6 +64,8 @@ class Runner:
         if workload is not None:
             self.scenario = load_scenario(self.scenario, GIVEN)
         self.store = None if out is None else Store(out)
+        #: What each run from now on is measured by, besides its summary.
+        self.metrics = read_metrics(metrics)
         self._workload = workload
         self._workers = workers
         self._shared = lru_cache(_WORKLOADS_KEPT)(self._load)
@@ -120,7 +124,7 @@ class Runner:
 
     def _run_here(self, tasks: Iterator[PendingRun], batch: "_Batch") -> None:
         for task in tasks:
-            outcome = attempt(task.scenario, task.shared.workload)
+            outcome = attempt(task.scenario, task.shared.workload, task.metrics)
             self._pace.add(outcome.seconds)
             batch.keep([(task, outcome)])
 
@@ -138,7 +142,8 @@ class Runner:
             groups[scenario.workload].append(position)
         for settings, positions in groups.items():
             shared = self._shared(settings)
-            yield from batch.admit({i: PendingRun.of(scenarios[i], shared) for i in positions})
+            runs = {i: PendingRun.of(scenarios[i], shared, self.metrics) for i in positions}
+            yield from batch.admit(runs)
 
     def _load(self, settings: WorkloadSettings) -> SharedWorkload:
         given = self._workload

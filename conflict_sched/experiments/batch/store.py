@@ -104,7 +104,8 @@ class Store:
     def _summary(self, key: str) -> dict[str, Any] | None:
         data = self.read(f"runs/{key}.json")
         try:
-            return dict(json.loads(data or b"")["summary"])
+            record = json.loads(data or b"")
+            return None if record["error"] else dict(record["summary"])
         except (ValueError, KeyError, TypeError):
             return None
 

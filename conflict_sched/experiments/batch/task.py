@@ -15,6 +15,7 @@ from numba.core import event
 from conflict_sched import progress
 from conflict_sched.engine.running import simulate
 from conflict_sched.errors import InputError, RunError
+from conflict_sched.experiments.batch.metrics import Metrics, identify, measure
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.workload.model import Workload
 
@@ -36,7 +37,7 @@ _NOT_FIGURES = ("format_version", "workload_report")
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """A run's summary or, if it failed, its error."""
+    """A run's summary or, if it failed, its error. If only a metric failed, it has both."""
 
     summary: dict[str, Any] | None = None
     error: str | None = None
@@ -61,23 +62,24 @@ class SharedWorkload:
 class PendingRun:
     scenario: Scenario
     shared: SharedWorkload
+    metrics: Metrics
     key: str
 
     @classmethod
-    def of(cls, scenario: Scenario, shared: SharedWorkload) -> "PendingRun":
+    def of(cls, scenario: Scenario, shared: SharedWorkload, metrics: Metrics) -> "PendingRun":
         # `actors` promises the result of `local`, but whoever asks for both means to check that.
         engine, name = scenario.run.engine, shared.workload.name
-        parts = (BUILD, scenario.fingerprint(), engine, shared.digest, name)
-        return cls(scenario, shared, hashlib.sha256(repr(parts).encode()).hexdigest()[:32])
+        parts = (BUILD, scenario.fingerprint(), engine, shared.digest, name, identify(metrics))
+        return cls(scenario, shared, metrics, hashlib.sha256(repr(parts).encode()).hexdigest()[:32])
 
 
-def attempt(scenario: Scenario, workload: Workload) -> Outcome:
+def attempt(scenario: Scenario, workload: Workload, metrics: Metrics) -> Outcome:
     """Simulate in this process. What goes wrong is returned, so that other runs can go on."""
     start = time.perf_counter()
     compiling: list[float] = []
     try:
         with event.install_timer("numba:compiler_lock", compiling.append):
-            summary = simulate(scenario, workload).summary
+            result = simulate(scenario, workload)
     except (Exception, SystemExit) as error:
         is_worded = isinstance(error, InputError | RunError)
         return Outcome(
@@ -85,18 +87,22 @@ def attempt(scenario: Scenario, workload: Workload) -> Outcome:
             traceback=traceback.format_exc(),
             bad_input=isinstance(error, InputError),
         )
-    figures = {name: value for name, value in summary.items() if name not in _NOT_FIGURES}
-    return Outcome(summary=figures, seconds=time.perf_counter() - start - sum(compiling))
+    figures = {name: value for name, value in result.summary.items() if name not in _NOT_FIGURES}
+    measured, faults = measure(result, metrics)
+    seconds = time.perf_counter() - start - sum(compiling)
+    return Outcome(summary=figures | measured, error=" ".join(faults) or None, seconds=seconds)
 
 
-def attempt_on_worker(scenario: Scenario, workload: Workload, build: str) -> Outcome:
+def attempt_on_worker(
+    scenario: Scenario, workload: Workload, metrics: Metrics, build: str
+) -> Outcome:
     if build != BUILD:
         return Outcome(
             error="A Ray worker has another build of conflict_sched or NumPy than this process. "
             "Install the same on every node, and restart Python if its files have changed."
         )
     with without_progress():
-        return attempt(scenario, workload)
+        return attempt(scenario, workload, metrics)
 
 
 @contextmanager

@@ -13,6 +13,8 @@ import pyarrow as pa
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.experiments.batch import display
 from conflict_sched.experiments.batch.grid import Grid, Seeds
+from conflict_sched.experiments.batch.metrics import MetricsGiven, columns_of
+from conflict_sched.experiments.batch.paper import Tabulated
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, check_metric, means
 from conflict_sched.experiments.batch.store import FORMAT_VERSION, parse_marker
@@ -33,7 +35,7 @@ _ALSO_SHOWN = (RESPONSE_TIME, "p99_response_time", "conflict_fraction", "missed_
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Tabulated):
     """Runs of several arms on the same seeds. An arm is one combination of the compared values."""
 
     #: A row a run, arm after arm: the compared keys, `seed` and the summary.
@@ -43,6 +45,8 @@ class Comparison:
     scenario: dict[str, Any]
     #: The figure of the summary that `table` and `plot` are about.
     metric: str = RESPONSE_TIME
+    #: Further columns of `results` that are printed, from `compare`'s `metrics`.
+    metrics: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, folder: str | Path) -> "Comparison":
@@ -54,7 +58,8 @@ class Comparison:
         about = parse_marker(marker.read_bytes(), str(marker))
         try:
             results = pd.read_parquet(folder / RESULTS)
-            return cls(results, tuple(about["varied"]), about["scenario"], about["metric"])
+            fields = (about["scenario"], about["metric"], tuple(about.get("metrics", ())))
+            return cls(results, tuple(about["varied"]), *fields)
         except (pa.ArrowException, OSError, KeyError) as error:
             raise InputError(f"The comparison in {folder} is damaged: {error}") from None
 
@@ -97,6 +102,7 @@ class Comparison:
             "format_version": FORMAT_VERSION,
             "varied": self.varied,
             "metric": self.metric,
+            "metrics": self.metrics,
             "table": json.loads(self.table.reset_index().to_json(None, orient="records")),
             "scenario": self.scenario,
         }
@@ -104,12 +110,6 @@ class Comparison:
             (fresh / MARKER).write_text(json.dumps(about, indent=2) + "\n")
             self.results.to_parquet(fresh / RESULTS)
             self.plot().savefig(fresh / PLOT)
-
-    def __repr__(self) -> str:
-        return display.as_text(self._caption(), self._shown())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(self._caption(), self._shown())
 
     def _samples(self, metric: str) -> np.ndarray:
         """A row an arm and a column a seed."""
@@ -129,7 +129,12 @@ class Comparison:
         method = f"means over {seeds} paired seeds, with 95% intervals"
         return f"{display.workloads(self.results)}: {method if seeds > 1 else 'one seed'}"
 
-    def _shown(self) -> pd.DataFrame:
+    def _for_paper(self) -> pd.DataFrame:
+        """Narrow enough for one column, unless the user's metrics widen it."""
+        shown = self._shown(usual=()).drop(columns="change", errors="ignore")
+        return shown if self.results["unfinished_jobs"].any() else shown.drop(columns="unfinished")
+
+    def _shown(self, usual: tuple[str, ...] = _ALSO_SHOWN) -> pd.DataFrame:
         table = self.table
         differences = zip(table["difference"], table["difference_high"], strict=True)
         shown = {
@@ -141,7 +146,7 @@ class Comparison:
             against = [display.with_margin(mean, high, "+") for mean, high in differences]
             changes = ["n/a" if np.isnan(share) else f"{share:+.1%}" for share in table["change"]]
             shown |= {f"against {table.index[0]}": ["", *against[1:]], "change": ["", *changes[1:]]}
-        for metric in _ALSO_SHOWN:
+        for metric in self.metrics or usual:
             if metric != "missed_deadlines" or self.results[metric].any():
                 estimates = display.estimates(means(self.results, self.varied, metric))
                 shown.setdefault(_heading(metric), estimates)
@@ -167,6 +172,7 @@ def compare(
     overwrite: bool = False,
     address: str | None = None,
     workers: int | None = None,
+    metrics: MetricsGiven = None,
 ) -> Comparison:
     """Run every combination of the values given on the same seeds. The first is the baseline.
 
@@ -184,7 +190,9 @@ def compare(
         if key in axes:
             raise InputError(f"{key} is given twice.")
         axes[key] = values
-    runner = Runner(scenario, overrides, workload, address=address, workers=workers)
+    runner = Runner(
+        scenario, overrides, workload, address=address, workers=workers, metrics=metrics
+    )
     grid = Grid.of(axes or {"schedulers.sizing": DEFAULT_SIZING}, seeds, runner.scenario.seed)
     changes = grid.changes()
     if len(changes) > MAX_ARMS * len(grid.seeds):
@@ -198,7 +206,8 @@ def compare(
         first = pd.json_normalize(runner.summaries(changes[:1]))
         check_metric(first, (), metric, of="the baseline's")
     results = grid.table(runner.summaries(changes, "Comparing"))
-    comparison = Comparison(results, tuple(grid.axes), runner.scenario.resolved(), metric)
+    added = tuple(columns_of(runner.metrics, results))
+    comparison = Comparison(results, tuple(grid.axes), runner.scenario.resolved(), metric, added)
     if out is not None:
         comparison.save(out, overwrite=overwrite)
     return comparison

@@ -15,6 +15,8 @@ from conflict_sched.engine.running import prepare
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch import display
 from conflict_sched.experiments.batch.grid import Grid, Seeds
+from conflict_sched.experiments.batch.metrics import Metrics, MetricsGiven, columns_of, read_metrics
+from conflict_sched.experiments.batch.paper import Tabulated
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.batch.statistics import RESPONSE_TIME
 from conflict_sched.experiments.batch.store import Store
@@ -32,7 +34,7 @@ _SIZING, _MISSES = "schedulers.sizing", "missed_deadlines"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class League:
+class League(Tabulated):
     """How each policy did against each scenario's best simple rule. A ratio below 1 is a win."""
 
     #: A row for each scenario and policy: the `metric`, the policy's mean `score`, the best `rule`
@@ -52,12 +54,6 @@ class League:
         from conflict_sched.experiments.league.plot import plot_ratios
 
         return plot_ratios(self.table, len(self.seeds))
-
-    def __repr__(self) -> str:
-        return display.as_text(self._caption(), self._shown())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(self._caption(), self._shown())
 
     def _caption(self) -> str:
         seeds = display.count(len(self.seeds), "seed")
@@ -92,6 +88,7 @@ def league(
     out: str | Path | None = None,
     address: str | None = None,
     workers: int | None = None,
+    metrics: MetricsGiven = None,
 ) -> League:
     """Set a sizing policy, or a list or dict of them, against each scenario's best simple rule.
 
@@ -100,8 +97,10 @@ def league(
     trace if it has been fetched. `traces` adds a folder of that trace, or a .tr file.
 
     The policies are scored on `seeds`, and the rules tuned on the two seeds after them. `out`,
-    `address` and `workers` are those of `sweep`, so the same call resumes.
+    `address`, `workers` and `metrics` are those of `sweep`, so the same call resumes. Each metric
+    adds a column to the table for the policy, and one with "rule_" before its name.
     """
+    measures = read_metrics(metrics)
     grid = Grid.of({_SIZING: policy}, seeds, 0)
     for change in grid.changes():
         prepare(load_scenario(None, change))
@@ -113,7 +112,7 @@ def league(
         jobs = (workload or load_workload(runner.scenario.workload)).jobs
         given = "deadline" in jobs and jobs["deadline"].notna().any()
         metric = _MISSES if given or runner.scenario.workload.deadline_factor else RESPONSE_TIME
-        rows += _Match(name, runner, metric).play(grid.axes[_SIZING], grid.seeds)
+        rows += _Match(name, runner, metric, measures).play(grid.axes[_SIZING], grid.seeds)
     done = League(pd.DataFrame(rows), tuple(grid.seeds))
     if out is not None:
         _save(done, Store(out))
@@ -127,12 +126,14 @@ class _Match:
     name: str
     runner: Runner
     metric: str
+    measures: Metrics
 
     def play(self, policies: Mapping[str, Any], seeds: list[int]) -> Iterator[dict[str, Any]]:
         tuning = [max(seeds) + 1, max(seeds) + 2]
         finalists = best_rules(lambda rules: self._ranks(rules, tuning))
         # Choosing among the finalists in hindsight leaves any luck on the rules' side.
         _, rule = min(zip(self._ranks(finalists, seeds), finalists, strict=True))
+        self.runner.metrics = self.measures
         theirs, *others = self._runs([rule, *policies.values()], seeds)
         if not np.isfinite(theirs[self.metric]).all():
             raise InputError(f"No job finishes in {self.name}, so it cannot score a policy.")
@@ -146,13 +147,15 @@ class _Match:
                 "rule_score": theirs[self.metric].mean(),
                 **self._ratio(ours, theirs),
                 **ours.drop(columns=self.metric).mean(),
+                **theirs[columns_of(self.measures, theirs)].mean().add_prefix("rule_"),
             }
 
     def _runs(self, sizings: Sequence[Any], seeds: list[int]) -> list[pd.DataFrame]:
         """For each sizing, a row for each seed."""
         changes = [{_SIZING: sizing, "seed": seed} for sizing in sizings for seed in seeds]
         columns = [self.metric, "unfinished_jobs", "conflicts", "predicted_conflicts"]
-        runs = pd.DataFrame(self.runner.summaries(changes, self.name), columns=columns, dtype=float)
+        runs = pd.json_normalize(self.runner.summaries(changes, self.name))
+        runs = runs.reindex(columns=columns + columns_of(self.measures, runs)).astype(float)
         return [runs[first : first + len(seeds)] for first in range(0, len(runs), len(seeds))]
 
     def _ranks(self, sizings: Sequence[Any], seeds: list[int]) -> list[tuple[float, float]]:

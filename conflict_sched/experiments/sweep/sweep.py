@@ -13,6 +13,8 @@ import pyarrow as pa
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch import display
 from conflict_sched.experiments.batch.grid import Grid, Seeds
+from conflict_sched.experiments.batch.metrics import MetricsGiven
+from conflict_sched.experiments.batch.paper import Tabulated
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, means
 from conflict_sched.experiments.batch.store import MARKER, Store
@@ -26,7 +28,7 @@ RESULTS = "results.parquet"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep:
+class Sweep(Tabulated):
     """The runs of a grid."""
 
     #: A row a run: the varied keys, `seed`, the summary, and `error` where the run failed.
@@ -81,12 +83,6 @@ class Sweep:
 
         return heat_map(self.means(metric), self.varied, metric, self._title(), x, y)
 
-    def __repr__(self) -> str:
-        return display.as_text(self._caption(), self._shown())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(self._caption(), self._shown())
-
     def _title(self) -> str:
         seeds = display.count(self.results["seed"].nunique(), "seed")
         return f"{display.workloads(self.results)}: {seeds}"
@@ -102,7 +98,7 @@ class Sweep:
         return "\n".join(lines)
 
     def _shown(self) -> pd.DataFrame:
-        if len(self.failed) == len(self.results):
+        if RESPONSE_TIME not in self.results:
             return pd.DataFrame()
         table = self.means()
         shown = table[[*self.varied, *(["seeds"] if len(self.failed) else [])]].astype(str)
@@ -122,6 +118,7 @@ def sweep(
     out: str | Path | None = None,
     address: str | None = None,
     workers: int | None = None,
+    metrics: MetricsGiven = None,
 ) -> Sweep:
     """Run every combination of the values in `vary`, once for each seed.
 
@@ -129,13 +126,16 @@ def sweep(
     of the key "arm" are dicts of overrides, for keys that change together. `seeds` is a list, or a
     count that starts at the scenario's seed.
 
+    `metrics` adds columns: a dict of functions that take a `Result` and return a number, or a list
+    of built-in names such as "start_delay_by_size". They are worked out where the run is.
+
     Each run is stored as it ends in `out`, a folder or an s3:// address, and runs already there are
     not repeated. A run that fails is recorded with its error, and tried again by the next call.
 
     Runs go to the Ray cluster at `address`, at most `workers` at a time. Without an address,
     `workers=1` keeps them in this process, and by default a local Ray starts once it saves time.
     """
-    runner = Runner(scenario, overrides, workload, out, address, workers)
+    runner = Runner(scenario, overrides, workload, out, address, workers, metrics)
     grid = Grid.of({} if vary is None else vary, seeds, runner.scenario.seed)
     outcomes = runner.run(grid.changes(), "Sweeping")
     results = grid.table([outcome.summary for outcome in outcomes])

@@ -1,4 +1,4 @@
-"""Every container ran on a machine that its job's labels allow."""
+"""Every container ran on a machine that its job's labels and required GPU models allow."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ Labels = dict[str, str]
 
 def check(record: Record) -> Iterator[str]:
     jobs = record.tables["jobs"]
+    yield from _wrong_models(record)
     if "labels" not in jobs:
         return
     containers, machines = record.tables["containers"], record.tables["machines"]
@@ -41,6 +42,24 @@ def allows(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray
     kinds = {text: _parse(text) for text in carried.unique()}
     suits = [t for t, own in kinds.items() if _carries(asked, own) and _within(asked, own, strict)]
     return carried.isin(suits).to_numpy(copy=True)
+
+
+def has_model(job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
+    """Which machines have a GPU model that the job requires. All do, if it requires none."""
+    if not (job.get("gpu_required", False) and job.get("gpu_models")):
+        return np.ones(len(machines), bool)
+    wanted = set(job["gpu_models"].lower().split("|"))
+    offered = machines.get("gpu_model", pd.Series("", machines.index)).fillna("").str.lower()
+    return np.array([bool(wanted & set(own.split("|"))) for own in offered])
+
+
+def _wrong_models(record: Record) -> Iterator[str]:
+    jobs, machines, containers = record.jobs, record.machines, record.containers
+    if "gpu_required" in jobs and "gpu_models" in jobs:
+        for _, alike in jobs[jobs["gpu_required"]].groupby("gpu_models"):
+            barred = machines["machine"][~has_model(alike.iloc[0], machines)]
+            wrong = containers["job_id"].isin(alike["job_id"]) & containers["machine"].isin(barred)
+            yield from fault(containers[wrong], "job_id", "Ran without the GPU model it requires")
 
 
 def _labels_of(containers: pd.DataFrame, table: pd.DataFrame, key: str) -> pd.Series:

@@ -19,6 +19,8 @@ def check(record: Record) -> Iterator[str]:
     attempts = attempts[attempts["job_id"].isin(jobs["job_id"])]
     figures = _of_jobs(jobs) | _of_attempts(attempts, jobs) | _of_cell(record, attempts, begin)
     for field, value in figures.items():
+        if field not in record.summary and field.endswith(("_delay", "_slowdown")):
+            continue  # the first release had no such figures
         stated = record.summary[field]
         # Utilisation is a sum of differences between large times.
         slack = 1e-6 if field == "utilisation" else 0.0
@@ -36,6 +38,8 @@ def _of_jobs(jobs: pd.DataFrame) -> dict[str, Any]:
         "unfinished_jobs": (jobs["status"] != "finished").sum(),
         "mean_response_time": response.mean(),
         **{f"p{rank}_response_time": response.quantile(rank / 100) for rank in (50, 90, 99)},
+        "mean_start_delay": (jobs["start_time"] - jobs["submit_time"]).mean(),
+        "mean_bounded_slowdown": (response / jobs["longest_task"].clip(10)).clip(1).mean(),
         "missed_deadlines": deadline.count() - (jobs["finish_time"] <= deadline).sum(),
     }
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
-from conflict_sched.result.audit.labels import allows
+from conflict_sched.result.audit.labels import allows, has_model
 from conflict_sched.result.record import Record
 
 # A fit that is closer than this, and not exact, is left to the cell's own rounding.
@@ -24,6 +24,7 @@ def check(record: Record) -> Iterator[str]:
         machines = machines[~machines["machine"].isin(last.index[~last])]
     resources = [name for name in record.summary["utilisation_by_resource"] if name in jobs]
     told = ["scheduler", "tasks", "duration", "estimate", "gang", "labels", "own_pods", *resources]
+    told += ["gpu_models", "gpu_required"]
     kinds = jobs.drop_duplicates([name for name in told if name in jobs])
     wrong = [_fits(record, job, machines, resources) for _, job in kinds.iterrows()]
     yield from fault(kinds[wrong], "job_id", "Called unschedulable, though it fits")
@@ -38,6 +39,7 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     if ":" in placement or job.get("own_pods", False):
         return False
     usable = allows(record, job, machines)
+    usable &= has_model(job, machines)
     if "partition_of" in machines:
         usable &= (machines["partition_of"] == job["scheduler"]).to_numpy()
     if placement.endswith("location") and "labels" in machines:

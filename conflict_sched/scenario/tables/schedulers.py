@@ -1,10 +1,12 @@
 """The [schedulers] table of a scenario."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, Strict, ValidationInfo, model_validator
+import tomli_w
+from pydantic import AfterValidator, Field, PlainValidator, Strict, ValidationInfo, model_validator
 
-from conflict_sched.scenario.custom import Custom
+from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.policies import look_up
 from conflict_sched.settings import Seconds, Settings
 
@@ -24,6 +26,15 @@ def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
     return ":".join([policy.name, *(f"{argument:.15g}" for argument in arguments)])
 
 
+def _storable(value: Any) -> Any:
+    try:
+        tomli_w.dumps({"value": value})
+        json.dumps(value)
+    except TypeError:
+        raise ValueError(f"{value!r} should be a number, text, a flag or a list of them.") from None
+    return value
+
+
 #: A built-in policy's name, or a `Custom`.
 PolicyChoice = Annotated[Any, PlainValidator(_policy)]
 
@@ -33,6 +44,9 @@ class SchedulerSettings(Settings):
 
     sizing: PolicyChoice = Field("nash", description="How many containers to request.")
     placement: PolicyChoice = Field("random", description="Which machines to claim.")
+    parameters: dict[str, Annotated[Any, AfterValidator(_storable)]] = Field(
+        {}, description="Keyword arguments for policies of your own, as `parameters.rate`."
+    )
     job_time: Seconds = Field(0.1, description="Seconds that every decision takes.")
     container_time: Seconds = Field(0.005, description="Further seconds for each container.")
     refresh: Seconds = Field(
@@ -58,6 +72,10 @@ class SchedulerSettings(Settings):
             raise ValueError("refresh should be 0, or at least 0.001 seconds.")
         return self
 
+    def choices(self) -> dict[str, Any]:
+        """Its policies, by kind."""
+        return {kind: getattr(self, kind) for kind in METHODS}
+
 
 class SchedulersSettings(SchedulerSettings):
     """The schedulers, named s0, s1 and so on unless the workload names them."""
@@ -76,9 +94,10 @@ class SchedulersSettings(SchedulerSettings):
         own = self.each.get(name)
         if own is None:
             return self
-        return self.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+        changes = {key: getattr(own, key) for key in own.model_fields_set}
+        return self.model_copy(update=changes | {"parameters": self.parameters | own.parameters})
 
     def policies(self) -> list[tuple[str, Any]]:
         """Every policy named, with its kind."""
         tables = [self, *map(self.of, self.each)]
-        return [(kind, getattr(one, kind)) for one in tables for kind in ("sizing", "placement")]
+        return [named for one in tables for named in one.choices().items()]

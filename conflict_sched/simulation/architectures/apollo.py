@@ -18,7 +18,7 @@ from conflict_sched.compiled.random import Random, below, stream, uniform
 from conflict_sched.compiled.state import Floats, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.result.record import Tables
-from conflict_sched.schedulers.decision import Decision, take
+from conflict_sched.schedulers.decision import Decision, is_put_off, take
 from conflict_sched.simulation.architectures.machine_queues import (
     OVERDUE,
     STARTED,
@@ -153,7 +153,7 @@ def _show(apollo: _Apollo, scheduler: int, machine: int) -> int:
 def _add_waits(apollo: _Apollo, scheduler: int) -> int:
     planner, decision = apollo.planners[scheduler], apollo.run.schedulers[scheduler].decision
     planner.with_room, planner.first_wait = decision.plan.count, apollo.waits.count
-    if decision.plan.count < decision.wanted:
+    if decision.plan.count < decision.wanted and not is_put_off(decision):
         _plan_waits(apollo, planner, decision)
     return 0
 

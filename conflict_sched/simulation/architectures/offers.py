@@ -11,7 +11,7 @@ import numpy as np
 from conflict_sched.cluster.cell import adjust, touch_all
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.transaction import Transaction
-from conflict_sched.compiled.kernels import hook, inline, kernel
+from conflict_sched.compiled.kernels import hook, inline, kernel, notify
 from conflict_sched.compiled.state import Flags, Floats, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.schedulers.decision import decision_time
@@ -305,5 +305,6 @@ def _launch(allocator: _Allocator, attempt: int, first: int) -> int:
         answer.machines[claim] = allocator.claims.machine[first + claim]
     attempts.claims[attempt] -= promised - answer.count
     attempts.accepted[attempt] = redeem(run, answer)
+    notify(run.listeners.settled, attempt)
     requeue(run, job, 0.0)
     return promised

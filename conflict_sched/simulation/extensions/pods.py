@@ -9,6 +9,7 @@ from conflict_sched.commit.bookings.room import BookedRoom
 from conflict_sched.compiled.kernels import entry, python_hook
 from conflict_sched.devices import array_module
 from conflict_sched.result.record import Tables
+from conflict_sched.scenario.policies import built_in
 from conflict_sched.simulation.events import REDEEM, handle, schedule
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.jobs.life import promise
@@ -53,7 +54,8 @@ class Pods(Extension):
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         started = [booking for booking in self._bookings if booking.row is not None]
         add_report(run, setup, self.model, started, tables, summary)
-        if run.board.detailed:  # a sizing that predicts was named, but pods are never sized
+        sizings = (built_in("sizing", setup.scenario.schedulers.of(n).sizing) for n in setup.names)
+        if any(one and one.plays_game for one in sizings):  # but pods are never sized
             summary["predicted_conflicts"] = None
 
     def _book(self, scheduler: int) -> int:

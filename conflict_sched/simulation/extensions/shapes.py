@@ -1,4 +1,4 @@
-"""What the `matching` and `moldable` placements need of the cell."""
+"""What the cell does for containers whose shape a policy may change."""
 
 from typing import Any
 
@@ -20,7 +20,8 @@ _SLIVER = 1e-9
 
 def extend(draft: Draft) -> Extension | None:
     whole = _placed_by(draft, "matching")
-    extension = _Moldable() if _placed_by(draft, "moldable").any() else Extension()
+    changes = _placed_by(draft, "moldable").any() or len(draft.workload.cpu_ranges())
+    extension = _Moldable() if changes else Extension()
     if whole.any():
         if TENANCY in draft.workload.resources:
             raise InputError(f"matching adds a resource named {TENANCY}. Rename the workload's.")
@@ -46,12 +47,16 @@ class Speeds(State):
 
 
 def speeds(run: Run, setup: Setup) -> Speeds:
-    settings = setup.scenario.moldable
+    settings, cpu, ranges = setup.scenario.moldable, setup.shape[:, 0], setup.jobs.cpu_range
+    moulded, core = _placed_by(setup, "moldable"), core_units(settings.core, setup.scale[0])
+    ranged = ranges[:, 0] < ranges[:, 1] if len(ranges) else False
     return Speeds(
         run=run,
-        moldable=_placed_by(setup, "moldable"),
-        requested=requested_cores(setup.shape[:, 0], settings.core),
-        core=core_units(settings.core, setup.scale[0]),
+        moldable=moulded | ranged,
+        requested=np.where(
+            ~moulded & ranged, setup.jobs.shape[:, 0] / core, requested_cores(cpu, settings.core)
+        ),
+        core=core,
         serial=settings.serial_fraction,
     )
 

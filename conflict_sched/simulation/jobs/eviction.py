@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from conflict_sched.compiled.kernels import hook, kernel
+from conflict_sched.compiled.kernels import hook, kernel, notify_pair
 from conflict_sched.compiled.state import Floats, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.schedulers.jobs import OPEN
@@ -82,6 +82,7 @@ def evict(evictions: Evictions, job: int, machine: int) -> None:
             if work.pull and containers.end[row] <= run.now:
                 wake_rows(run, job, run.now, row, 1)
     evictions.lost[job] += lost
+    notify_pair(run.listeners.failed, job, lost)
     if progress.status[job] != OPEN or working == 0:
         return
     work.pool[job], work.given[job] = _gather_pool(evictions, job), 0

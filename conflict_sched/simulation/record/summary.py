@@ -7,6 +7,7 @@ import pandas as pd
 
 from conflict_sched.commit.layer import CAUSES, ROLLED_BACK
 from conflict_sched.compiled.state import Flags, Floats
+from conflict_sched.result.metrics import bounded_slowdown
 from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES, summarise_notes
@@ -42,6 +43,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     totals, arrivals = _totals(run, jobs, measured, attempts, last_arrival), last_arrival - begin
     sums = {name: column.sum() for name, column in totals.items()}
     overall = _figures(sums, span * len(setup.names), arrivals * len(setup.names))
+    delay = (run.progress.started - run.jobs.submit)[measured]
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     return {
@@ -50,7 +52,10 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
         "workload": setup.workload.name,
         **overall,
         **{f"{status}_jobs": int(n) for status, n in zip(STATUSES, statuses, strict=True)},
-        **_percentiles(jobs["response_time"].to_numpy()[measured]),
+        **_percentiles("response_time", jobs["response_time"].to_numpy()[measured]),
+        "mean_start_delay": _mean(delay),
+        **_percentiles("start_delay", delay),
+        "mean_bounded_slowdown": _mean(bounded_slowdown(jobs)[measured]),
         "conflicts_by_cause": _causes(run, counted, overall["conflicts"]),
         "machines": len(setup.machines),
         "span": float(span),
@@ -129,10 +134,14 @@ def _ratio(part: float, whole: float, otherwise: float | None = 0.0) -> float | 
     return float(part / whole) if whole > 0 else otherwise
 
 
-def _percentiles(response: Floats) -> Figures:
-    response, ranks = response[~np.isnan(response)], (50, 90, 99)
-    values = np.percentile(response, ranks).tolist() if len(response) else [None] * len(ranks)
-    return {f"p{rank}_response_time": value for rank, value in zip(ranks, values, strict=True)}
+def _mean(values: Floats) -> float | None:
+    return _ratio(np.nansum(values), int(np.count_nonzero(~np.isnan(values))), None)
+
+
+def _percentiles(name: str, times: Floats) -> Figures:
+    times, ranks = times[~np.isnan(times)], (50, 90, 99)
+    values = np.percentile(times, ranks).tolist() if len(times) else [None] * len(ranks)
+    return {f"p{rank}_{name}": value for rank, value in zip(ranks, values, strict=True)}
 
 
 def _causes(run: Run, counted: Flags, rejected: int) -> dict[str, int]:

@@ -79,6 +79,8 @@ def _parse(path: Path) -> tuple[pd.DataFrame, dict[str, int]]:
         if separator:
             line = " ".join(cell or "-1" for cell in line.split(separator)[indexed:])
         numbers = numbers_in(line.partition(";")[0], path, row)
+        if separator == "\t" and len(numbers) == _FIELDS + 1:
+            numbers = numbers[1:]  # pandas' index, whose empty heading was stripped with its tab
         if len(numbers) != _FIELDS:
             raise InputError(f"{path}, row {row} has {len(numbers)} fields. SWF has {_FIELDS}.")
         rows.append(row)
@@ -89,8 +91,8 @@ def _parse(path: Path) -> tuple[pd.DataFrame, dict[str, int]]:
 
 def _layout(line: str, where: str) -> tuple[str | None, bool]:
     """The separator under a header that was added, and whether pandas put its index first."""
-    separator = next((mark for mark in ",;|" if line.count(mark) >= _FIELDS - 1), None)
-    names = line.lower().split(separator or ("\t" if "\t" in line else None))
+    separator = next((mark for mark in ",;|\t" if line.count(mark) >= _FIELDS - 1), None)
+    names = line.lower().split(separator)
     indexed = not names[0]
     # Such headers have no fixed names, so fields go by their places. Two show that none has moved.
     if not re.search("job|id|num", names[indexed]) or not any(

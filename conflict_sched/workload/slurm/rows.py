@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -137,7 +138,10 @@ def _layout(
     if not {*map(field_name, headers)} & {*wanted}:
         raise InputError(f"workload.columns has none of sacct's fields: {listed(headers)}.")
     samples = [cells for _, mark, cells in rows if mark == separator and len(cells) > 1]
-    ended = all(len(cells) > len(headers) and not cells[-1] for cells in samples)  # by -p
+    # With -p every row ends in a separator. Names that hold one, or a line break, blur that.
+    pairs = pairwise([headers, *samples])
+    whole = [cells for above, cells in pairs if min(len(above), len(cells)) >= len(headers) - 1]
+    ended = 2 * sum(len(cells) > len(headers) and not cells[-1] for cells in whole) > len(whole)
     return 0, separator, headers + [""] * ended, separator != "|"
 
 
@@ -150,8 +154,8 @@ def _mended(
     lines = iter(odd.items())
     for number, line in lines:
         cells = line.split(separator)
-        if not line.strip(f"{separator} \t") or (len(cells) == 1 and len(names) - 1 in free):
-            continue  # nothing, or the rest of the last field of the row above
+        if not line.strip(f"{separator} \t") or (len(cells) == 1 and {0, len(names) - 1} & {*free}):
+            continue  # nothing, or a part of the free text that begins or ends a whole row
         while len(cells) < len(names) and len(cells) - 1 in free and (more := next(lines, None)):
             cells += more[1].split(separator)[1:]  # a line break inside that field
         extra = len(cells) - len(names)

@@ -1,0 +1,108 @@
+"""One run, stepped from one agent's choice of size to the next."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from conflict_sched.compiled.kernels import entry, hook
+from conflict_sched.compiled.state import Flags, Floats, State
+from conflict_sched.engine.environment.observation import FEATURES, fill_observation
+from conflict_sched.engine.result import Result
+from conflict_sched.scenario.loading import Scenario
+from conflict_sched.schedulers.context import Context
+from conflict_sched.simulation.loop import advance
+from conflict_sched.simulation.simulation import Simulation
+from conflict_sched.simulation.state import NONE, Run, listen
+from conflict_sched.workload.model import Workload
+
+_EVENTS = 1 << 62
+
+
+class _Accounts(State):
+    """Each scheduler's cost so far is `settled`, plus the time that its open jobs have spent."""
+
+    run: Run
+    counts: Flags  # of each job: it is past the warm-up, and is in the system
+    warm: float
+    settled: Floats
+    open_jobs: Floats
+    submitted: Floats  # the sum of those jobs' times
+    paid: Floats  # as rewards
+    features: Floats
+
+
+class Episode:
+    def __init__(self, scenario: Scenario, workload: Workload, agents: Mapping[str, int]) -> None:
+        self.simulation = Simulation(scenario, workload, learners=agents)
+        self.run = run = self.simulation.run
+        self.names = self.simulation.setup.names
+        self._accounts = accounts = _Accounts(
+            run=run,
+            counts=np.zeros(len(workload.jobs)),
+            warm=run.now + scenario.workload.warmup,
+            features=np.zeros(len(FEATURES)),
+            **{n: np.zeros(len(self.names)) for n in ("settled", "open_jobs", "submitted", "paid")},
+        )
+        listen(run, submitted=hook(_submitted, accounts), closed=hook(_closed, accounts))
+        self.features = accounts.features
+        self._advance, self._pay = entry(advance), entry(_observe_and_pay)
+        self.decisions = [state.decision for state in run.schedulers]
+        self.result: Result | None = None
+
+    def go_on(self) -> int:
+        """Run to the next choice. Returns its scheduler, or NONE once the run has ended."""
+        self._advance(self.run, math.inf, _EVENTS)
+        scheduler = self.run.asked
+        if scheduler == NONE:
+            self.result = Result(**vars(self.simulation.result()))
+            settings = self.result.scenario["schedulers"]
+            for name in self.simulation.setup.learners:
+                settings["each"].get(name, settings)["sizing"] = "environment:agent"
+        return scheduler
+
+    def choose(self, scheduler: int, containers: int) -> None:
+        """With the size given, the loop has the scheduler's own placement do the rest."""
+        decision = self.decisions[scheduler]
+        decision.containers = decision.wanted = min(
+            containers, decision.jobs.tasks.item(decision.job)
+        )
+
+    def context(self, scheduler: int) -> Context:
+        state = self.run.schedulers[scheduler]
+        return replace(self.simulation.setup.context(state.policies, {}), ledgers=state.ledgers)
+
+    def reward(self, scheduler: int) -> float:
+        """Minus the cost since the last reward. If it is being asked, this fills `features`."""
+        return self._pay(self._accounts, scheduler)
+
+
+def _submitted(accounts: _Accounts, job: int) -> int:
+    jobs = accounts.run.jobs
+    if jobs.submit[job] >= accounts.warm:
+        accounts.counts[job] = True
+        accounts.open_jobs[jobs.scheduler[job]] += 1
+        accounts.submitted[jobs.scheduler[job]] += jobs.submit[job]
+    return 0
+
+
+def _closed(accounts: _Accounts, job: int) -> int:
+    run = accounts.run
+    if accounts.counts[job]:
+        scheduler = run.jobs.scheduler[job]
+        accounts.open_jobs[scheduler] -= 1
+        accounts.submitted[scheduler] -= run.jobs.submit[job]
+        accounts.settled[scheduler] += run.now - run.jobs.submit[job]
+    return 0
+
+
+def _observe_and_pay(accounts: _Accounts, scheduler: int) -> float:
+    run = accounts.run
+    if run.asked == scheduler:
+        fill_observation(run.schedulers[scheduler].decision, accounts.features)
+    cost = accounts.settled[scheduler]
+    if accounts.open_jobs[scheduler] > 0:
+        cost += accounts.open_jobs[scheduler] * run.now - accounts.submitted[scheduler]
+    reward, accounts.paid[scheduler] = accounts.paid[scheduler] - cost, cost
+    return reward

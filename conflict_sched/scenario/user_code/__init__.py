@@ -1,0 +1,1 @@
+"""Finds, identifies and ships the Python that a user's policy is made of."""

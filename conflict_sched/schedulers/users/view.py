@@ -1,0 +1,237 @@
+"""What a policy written in Python sees."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.cluster.cell import permits, slots, utilisation
+from conflict_sched.compiled.kernels import entry
+from conflict_sched.compiled.state import FloatGrid, Floats, Ints
+from conflict_sched.game.stage.curves import value_at
+from conflict_sched.schedulers.board import IDLE, offered_load
+from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.decision import Decision, decision_time
+from conflict_sched.seeds import generator
+
+
+class _Shape(dict[str, float]):
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError('job.shape cannot be changed; return (containers, {"cpu": x}) from size')
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class Job:
+    """What a scheduler knows of a job. Times are seconds, and resources in the workload's units."""
+
+    __slots__ = ("_context", "_index", "estimate", "tasks")
+
+    def __init__(self, context: Context, index: int) -> None:
+        jobs = context.decision.jobs
+        self._context, self._index = context, index
+        self.tasks: int = jobs.tasks.item(index)
+        #: Of the mean duration of a task.
+        self.estimate: float = jobs.estimate.item(index)
+
+    @property
+    def submit_time(self) -> float:
+        return self._context.decision.jobs.submit.item(self._index)
+
+    @property
+    def deadline(self) -> float | None:
+        deadline = self._context.decision.jobs.deadline.item(self._index)
+        return None if math.isnan(deadline) else deadline
+
+    @property
+    def shape(self) -> dict[str, float]:
+        """One container's need of each resource."""
+        amounts = self._context.decision.jobs.shape[self._index] / self._context.scale
+        return _Shape(zip(self._context.resources, amounts.tolist(), strict=False))
+
+    @property
+    def cpu_range(self) -> tuple[float, float]:
+        """The least and most CPU that `size` may give a container."""
+        jobs = self._context.decision.jobs
+        units = jobs.cpu_range[self._index] if len(jobs.cpu_range) else jobs.shape[self._index, 0]
+        low, high = np.broadcast_to(units / self._context.scale[0], 2).tolist()
+        return low, high
+
+    @property
+    def priority(self) -> int:
+        return self._context.decision.jobs.priority.item(self._index)
+
+    @property
+    def gang(self) -> bool:
+        return self._context.decision.jobs.gang.item(self._index)
+
+    def decision_time(self, containers: int) -> float:
+        """The seconds that its scheduler takes to place so many containers."""
+        return float(decision_time(self._context.decision.jobs, self._index, containers))
+
+    def __repr__(self) -> str:
+        return f"<Job {self['job_id']}: {self.tasks:,} tasks of about {self.estimate:.4g} s>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and other._index == self._index
+
+    def __hash__(self) -> int:
+        return self._index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A policy that has kept a job comes back from Ray with that job's row in its place."""
+        row = self._context.jobs.iloc[self._index]
+        return dict, (row.drop("duration").to_dict(),)
+
+    def __getitem__(self, column: str) -> Any:
+        """Any other column of the workload, such as "job_id" or "owner"."""
+        if column == "duration":
+            raise KeyError("a policy cannot see true durations; use job.estimate")
+        return self._context.jobs[column].iat[self._index]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """Something that has become of one of the scheduler's jobs."""
+
+    #: "commit": an attempt has ended. "finish": the job has. "evicted": it lost containers to
+    #: another job. "failed": it lost containers with their machine, or has ended unfinished.
+    kind: str
+    job: Job
+    time: float
+    accepted: int  # claims
+    conflicts: int  # claims rejected
+    lost: int  # containers
+    charge: float  # seconds, under `commit.price`
+    status: str  # of the job, which is "open" until it ends
+
+
+class View:
+    """A scheduler's snapshot of the cell and the board. Machines are numbered from 0."""
+
+    def __init__(self, context: Context, kind: str) -> None:
+        self._context, self._decision = context, context.decision
+        self._board = context.decision.board
+        #: This scheduler's name.
+        self.scheduler = context.names[context.decision.scheduler]
+        self.resources = context.resources
+        #: This policy's own stream, from the scenario's seed.
+        self.random = generator(context.scenario.seed, f"python {kind}", context.decision.scheduler)
+
+    @property
+    def now(self) -> float:
+        return self._decision.now
+
+    @property
+    def attempts(self) -> int:
+        """Earlier attempts at the job being decided."""
+        return self._decision.attempts
+
+    @cached_property
+    def machines(self) -> pd.DataFrame:
+        """Names, capacities and labels, a row for each machine."""
+        return self._context.machines.copy()
+
+    @property
+    def free(self) -> FloatGrid:
+        """What is free, by machine and resource."""
+        free = np.maximum(self._decision.cell.free, 0) / self._context.scale
+        return free[:, : len(self.resources)]
+
+    @property
+    def slots(self) -> Ints:
+        """How many of this job's containers each machine has room for; 0 where it may not run."""
+        counts = np.empty(len(self._decision.taken), np.int64)
+        entry(_count_slots)(self._decision, counts)
+        return counts
+
+    @property
+    def utilisation(self) -> float:
+        """The share in use of the fullest resource."""
+        return float(utilisation(self._decision.cell))
+
+    @property
+    def queues(self) -> dict[str, int]:
+        """Jobs waiting, by scheduler."""
+        return dict(zip(self._context.names, self._decision.board.queue.tolist(), strict=True))
+
+    @property
+    def committed(self) -> dict[str, int]:
+        """Containers committed so far, by scheduler."""
+        return dict(zip(self._context.names, self._decision.board.committed.tolist(), strict=True))
+
+    @property
+    def rivals(self) -> dict[str, Job]:
+        """The jobs that other schedulers are deciding on."""
+        current = zip(self._context.names, self._decision.board.job.tolist(), strict=True)
+        return {
+            name: Job(self._context, job)
+            for name, job in current
+            if job != IDLE and name != self.scheduler
+        }
+
+    @property
+    def conflicts(self) -> dict[str, int]:
+        """Claims rejected so far, by scheduler."""
+        return dict(zip(self._context.names, self._board.rejected.tolist(), strict=True))
+
+    @property
+    def capacity(self) -> dict[str, float]:
+        """Of the machines that are up, by resource."""
+        return self._by_resource(self._decision.cell.total)
+
+    @property
+    def used(self) -> dict[str, float]:
+        return self._by_resource(self._decision.cell.used)
+
+    @property
+    def arrival_rates(self) -> dict[str, float]:
+        """Recent jobs per second, by scheduler."""
+        seconds = self.now - self._board.arrivals_since
+        rates = np.maximum(self._board.arrived_at - 1, 0) / (seconds or math.inf)
+        return dict(zip(self._context.names, rates.tolist(), strict=True))
+
+    @property
+    def offered_load(self) -> dict[str, float]:
+        """How much of each resource the recent arrivals would keep busy."""
+        resources = range(len(self._board.work))
+        return self._by_resource([offered_load(self._board, r, self.now, 0.0) for r in resources])
+
+    def releases(self, seconds: float) -> dict[str, float]:
+        """How much of each resource the running jobs are expected to give back within a time."""
+        return self._by_resource([value_at(curve, seconds) for curve in self._board.released])
+
+    @property
+    def trends(self) -> dict[str, float]:
+        """The rest of what `nash` reads. docs/policies.md lists it."""
+        board, commits = self._board, max(self._board.commits, 1)
+        return {
+            "elapsed": self.now - board.opened,
+            "queue_wait": board.waited,
+            "estimate_bias": board.bias,
+            "estimate_spread": board.spread,
+            "dispersion": board.dispersion,
+            "deadline_allowance": board.allowed,
+            "commit_rate": board.commits / max(self.now - board.commits_since, 1.0),
+            "containers_per_commit": board.containers / commits,
+        }
+
+    def _by_resource(self, units: Floats | Ints | list[float]) -> dict[str, float]:
+        return dict(zip(self.resources, (units / self._context.scale).tolist(), strict=False))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A view that a policy has kept does not come back from Ray."""
+        return type(None), ()
+
+
+def _count_slots(decision: Decision, counts: Ints) -> None:
+    cell, constraint = decision.cell, decision.jobs.constraint[decision.job]
+    for machine in range(counts.size):
+        allowed = permits(cell, constraint, machine)
+        counts[machine] = slots(cell, machine, decision.plan.shape) if allowed else 0
