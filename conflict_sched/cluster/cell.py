@@ -41,6 +41,16 @@ def fits(cell: Cell, machine: int, shape: Ints, count: int) -> bool:
 
 
 @inline
+def has_enough(cell: Cell, shape: Ints, count: int) -> bool:
+    """Whether so many containers would fit if all the free room were on one machine."""
+    for resource in range(shape.size):
+        free = cell.total[resource] - cell.used[resource]
+        if float(shape[resource]) * count > free * (1 + 1e-12):
+            return False
+    return True
+
+
+@inline
 def permits(cell: Cell, constraint: int, machine: int) -> bool:
     return constraint == ANYWHERE or cell.allowed[constraint, machine]
 
@@ -115,10 +125,16 @@ def catch_up(view: Cell, cell: Cell, seen: int) -> int:
 
 
 @kernel
-def utilisation(cell: Cell) -> float:
-    """The share in use of the fullest resource."""
+def dominant_share(cell: Cell, amounts: Ints) -> float:
+    """The largest share of any resource that these amounts are."""
     share = 0.0
     for resource in range(cell.total.size):
         if cell.total[resource] > 0:
-            share = max(share, cell.used[resource] / cell.total[resource])
+            share = max(share, amounts[resource] / cell.total[resource])
     return share
+
+
+@inline
+def utilisation(cell: Cell) -> float:
+    """The share in use of the fullest resource."""
+    return dominant_share(cell, cell.used)

@@ -10,8 +10,9 @@ from conflict_sched.compiled.state import Flags, Int8s, Int32s, IntGrid, Ints, S
 from conflict_sched.compiled.table import Table, append
 
 #: Why a claim is rejected. "rolled_back" claims were good, but shared a transaction with a bad one.
-CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth")
-NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH = range(5)
+#: A "victim" claim was to evict a container that a rival had already evicted.
+CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth", "victim")
+NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH, VICTIM = range(6)
 NOBODY = -1
 _SERIAL, _LAST, _BEFORE = range(3)
 
@@ -29,6 +30,7 @@ class Conflicts(Table):
 class Check(State):
     """A rule that a transaction must pass before it gets room. Both hooks take the scheduler."""
 
+    _optional = True
     test: Hook  # may `hold` the job
     apply: Hook  # once the receipt says what a transaction that passed has got
 
@@ -40,6 +42,7 @@ class CommitLayer(State):
     transactions: list[Transaction]  # each scheduler has one open at a time
     receipt: Receipt
     checks: list[Check]  # in the order of `simulation.assembly`
+    preemption: Check  # lends the victims' room, so it comes after all that could hold the job
     #: (scheduler) Takes the place of `take_room` and fills in the receipt, where room is reserved
     #: on an offer, queued for, or booked.
     other_room: Hook
@@ -76,10 +79,12 @@ def commit(layer: CommitLayer, scheduler: int, now: float) -> None:
         call(checks[check].test, scheduler)
         if receipt.hold != NOT_HELD:
             return
+    call(layer.preemption.test, scheduler)
     if layer.other_room.function:
         call(layer.other_room, scheduler)
     else:
         receipt.accepted = receipt.started = take_room(layer, transaction)
+    call(layer.preemption.apply, scheduler)
     for check in range(len(checks)):
         call(checks[check].apply, scheduler)
 

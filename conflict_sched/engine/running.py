@@ -1,5 +1,6 @@
 """From a scenario to its result, on the engine that it names."""
 
+import warnings
 from collections.abc import Mapping
 from importlib import import_module
 from os import PathLike
@@ -8,8 +9,10 @@ from typing import Any
 
 from conflict_sched.engine.result import Result
 from conflict_sched.folders import check_output
+from conflict_sched.result.advice import advice
 from conflict_sched.result.folder import MARKER
 from conflict_sched.scenario.combinations import check_support
+from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.effects import warn_of_idle_keys
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
@@ -43,6 +46,8 @@ def run(
     else:
         workload = apply_settings(workload, checked.workload)
     result = simulate(checked, workload)
+    for sentence in advice(result):
+        warnings.warn(sentence, stacklevel=2)
     if out is not None:
         result.save(out, overwrite=overwrite)
     return result
@@ -54,6 +59,8 @@ def prepare(scenario: Scenario) -> Scenario:
     warn_of_idle_keys(scenario)
     for settings in (scenario.schedulers, *map(scenario.schedulers.of, scenario.schedulers.each)):
         own_policies(settings)
+        if isinstance(settings.queue, Custom):
+            settings.queue.method(METHODS["queue"], settings.queue.copy(settings.parameters))
     check_parameters(scenario.schedulers)
     if scenario.cluster.machines_file:
         scenario.read(scenario.cluster.machines_file, read_machines)
@@ -65,9 +72,14 @@ def prepare(scenario: Scenario) -> Scenario:
     return scenario
 
 
-def simulate(scenario: Scenario, workload: Workload) -> Result:
-    """`workload` already has the window and other changes of the scenario's [workload] table."""
+def simulate(scenario: Scenario, workload: Workload, lean: bool = False) -> Result:
+    """`workload` already has the window and other changes of the scenario's [workload] table.
+
+    With `lean`, nobody will read the table of attempts.
+    """
     check_support(scenario)
     engine = import_module(f"conflict_sched.engine.{scenario.run.engine}")
+    options = {"lean": lean} if scenario.run.engine == "local" else {}
     with scenario.importing():
-        return Result(**vars(engine.simulate(scenario, workload)), _source=(scenario, workload))
+        record = engine.simulate(scenario, workload, **options)
+    return Result(**vars(record), _source=(scenario, workload))

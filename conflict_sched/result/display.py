@@ -44,7 +44,8 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
         yield "Bounded slowdown", f"mean {_number(take('mean_bounded_slowdown'))}"
     yield "Wait for a decision", f"mean {seconds(take('mean_wait'))}"
     yield "Containers per job", f"mean {_number(take('mean_containers'))}"
-    yield "Attempts", f"{take('attempts'):,}"
+    fruitless = {"found no room": take("fruitless_attempts", 0)}
+    yield "Attempts", f"{take('attempts'):,}{_parts(fruitless)}"
     yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
     yield "Conflict fraction", _number(take("conflict_fraction"))
     used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())

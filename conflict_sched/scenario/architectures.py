@@ -18,6 +18,8 @@ class Traits:
     on_offer: bool = False
     #: Whether schedulers are shown less than is free.
     hides_room: bool = False
+    #: Whether a claim that does not fit waits on its machine.
+    queues_claims: bool = False
 
     @property
     def overlaps(self) -> bool:
@@ -30,5 +32,5 @@ ARCHITECTURES = {
     "monolithic": Traits(one_scheduler=True, places_late=True),
     "partitioned": Traits(partitions=True),
     "offers": Traits("offers", on_offer=True, hides_room=True),
-    "apollo": Traits("apollo", hides_room=True),
+    "apollo": Traits("apollo", hides_room=True, queues_claims=True),
 }

@@ -43,7 +43,7 @@ def _placements(name: str, trait: str) -> Feature:
 
 
 def _own_policies(scenario: Scenario) -> bool:
-    keys = ("schedulers.sizing", "schedulers.placement")
+    keys = ("schedulers.sizing", "schedulers.placement", "schedulers.queue")
     return any(len(set(map(str, values_of(scenario, key)))) > 1 for key in keys)
 
 
@@ -59,6 +59,9 @@ _REAL = Feature(
     "a real container (live.containers)",
     lambda s: s.run.engine == "live" and s.live.containers != SIMULATED,
 )
+_PREEMPTION = Feature("commit.preempt", lambda scenario: scenario.commit.preempt != "none")
+_ELASTIC = Feature("jobs.elastic", lambda scenario: scenario.jobs.elastic)
+_WAKE, _EASY = _is("jobs.retry", "wake"), _is("schedulers.queue", "easy")
 _NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
 _NO_RACE = "One scheduler decides at a time, so nothing races. Use the actors engine."
 
@@ -86,8 +89,8 @@ CLASHES = (
     Clash(_MONOLITHIC, _SERVICE, "Its one scheduler has no commit layer to wait for."),
     Clash(
         _MONOLITHIC,
-        Feature("a sizing or placement for one scheduler", _own_policies),
-        "It has one scheduler, set by schedulers.sizing and schedulers.placement.",
+        Feature("a sizing, placement or queue for one scheduler", _own_policies),
+        "It has one scheduler, set by schedulers.sizing, .placement and .queue.",
     ),
     Clash(_MONOLITHIC, _LIVE, _NO_RACE),
     Clash(_OFFERS, _REFRESH, "The offer is the scheduler's view. See commit.offer_interval."),
@@ -104,6 +107,17 @@ CLASHES = (
     Clash(_APOLLO, _SELECTIVE, "It would queue claims on machines that the placement ruled out."),
     Clash(_APOLLO, _PODS, "A booked start cannot wait in a machine's queue."),
     _GANGS_IN_QUEUES,
+    Clash(_APOLLO, _WAKE, "Its claims wait on their machines, so no job has to be woken."),
+    Clash(_APOLLO, _EASY, "A claim that queues on a machine has no known start."),
+    Clash(_APOLLO, _PREEMPTION, "A claim that does not fit waits on its machine."),
+    Clash(_APOLLO, _ELASTIC, "Machines publish waits that assume that a job keeps its size."),
+    Clash(_OFFERS, _EASY, "Room that is reserved on one offer is offered to a rival on the next."),
+    Clash(_OFFERS, _PREEMPTION, "An offer holds only what is free."),
+    Clash(_PODS, _WAKE, "A booking waits for a time, and not for a release."),
+    Clash(_PODS, _EASY, "Bookings already backfill, around every reservation."),
+    Clash(_PODS, _PREEMPTION, "A booking is a promise of room."),
+    Clash(_PODS, _ELASTIC, "A job's pods and links are booked as one."),
+    Clash(_PREEMPTION, _SELECTIVE, "It would claim machines that the placement ruled out."),
     Clash(_PODS, _is("jobs.release", "container"), "A job's pods and links are booked as one."),
     _MIXED,
     PODS_WITH_SLOWDOWNS,
@@ -113,6 +127,8 @@ CLASHES = (
         Feature("simulated machine failures", lambda scenario: scenario.failures.enabled),
         "A real task goes on when its simulated machine fails.",
     ),
+    Clash(_REAL, _PREEMPTION, "A real task goes on when its container is evicted."),
+    Clash(_REAL, _ELASTIC, "Real containers are given their tasks as they start."),
     Clash(_REAL, _PODS, "A real task may outlast its booking."),
     Clash(_REAL, _APOLLO, "A real task is launched by a commit, and not from a machine's queue."),
 )

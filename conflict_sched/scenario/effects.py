@@ -41,7 +41,8 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
     "schedulers.toll": ("a sizing that plays the game", _plays_game),
     "schedulers.sizing": ("a placement other than pods, which takes a job whole", _sizes),
     "jobs.tasks": ("a placement other than pods, which takes a job whole", _sizes),
-    "jobs.patience": ('jobs.retry = "backoff"', lambda s: s.jobs.retry != "omega"),
+    "commit.production_priority": ('commit.preempt = "borg"', lambda s: s.commit.preempt == "borg"),
+    "jobs.patience": ('jobs.retry = "backoff" or "wake"', lambda s: s.jobs.retry != "omega"),
     "failures.downtime": ("failures.rate", lambda s: s.failures.rate > 0),
     "live.container_cpus": (
         "real containers on the live engine",

@@ -178,7 +178,16 @@ PLACEMENT = (
     ),
 )
 
-POLICIES = {"sizing": SIZING, "placement": PLACEMENT}
+QUEUE = (
+    Policy("ready", "", "The job that became ready first"),
+    Policy("fcfs", "", "The oldest job. Nothing passes it"),
+    Policy("easy", "", "fcfs, but a job that does not delay the oldest may pass", "Lifka (1995)"),
+    Policy("priority", "", "The highest priority, then the oldest"),
+    Policy("shortest", "", "The shortest estimate, then the oldest"),
+    Policy("fair", "", "The owner with the least dominant share", "Ghodsi and others (2011)"),
+)
+
+POLICIES = {"sizing": SIZING, "placement": PLACEMENT, "queue": QUEUE}
 #: Policies that other keys of a scenario choose: key, description, source.
 OTHER_KEYS = (
     ("quota", "Limits and shares by owner, enforced at commit", _DISNEYLAND),

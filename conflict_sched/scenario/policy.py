@@ -15,7 +15,7 @@ class Parameter:
 class Policy:
     name: str
     #: "module:function" in the folder of its kind under `schedulers`. It takes a `Context`, and
-    #: any parameter, and returns the policy's hook.
+    #: any parameter, and returns the policy's hook. Queues have none: the cell keeps them.
     builder: str
     description: str
     source: str = "classic"

@@ -31,6 +31,8 @@ class Decision(State):
     now: float
     job: int
     attempts: int  # earlier ones, for this job
+    tasks: int  # the most containers that the job could use: its tasks, less any that are done
+    held: int  # by an elastic job that is being sized again, and otherwise 0
     containers: int  # k, or 0 if sizing is to choose it
     wanted: int  # containers to place now
     fresh: bool  # the job has never started, so a placement may still change `plan.shape`
@@ -99,7 +101,13 @@ def choose_size(scheduler: Scheduler) -> None:
         decision.notes[note] = np.nan
     if decision.containers == 0:
         size = jobs.tasks[job] if jobs.gang[job] else call(scheduler.sizing, job)
-        decision.containers = decision.wanted = min(max(size, 1), jobs.tasks[job])
+        set_size(decision, size)
+
+
+@inline
+def set_size(decision: Decision, containers: int) -> None:
+    decision.containers = min(max(containers, 1), decision.tasks)
+    decision.wanted = max(decision.containers - decision.held, 0)
 
 
 @kernel
@@ -107,7 +115,7 @@ def choose_machines(scheduler: Scheduler) -> None:
     decision = scheduler.decision
     plan, job = decision.plan, decision.job
     plan.count, plan.whole = 0, decision.jobs.gang[job]
-    if is_put_off(decision):
+    if is_put_off(decision) or decision.wanted == 0:
         return
     call(scheduler.placement, job)
     for claim in range(plan.count):

@@ -34,12 +34,12 @@ class Progress(State):
     status: Int8s
     ending: Int8s  # why it has that status
     fixed: Flags  # it has had containers, or the promise of them, so its size and shape stand
-    containers: Ints  # k, as last chosen
+    containers: Ints  # k, as last chosen. For an elastic job, the largest since it started
+    target: Ints  # k, as last chosen. An elastic job sheds what it holds beyond this
+    outdated: Flags  # it is elastic, and due to be sized again
     shape: IntGrid  # as granted, which a few placements make differ from the request
     unplaced: Ints  # containers that the job still needs
-    promised: (
-        Ints  # of those, the ones that are booked, queued on a machine or set aside on an offer
-    )
+    promised: Ints  # those of them that are booked, queued on a machine or set aside on an offer
     promises: int  # the sum of that
     held: Ints
     attempts: Ints

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from conflict_sched.commit.layer import commit_layer
+from conflict_sched.commit.layer import Check, commit_layer
 from conflict_sched.compiled.heap import Heap
-from conflict_sched.compiled.kernels import Hook, hook
+from conflict_sched.compiled.kernels import Hook, PairHook, hook
+from conflict_sched.compiled.table import MAX_ROWS
 from conflict_sched.scenario.combinations import check_workload
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.jobs import OPEN, Progress
@@ -20,6 +21,7 @@ from conflict_sched.simulation.events import KINDS
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.extensions import (
     container_counts,
+    elastic,
     estimates,
     gpu_models,
     observers,
@@ -28,6 +30,8 @@ from conflict_sched.simulation.extensions import (
     shapes,
     trends,
 )
+from conflict_sched.simulation.preemption import extension as preemption
+from conflict_sched.simulation.queues import disciplines
 from conflict_sched.simulation.setup import Draft, Setup, complete, make_draft
 from conflict_sched.simulation.snapshots import refresh_views
 from conflict_sched.simulation.state import (
@@ -35,6 +39,7 @@ from conflict_sched.simulation.state import (
     Attempts,
     Blocks,
     Containers,
+    Folded,
     Listeners,
     Retries,
     Run,
@@ -50,9 +55,13 @@ def _architecture(draft: Draft) -> Extension | None:
 
 
 #: Each returns an extension if the run needs one. Listeners, checks at commit and additions to the
-#: result all come in this order.
+#: result all come in this order. An architecture may begin the next attempt as one concludes, so
+#: whatever reads the concluded one stands before it.
 _EXTENSIONS = (
     trends.extend,
+    preemption.extend,
+    disciplines.extend,
+    elastic.extend,
     _architecture,
     failures.extend,
     container_counts.extend,
@@ -89,6 +98,8 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
         work=_work(setup),
         retries=_retries(setup),
         attempts=Attempts(room=2 * count, notes=np.empty((0, len(NOTES)))),
+        evictable_room=np.zeros(len(setup.scale)),
+        folded=Folded(beyond=MAX_ROWS),
         listeners=Listeners(),
         events=Heap(),
         handlers=[Hook()] * len(KINDS),
@@ -119,7 +130,10 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
 def dismantle(run: Run) -> None:
     """Hooks refer back to the run, which would keep its arrays until a garbage collection."""
     run.handlers, run.listeners, run.refresh = [], Listeners(), Hook()
-    run.layer.checks, run.layer.other_room = [], Hook()
+    run.layer.checks, run.layer.preemption, run.layer.other_room = [], Check(), Hook()
+    run.retries.sleep, run.evictable, run.evictions = Hook(), PairHook(), None
+    for state in run.schedulers:
+        state.admit = state.pick = Hook()
 
 
 def _scheduler(
@@ -138,6 +152,7 @@ def _scheduler(
         outside=outside,
         learns_from=setup.learners.get(setup.names[index], 0),
         queue=Heap(room=64),
+        spare_row=NONE,
         arrival=math.nan,
         held=np.zeros(len(setup.scale)),
         ledgers=setup.ledgers,
@@ -150,11 +165,12 @@ def _scheduler(
 
 def _progress(setup: Setup) -> Progress:
     count = len(setup.jobs.submit)
-    counts = ("containers", "unplaced", "promised", "held", "attempts", "holders")
+    counts = ("containers", "target", "unplaced", "promised", "held", "attempts", "holders")
     return Progress(
         status=np.full(count, OPEN, np.int8),
         ending=np.zeros(count, np.int8),
         fixed=np.zeros(count, np.bool_),
+        outdated=np.zeros(count, np.bool_),
         shape=setup.jobs.shape.copy(),
         **{name: np.zeros(count, np.int64) for name in counts},
         **{name: np.full(count, np.nan) for name in ("started", "placed", "finish")},
@@ -169,8 +185,9 @@ def _work(setup: Setup) -> Work:
     )
     count = len(tasks)
     return Work(
-        pull=settings.tasks == "pull",
-        release_each=settings.release == "container",
+        pull=settings.pulls,
+        elastic=settings.elastic,
+        release_each=settings.releases_each,
         # Room that is never written to costs no memory.
         containers=Containers(room=int(tasks.sum())),
         blocks=Blocks(room=2 * count),
@@ -196,7 +213,7 @@ def _retries(setup: Setup) -> Retries:
         omega=setup.scenario.jobs.retry == "omega",
         patience=setup.scenario.jobs.patience,
         pending=np.zeros(count, np.bool_),
-        delay=np.zeros(count),
+        **{name: np.zeros(count) for name in ("delay", "ready", "rank", "fruitless")},
         random_failures=setup.scenario.failures.rate > 0,
         **{name: np.zeros(count, np.int64) for name in ("since_start", "hopeless", "stalled")},
         order=order,

@@ -5,15 +5,23 @@ import math
 from conflict_sched.commit.layer import commit, hold, take_room
 from conflict_sched.commit.transaction import SCHEDULER, UNTIL, Transaction
 from conflict_sched.compiled.kernels import kernel, notify
-from conflict_sched.compiled.table import append
 from conflict_sched.schedulers.board import IDLE
-from conflict_sched.schedulers.decision import BOTH, MACHINES, SIZE, decision_time
+from conflict_sched.schedulers.decision import BOTH, MACHINES, SIZE, decision_time, is_put_off
 from conflict_sched.schedulers.notes import PUT_OFF
 from conflict_sched.simulation.events import COMMIT, schedule
-from conflict_sched.simulation.jobs.life import count_attempt, fix_shape, promise, wanted
+from conflict_sched.simulation.jobs.life import (
+    count_attempt,
+    fix_shape,
+    is_elastic,
+    promise,
+    resize,
+    ungiven,
+    wanted,
+)
 from conflict_sched.simulation.jobs.queue import list_waiting, next_decision, take_next
 from conflict_sched.simulation.jobs.retry import retry
 from conflict_sched.simulation.jobs.tasks import start_containers
+from conflict_sched.simulation.record.attempts import new_row, note_if_spare, record_attempt
 from conflict_sched.simulation.snapshots import learn
 from conflict_sched.simulation.state import NONE, Run
 
@@ -21,12 +29,13 @@ from conflict_sched.simulation.state import NONE, Run
 @kernel
 def begin_attempt(run: Run, scheduler: int) -> bool:
     """Ask the scheduler about its queue's next job. Returns False if there is none."""
-    job, ready = take_next(run, scheduler)
+    job = take_next(run, scheduler)
     if job == NONE:
         return False
     state, progress, attempts = run.schedulers[scheduler], run.progress, run.attempts
-    decision, row, stale = state.decision, append(attempts, 1), state.refresh > 0
-    attempts.job[row], attempts.ready[row], attempts.start[row] = job, ready, run.now
+    decision, row, stale = state.decision, new_row(run, scheduler), state.refresh > 0
+    attempts.job[row], attempts.start[row] = job, run.now
+    attempts.ready[row] = run.retries.ready[job]
     attempts.snapshot[row] = state.view_time if stale else run.now
 
     plan = decision.plan
@@ -36,8 +45,14 @@ def begin_attempt(run: Run, scheduler: int) -> bool:
         plan.shape[resource] = progress.shape[job, resource]
     decision.now, decision.job, decision.attempts = run.now, job, progress.attempts[job]
     decision.fresh = not progress.fixed[job]
-    decision.containers = 0 if decision.fresh else progress.containers[job]
-    decision.wanted = max(wanted(run, job), 0)
+    decision.tasks, decision.held = run.jobs.tasks[job], 0
+    decision.containers, decision.wanted = progress.containers[job], wanted(run, job)
+    if decision.fresh:
+        decision.containers = decision.wanted = 0
+    elif is_elastic(run, job):
+        decision.containers = decision.wanted = 0
+        decision.tasks = progress.held[job] + ungiven(run, job)
+        decision.held = progress.held[job] + progress.promised[job]
     if decision.waiting.size > 0:
         decision.waiting_count = list_waiting(run, scheduler)
     run.board.job[scheduler], run.board.since[scheduler] = job, run.now
@@ -85,15 +100,17 @@ def end_attempt(run: Run, scheduler: int) -> None:
     decision, receipt = run.schedulers[scheduler].decision, run.layer.receipt
     plan, job, progress = decision.plan, decision.job, run.progress
     count_attempt(run, job, decision.containers)
+    if not decision.fresh and is_elastic(run, job) and not is_put_off(decision):
+        resize(run, job, decision.containers)
     # Requests may have lapsed while the scheduler was deciding.
     plan.count = max(min(plan.count, progress.unplaced[job] - progress.promised[job]), 0)
     notify(run.listeners.committing, scheduler)
-    if decision.notes[PUT_OFF] > 0:
+    if is_put_off(decision):
         receipt.accepted = receipt.started = 0
         hold(receipt, SCHEDULER, UNTIL, run.now + decision.notes[PUT_OFF])
     else:
         commit(run.layer, scheduler, run.now)
-    _record(run, scheduler)
+    record_attempt(run, scheduler)
     if not run.on_offer:  # where claims may yet lapse, before the offer is answered
         notify(run.listeners.settled, plan.attempt)
     if receipt.accepted > 0:
@@ -104,6 +121,7 @@ def end_attempt(run: Run, scheduler: int) -> None:
         notify(run.listeners.committed, scheduler)
     learn(run, scheduler, plan.machines, receipt.claims)
     retry(run, job, receipt, not decision.fresh)
+    note_if_spare(run, scheduler)
     run.board.job[scheduler] = IDLE
     run.board.committed[scheduler] += receipt.accepted
     next_decision(run, scheduler)
@@ -117,18 +135,3 @@ def redeem(run: Run, promised: Transaction) -> int:
     if started > 0:
         start_containers(run, promised.job, promised.machines, started)
     return started
-
-
-@kernel
-def _record(run: Run, scheduler: int) -> None:
-    decision, attempts, receipt = (
-        run.schedulers[scheduler].decision,
-        run.attempts,
-        run.layer.receipt,
-    )
-    row = decision.plan.attempt
-    attempts.end[row], attempts.containers[row] = run.now, decision.containers
-    attempts.requested[row] = decision.wanted
-    attempts.claims[row], attempts.accepted[row] = receipt.claims, receipt.accepted
-    for note in range(decision.notes.size):
-        attempts.notes[row, note] = decision.notes[note]

@@ -10,12 +10,14 @@ KINDS = (
     MACHINE,  # goes down or comes back
     REDEEM,  # promised claims are due to start
     COMMIT,
+    WAKE,  # sleeping jobs hear of room, ahead of those that arrive at that instant
     ENQUEUE,
+    RESIZE,  # running jobs are queued to be sized again
     REVIEW,  # an architecture looks over what is waiting
     ALLOCATE,  # and hands out room
     OFFER,  # reaches its scheduler
     DECIDE,
-) = range(9)
+) = range(11)
 KIND_SHIFT, _SCHEDULER_SHIFT = 56, 32
 
 

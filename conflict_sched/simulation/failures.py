@@ -15,7 +15,12 @@ from conflict_sched.errors import InputError
 from conflict_sched.result.record import Tables
 from conflict_sched.simulation.events import MACHINE, handle, schedule
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.jobs.eviction import Evictions, allow_evictions, evict_all
+from conflict_sched.simulation.jobs.eviction import (
+    Evictions,
+    allow_evictions,
+    evict_all,
+    report_losses,
+)
 from conflict_sched.simulation.setup import Draft, Setup
 from conflict_sched.simulation.state import Run
 
@@ -69,18 +74,13 @@ class _MachineFailures(Extension):
         state, changes = self._state, self._state.changes.columns()
         machines = setup.machines["machine"].array.take(changes["machine"])
         tables["machine_events"] = pd.DataFrame(changes | {"machine": machines})
-        tables["jobs"] = tables["jobs"].assign(
-            lost_containers=state.evictions.lost, lost_work=state.evictions.lost_work
-        )
-        measured = tables["jobs"][tables["jobs"]["measured"]]
         # Machines go on failing until the last event, which may be a retry that nothing needs.
         begin = tables["jobs"]["submit_time"].min() + setup.scenario.workload.warmup
         ends = (table.columns()["end"] for table in (run.work.containers, run.attempts))
         end = max(times.max(initial=-math.inf) for times in ends)
         within = (begin <= changes["time"]) & (changes["time"] <= end)
         summary["machine_failures"] = int((within & ~changes["up"]).sum())
-        summary["lost_containers"] = int(measured["lost_containers"].sum())
-        summary["lost_work"] = float(measured["lost_work"].sum())
+        report_losses(state.evictions, tables, summary)
 
 
 def _from_trace(setup: Setup) -> dict[str, Any]:

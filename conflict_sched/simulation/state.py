@@ -54,6 +54,7 @@ class Work(State):
 
     pull: bool
     release_each: bool
+    elastic: bool
     containers: Containers
     blocks: Blocks
     rows: Ints  # scratch: the rows that one job holds
@@ -82,6 +83,7 @@ class Retries(State):
     omega: bool
     patience: int
     random_failures: bool
+    sleep: Hook  # (job) returns 1 if it has put the job to sleep, in place of a backoff
 
     # For each job:
     pending: Flags  # it is waiting for a decision, or is in one
@@ -89,7 +91,20 @@ class Retries(State):
     since_start: Ints  # attempts after its first container
     hopeless: Ints  # attempts that found no room though nothing could change
     stalled: Ints  # attempts that found no room though only machines could change
+    fruitless: Ints  # attempts that found no room
+    ready: Floats  # when it last joined the queue
+    rank: Floats  # in a queue that is not ordered by that time. The least is next
     order: Ints  # breaks ties in the queue
+
+
+class Folded(State):
+    """Each job's sums over the fruitless attempts whose rows were used again, to save memory."""
+
+    beyond: int  # rows, at which this begins
+    attempts: Ints
+    queue_time: Floats
+    busy: Floats
+    busy_early: Floats  # before the last arrival
 
 
 class SchedulerState(State):
@@ -100,6 +115,14 @@ class SchedulerState(State):
     outside: bool  # its questions go to whoever drives the simulation, and not to `policies`
     learns_from: int  # if above 0, the size of a job with at least so many tasks is chosen outside
     queue: Heap
+    ranked: bool  # by `Retries.rank`
+    #: A discipline may keep jobs back from `queue`. `admit` takes a job, and returns 1 if it keeps
+    #: it. `pick` takes the scheduler when `queue` is empty, and returns a kept job or NONE.
+    admit: Hook
+    pick: Hook
+    kept: int
+    blocks: bool  # a kept job may have to wait for another to start
+    spare_row: int  # its last attempt, if that was fruitless, or NONE
     busy: bool
     arrival: float  # when its answer reaches the cell, if a wall clock says so, and otherwise NaN
     submitted: bool  # its transaction is waiting for the commit layer
@@ -145,6 +168,7 @@ class Listeners(State):
     shown: list[PairHook]  # the same, for one machine that its transaction named
 
     settled: list[Hook]  # (row of the attempts) its counts are final
+    freed: list[Hook]  # (0) room has been released while some job sleeps
     switched: list[Hook]  # (machine) it has gone down or come back
 
 
@@ -158,6 +182,11 @@ class Run(State):
     work: Work
     retries: Retries
     attempts: Attempts
+    folded: Folded
+    evictions: PythonOnly[Any]  # see `jobs.eviction`
+    #: Under preemption, (job, machine) puts what the job may evict there in `evictable_room`.
+    evictable: PairHook
+    evictable_room: Ints
     schedulers: list[SchedulerState]
     listeners: Listeners
 

@@ -261,7 +261,10 @@ def test_the_audit_misses_no_table(example):
 
 def test_a_grant_whose_claims_lapse_on_their_offer_passes_the_audit():
     # The first offer is slow to be answered. A second, made meanwhile, runs all the job's tasks.
-    jobs = [cells.job(0, [20], 2, "b", owner="x"), cells.job(4, [0.5] * 2, 2, owner="x")]
+    jobs = [
+        cells.job(0, [20], 2, "b", owner="x", memory=0.5),
+        cells.job(4, [0.5] * 2, 2, owner="x"),
+    ]
     jobs += [cells.job(4, [1] * 99, cpu=2, owner="x")]
     keys = {"commit.architecture": "offers", "jobs.tasks": "pull", "schedulers.job_time": 0.0}
     keys |= {"schedulers.container_time": 1.0, "quota.default.cpu_hours": 50, "quota.period": 10}

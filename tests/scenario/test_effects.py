@@ -19,7 +19,7 @@ def warned(settings):
         ("commit.offer_interval", 5.0, {"commit.architecture": "offers"}),
         ("commit.duplicate_after", 5.0, {"commit.architecture": "apollo"}),
         ("ranking.top", 3, {"schedulers.each.s1.placement": "lrp"}),
-        ("moldable.core", 0.5, {"schedulers.placement": "moldable"}),
+        ("moldable.max_cores", 8, {"schedulers.placement": "moldable"}),
         ("pods.admission", "offline", {"schedulers.placement": "pods-ahp"}),
         ("failures.downtime", 5.0, {"failures.rate": 1.0}),
         ("live.speed", 5.0, {"run.engine": "live"}),

@@ -189,13 +189,13 @@ def test_a_policys_version_follows_its_code_parameters_and_helpers():
     def version(source):
         names = {"__name__": "a_notebook"}
         exec(source, names)
-        return Custom.of(names["policy"], "sizing").version()
+        return Custom.of(names["policy"], "sizing").version
 
     source = "LIMIT = 4\ndef help(n): return n // 2\npolicy = lambda job, view: help(LIMIT) + 1"
     edits = [source.replace(*edit) for edit in [("4", "5"), ("// 2", "// 3"), ("+ 1", "- 1")]]
     assert version(source) == version("# a comment\n" + source)
     assert len({version(one) for one in [source, *edits]}) == 4
-    assert Custom.of(Cap(1), "sizing").version() != Custom.of(Cap(2), "sizing").version()
+    assert Custom.of(Cap(1), "sizing").version != Custom.of(Cap(2), "sizing").version
 
 
 def test_a_policys_version_sees_inside_a_cached_helper():
@@ -203,7 +203,7 @@ def test_a_policys_version_sees_inside_a_cached_helper():
         names = {"__name__": "a_notebook"}
         helper = f"import functools\n@functools.cache\ndef most(): return {limit}\n"
         exec(helper + "policy = lambda job, view: most()", names)
-        return Custom.of(names["policy"], "sizing").version()
+        return Custom.of(names["policy"], "sizing").version
 
     assert version(1) == version(1) != version(2)
 

@@ -62,7 +62,7 @@ def test_each_container_has_its_own_pace_and_fetches_once():
 
 
 def test_bookings_refuse_what_they_would_not_charge():
-    with pytest.raises(InputError, match="cannot charge for GPU models"):
+    with pytest.raises(InputError, match="does not support GPU models"):
         simulate(T4, "pods-topsis", gpu=1, gpu_models="A10")
 
 
@@ -166,7 +166,8 @@ def test_every_pod_of_the_alibaba_trace_runs(shared, placement):
     workload = {"format": "alibaba-gpu-2023", "path": shared("traces/alibaba-gpu-2023")}
     result = run({"workload": workload, "schedulers": {"sizing": "max", "placement": placement}})
     assert result.audit() == []
-    assert result.summary["finished_jobs"] == 8152 - 897
+    # One pod requires a GPU model, and more CPU than any machine with that model has.
+    assert result.summary["finished_jobs"] == 8152 - 897 - 1
     jobs = result.jobs.merge(result.containers[["job_id", "machine"]]).merge(
         result.machines[["machine", "gpu_model"]]
     )

@@ -39,6 +39,7 @@ def workload(jobs, machines, events=None):
         pd.DataFrame(jobs).assign(job_id=range(len(jobs))),
         pd.DataFrame(rows),
         resources=[name for name in RESOURCES if name in rows[0]],
+        priority="priority" if "priority" in jobs[0] else None,
         machine_events=events and pd.DataFrame(events, columns=["time", "machine", "up"]),
     )
 

@@ -24,11 +24,20 @@ class MeanSoFar:
         return np.full(len(jobs), self.mean)
 
 
+def widest(job, now):
+    return -job.tasks
+
+
 #: The values drawn for each key, besides those of `cells.draw_case`. None leaves the default.
 CHOICES = {
     "seed": range(100),
     "cluster.background": [None, None, None, 0.25],
     "schedulers.refresh": [None, None, 0.5, 7.0, 100.0],
+    "schedulers.queue": [None] * 4
+    + ["fcfs", "easy", "easy", "priority", "shortest", "fair", widest],
+    "commit.preempt": [None] * 5 + ["borg", "kubernetes", "fair"],
+    "commit.production_priority": [None, 2],
+    "jobs.elastic": [None, None, None, True],
     "schedulers.toll": [None, 1.0],
     "schedulers.batch": [None, 1, 2],
     "commit.service_time": [None, None, 0.5, 4.0],
@@ -94,6 +103,10 @@ def draw_scenario(seed, architecture=None):
     drawn = {key: draw.choice(values) for key, values in choices.items()}
     if "moldable" in case.settings.values():  # which would need a history to learn from
         drawn["predictor.model"] = None
+    if draw.random() < 0.3:
+        case.settings["jobs.retry"] = "wake"
+    if draw.random() < 0.1:
+        drawn[f"schedulers.each.{case.jobs[-1]['scheduler']}.queue"] = draw.choice(["easy", "fair"])
     case.settings = _combinable(drawn | case.settings)
     if case.settings["commit.architecture"] == "apollo":
         case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]
@@ -110,11 +123,12 @@ def _add_backlog(case, draw):
 
 
 def _add_columns(case, draw):
-    columns = {"owner": lambda _: draw.choice("abc")}
+    columns = {"owner": lambda _: draw.choice("abc"), "priority": lambda _: draw.randrange(4)}
     optional = {
         "deadline": lambda job: job["submit_time"] + draw.choice([5, 100, 1e5]),
         "estimate": lambda job: job["duration"] * draw.choice([0.25, 1, 4]),
         "transfer_time": lambda _: draw.choice([0, 2]),
+        "cpu_max": lambda job: job["cpu"] * draw.choice([1, 2]),
         "labels": lambda _: draw.choice(["", "", "zone=east"]),
     }
     columns |= {name: value for name, value in optional.items() if draw.random() < 0.15}

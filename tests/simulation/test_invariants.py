@@ -46,7 +46,7 @@ def check_statuses(case, result):
             "quota": "grants" in result.tables,
             "pods.admission": placement.startswith("pods-")
             and ("deadline" in job or "pods.admission" not in settings),
-            "lost 1,000": "failures.rate" in settings,
+            "lost 1,000": "failures.rate" in settings or "commit.preempt" in settings,
         }
         if outcome.status == "finished":
             assert pd.isna(outcome.status_reason)

@@ -83,7 +83,9 @@ class SteppedCell(CellActor):
     """Waits for an answer only when the simulated clock needs it, so decisions overlap."""
 
     def install(self) -> None:
-        self._overlaps = self.simulation.setup.scenario.commit.traits.overlaps
+        commit = self.simulation.setup.scenario.commit
+        # Victims are chosen from the containers as they are when a decision begins.
+        self._overlaps = commit.traits.overlaps and commit.preempt == "none"
         self._due: list[tuple[float, int]] = []  # a heap of the schedulers that owe an answer
 
     def take_turn(self) -> int | None:
@@ -106,5 +108,5 @@ class SteppedCell(CellActor):
     def _soonest(self, scheduler: int) -> float:
         """The first moment at which the answer could matter."""
         decision = self.simulation.decision(scheduler)
-        seconds = decision_time(decision.jobs, decision.job, max(decision.wanted, 1))
+        seconds = decision_time(decision.jobs, decision.job, max(decision.wanted, decision.fresh))
         return decision.now + seconds * self._overlaps

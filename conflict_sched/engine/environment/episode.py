@@ -12,6 +12,7 @@ from conflict_sched.engine.environment.observation import FEATURES, fill_observa
 from conflict_sched.engine.result import Result
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.decision import set_size
 from conflict_sched.simulation.loop import advance
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.simulation.state import NONE, Run, listen
@@ -64,10 +65,7 @@ class Episode:
 
     def choose(self, scheduler: int, containers: int) -> None:
         """With the size given, the loop has the scheduler's own placement do the rest."""
-        decision = self.decisions[scheduler]
-        decision.containers = decision.wanted = min(
-            containers, decision.jobs.tasks.item(decision.job)
-        )
+        set_size(self.decisions[scheduler], containers)
 
     def context(self, scheduler: int) -> Context:
         state = self.run.schedulers[scheduler]

@@ -79,7 +79,9 @@ def attempt(scenario: Scenario, workload: Workload, metrics: Metrics) -> Outcome
     compiling: list[float] = []
     try:
         with event.install_timer("numba:compiler_lock", compiling.append):
-            result = simulate(scenario, workload)
+            # Built-in metrics read only the jobs table, and the user's own may read any.
+            lean = all(isinstance(metric, str) for metric in metrics.values())
+            result = simulate(scenario, workload, lean)
     except (Exception, SystemExit) as error:
         is_worded = isinstance(error, InputError | RunError)
         return Outcome(

@@ -120,7 +120,7 @@ def _groups(scenario: Scenario, names: Sequence[str], own_jobs: bool) -> Groups:
     groups: dict[Any, list[int]] = {}
     for index, name in enumerate(names):
         settings = scenario.schedulers.of(name)
-        kind = name if own_jobs else tuple(getattr(settings, key) for key in keys)
+        kind = name if own_jobs else repr([getattr(settings, key) for key in keys])
         groups.setdefault(kind, []).append(index)
     return tuple(map(tuple, groups.values()))
 

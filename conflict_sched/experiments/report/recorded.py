@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from conflict_sched import plotting
+from conflict_sched.engine.result import Result
 from conflict_sched.experiments.report import page as html
 from conflict_sched.experiments.report.page import Html
 from conflict_sched.result.display import seconds
-from conflict_sched.result.result import Result
 
 _FIGURES = {"Mean": None, "Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
 _WIDTHS = {"1 task": 1, "2 to 8 tasks": 8, "9 to 64 tasks": 64, "Over 64 tasks": np.inf}

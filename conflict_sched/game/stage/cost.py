@@ -13,18 +13,19 @@ from conflict_sched.scenario.tables.simulation import FIRST_DELAY
 TERMS = ("deciding", "retrying", "waiting", "run_time", "lateness", "queue", "room", "toll")
 #: A logistic curve with this slope is within 0.01 of the normal distribution.
 _NORMAL_SLOPE = 1.7
+
 #: The price of room grows without bound as the last of it goes, so it is held from here on.
 _LEAST_FREE, _MOST_TAKEN = 0.002, 0.9
 
 
 @inline
-def decision_time(participant: Participant, containers: float) -> float:
-    return participant.job_time + participant.container_time * containers
+def decision_time(participant: Participant, size: float) -> float:
+    return participant.job_time + participant.container_time * max(size - participant.held, 0)
 
 
 @inline
 def claims_of(participant: Participant, size: int) -> float:
-    return min(float(size), participant.contest.own.slots)
+    return min(float(max(size - participant.held, 0)), participant.contest.own.slots)
 
 
 @inline
@@ -106,7 +107,8 @@ def lateness(stage: Stage, participant: Participant, finish: float) -> float:
 
 @kernel
 def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken: float) -> float:
-    rules, terms, slots = stage.rules, stage.terms, participant.contest.own.slots
+    rules, terms = stage.rules, stage.terms
+    slots = participant.contest.own.slots + participant.held
     first = decision_time(participant, size)
     retries, again = _retries(rules, participant, size, lost)
     retrying = again + retries * (FIRST_DELAY + stage.wait)
@@ -122,6 +124,8 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
     holding = running if rules.all_or_nothing else finish - first
     if rules.release_early:
         holding = participant.duration * participant.tasks / size
+    if rules.elastic:  # whoever needs the room later can have it when a task ends
+        holding = min(holding, participant.duration)
     behind = participant.queue + participant.arrival_rate * min(first, stage.history) / 2
     terms[0], terms[1], terms[2], terms[3] = first, retrying, waiting, running
     terms[4], terms[5] = lateness(stage, participant, finish), (first + again) * behind
@@ -141,7 +145,7 @@ def _retries(
     retries = seconds = 0.0
     if lost > 1e-3:
         # A retry is a shorter decision, so it loses a smaller share of its claims.
-        exposed = decision_time(participant, max(lost, 1.0)) + rules.staleness
+        exposed = decision_time(participant, participant.held + max(lost, 1.0)) + rules.staleness
         share = min(1 - (1 - lost / size) ** (exposed / max(first + rules.staleness, 1e-9)), 0.9)
         while lost > 1e-3:
             chance = -math.expm1(-lost)
@@ -153,9 +157,9 @@ def _retries(
 
 @inline
 def _wait_for_room(stage: Stage, participant: Participant, size: int) -> float:
-    own, wait = participant.contest.own, 0.0
-    for resource in range(own.shape.size if size > own.slots else 0):
-        lacking = (size - own.slots) * own.shape[resource]
+    own, wait, more = participant.contest.own, 0.0, size - participant.held
+    for resource in range(own.shape.size if more > own.slots else 0):
+        lacking = (more - own.slots) * own.shape[resource]
         wait = max(wait, time_to(stage.released[resource], stage.rules.caution * lacking))
     return wait
 

@@ -15,6 +15,7 @@ class Participant(State):
     """One player. Its container's shape is `contest.own.shape`."""
 
     tasks: int
+    held: int  # containers, of an elastic job that is being sized again
     duration: float
     slack: float  # seconds left until the deadline, or NaN
     job_time: float
@@ -42,6 +43,7 @@ class StageRules(State):
     toll: float
     pull: bool
     release_early: bool
+    elastic: bool
     longest_wait: float  # for more containers, before a job runs out of patience
     all_or_nothing: bool
     packed: bool  # all schedulers prefer the same machines

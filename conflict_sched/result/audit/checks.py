@@ -7,15 +7,28 @@ from conflict_sched.result.audit import (
     bandwidth,
     capacity,
     commits,
+    evictions,
     jobs,
     labels,
+    queues,
     quotas,
     summary,
     unschedulable,
 )
 from conflict_sched.result.record import Record
 
-_CHECKS = (bandwidth, capacity, commits, jobs, labels, quotas, summary, unschedulable)
+_CHECKS = (
+    bandwidth,
+    capacity,
+    commits,
+    evictions,
+    jobs,
+    labels,
+    queues,
+    quotas,
+    summary,
+    unschedulable,
+)
 _MALFORMED = (LookupError, TypeError, ValueError, pd.errors.InvalidIndexError)
 
 

@@ -20,8 +20,8 @@ def check(record: Record) -> Iterator[str]:
     own = attempts.take(log["attempt"]).set_axis(log.index)
     differs = (log["time"] != own["decided_time"]) | (log["job_id"] != own["job_id"])
     yield from fault(log[differs], "job_id", "The commit log and the attempts disagree")
-    if "queued_claims" in record.summary:  # the cell adds claims that queue, and starts them later
-        return
+    if {"queued_claims", "evicted_containers"} & set(record.summary):
+        return  # the cell adds the claims that queue or evict
     # A booking's claims start when it says, and not as they are committed.
     plain = ~log["job_id"].isin(log["job_id"][log["extra"].map(len) > 0])
     yield from _unclaimed(record, log[plain].assign(start_time=own["end_time"]))

@@ -41,9 +41,20 @@ def check(record: Record) -> Iterator[str]:
     # After a loss a gang starts again whole, even those containers that it had given back.
     replaced = jobs.get("lost_containers", 0) * np.where(jobs.get("gang", False), jobs["tasks"], 1)
     spare = jobs["rows"] - replaced > jobs["containers"]
+    if "resizes" in jobs:
+        spare = jobs["job_id"].map(_most_at_once(containers)) > jobs["containers"]
     too_many = spare | (jobs["containers"] > jobs["tasks"])
     yield from fault(jobs[too_many], "job_id", "More containers than its size or its tasks")
     yield from _work(jobs[finished])
+
+
+def _most_at_once(containers: pd.DataFrame) -> pd.Series:
+    ends, starts = (
+        pd.DataFrame({"job_id": containers["job_id"], "time": containers[name], "step": step})
+        for name, step in (("end_time", -1), ("start_time", 1))
+    )
+    steps = pd.concat([ends, starts], ignore_index=True).sort_values("time", kind="stable")
+    return steps.groupby("job_id")["step"].cumsum().groupby(steps["job_id"]).max()
 
 
 def _work(jobs: pd.DataFrame) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import AfterValidator, Field, PlainValidator, Strict, ValidationInfo, model_validator
 
-from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.policies import look_up
 from conflict_sched.settings import Seconds, Settings
 
@@ -44,6 +44,7 @@ class SchedulerSettings(Settings):
 
     sizing: PolicyChoice = Field("nash", description="How many containers to request.")
     placement: PolicyChoice = Field("random", description="Which machines to claim.")
+    queue: PolicyChoice = Field("ready", description="Which waiting job is next.")
     parameters: dict[str, Annotated[Any, AfterValidator(_storable)]] = Field(
         {}, description="Keyword arguments for policies of your own, as `parameters.rate`."
     )
@@ -73,8 +74,8 @@ class SchedulerSettings(Settings):
         return self
 
     def choices(self) -> dict[str, Any]:
-        """Its policies, by kind."""
-        return {kind: getattr(self, kind) for kind in METHODS}
+        """The policies that make its decisions, by kind. Its queue is kept by the cell."""
+        return {"sizing": self.sizing, "placement": self.placement}
 
 
 class SchedulersSettings(SchedulerSettings):
@@ -100,4 +101,4 @@ class SchedulersSettings(SchedulerSettings):
     def policies(self) -> list[tuple[str, Any]]:
         """Every policy named, with its kind."""
         tables = [self, *map(self.of, self.each)]
-        return [named for one in tables for named in one.choices().items()]
+        return [named for one in tables for named in (*one.choices().items(), ("queue", one.queue))]

@@ -32,6 +32,12 @@ class CommitSettings(Settings):
     service_time: Seconds = Field(
         0.0, description="Seconds that the commit layer spends on each transaction, one at a time."
     )
+    preempt: Literal["none", "borg", "kubernetes", "fair"] = Field(
+        "none", description="Whom a claim that finds no room may evict. See the page on queues."
+    )
+    production_priority: Annotated[int, Strict()] = Field(
+        9, ge=-(2**62), le=2**62, description="borg: jobs of this priority or more are not evicted."
+    )
     offer_interval: Seconds = Field(
         1.0, ge=0.001, description="offers: seconds from a change to the next round of offers."
     )
@@ -64,12 +70,25 @@ class JobSettings(Settings):
     release: Literal["job", "container"] = Field(
         "job", description="Containers are held until the job ends, or until their own work does."
     )
-    retry: Literal["backoff", "omega"] = Field(
-        "backoff", description="Wait longer while nothing fits, or wait 1 s and abandon in the end."
+    retry: Literal["backoff", "omega", "wake"] = Field(
+        "backoff",
+        description="Wait longer while nothing fits; wait 1 s and abandon in the end; or sleep "
+        "until room is released.",
     )
     patience: Count = Field(
-        50, description="backoff: attempts after its first container until a job makes do."
+        50, description="Attempts after its first container until a job makes do."
     )
+    elastic: Annotated[bool, Strict()] = Field(
+        False, description="Size running jobs again. It implies pull, and release by container."
+    )
+
+    @property
+    def pulls(self) -> bool:
+        return self.elastic or self.tasks == "pull"
+
+    @property
+    def releases_each(self) -> bool:
+        return self.elastic or self.release == "container"
 
 
 class RunSettings(Settings):

@@ -7,7 +7,7 @@ import numpy as np
 from conflict_sched.cluster.cell import Cell
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.random import stream
-from conflict_sched.game.stage.cost import conflicts, decision_time
+from conflict_sched.game.stage.cost import claims_of, conflicts, cost, decision_time
 from conflict_sched.game.stage.solver import open_play, solve
 from conflict_sched.game.stage.state import (
     Stage,
@@ -18,6 +18,7 @@ from conflict_sched.scenario.policies import built_in
 from conflict_sched.scenario.tables.simulation import LONGEST_DELAY
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.notes import CYCLE, PREDICTED_CONFLICTS, REGRET
+from conflict_sched.schedulers.placement.moulding import core_units
 from conflict_sched.schedulers.sizing.stage_setup import (
     ANSWER,
     IGNORE,
@@ -32,6 +33,8 @@ from conflict_sched.schedulers.sizing.stage_setup import (
 
 #: Machines with room that a sample should hold: more for a larger request, within these bounds.
 _FEWEST, _MOST = 16, 192
+#: The most amounts of CPU that are tried for a job that states a range.
+_SHAPES = 8
 
 
 def nash(context: Context) -> Hook:
@@ -52,8 +55,9 @@ def _policy(context: Context, rivals: int) -> Hook:
     placement = built_in("placement", settings.placement)
     rules = (
         ("toll", settings.toll),
-        ("pull", scenario.jobs.tasks == "pull"),
-        ("release_early", scenario.jobs.release == "container"),
+        ("pull", scenario.jobs.pulls),
+        ("elastic", scenario.jobs.elastic),
+        ("release_early", scenario.jobs.releases_each),
         ("longest_wait", math.inf if persists else scenario.jobs.patience * LONGEST_DELAY),
         ("all_or_nothing", scenario.commit.accept == "all-or-nothing"),
         ("packed", bool(placement and placement.packs)),
@@ -66,6 +70,8 @@ def _policy(context: Context, rivals: int) -> Hook:
         contested=scenario.commit.traits.conflicts,
         rivals=rivals,
         played=-1,
+        core=core_units(scenario.moldable.core, context.scale[0]),
+        serial=scenario.moldable.serial_fraction,
         seats=np.zeros(MAX_PLAYERS),
     )
     context.scheduler.review = hook(_review, policy)
@@ -80,19 +86,46 @@ def _stage(cell: Cell, rules: tuple[tuple[str, float], ...], by_sequence: bool) 
 
 
 def _choose(policy: Nash, job: int) -> int:
-    decision, stage = policy.decision, policy.stage
-    tasks = decision.jobs.tasks[job]
+    decision, stage, ranges = policy.decision, policy.stage, policy.decision.jobs.cpu_range
+    if decision.fresh and ranges.size > 0 and ranges[job, 0] < ranges[job, 1]:
+        _choose_shape(policy, ranges[job, 0], ranges[job, 1])
     # Without room every size fails alike and is chosen again, and one container fails soonest.
-    if tasks == 1 or not draw_sample(policy, min(_FEWEST + 2 * tasks, _MOST)):
+    if decision.tasks == 1 or not _play(policy):
         return 1
-    _prepare(policy)
-    solve(stage)
     policy.played = decision.plan.attempt
     if policy.rivals == SOLVE:
         decision.notes[REGRET], decision.notes[CYCLE] = stage.regret, stage.cycle
     participant = stage.participants[0]
-    _predict(policy, min(float(participant.size), participant.contest.own.slots))
+    _predict(policy, claims_of(participant, participant.size))
     return participant.size
+
+
+@kernel
+def _play(policy: Nash) -> bool:
+    """Returns False if there is no game, because the job neither has nor can get a container."""
+    decision = policy.decision
+    if not draw_sample(policy, min(_FEWEST + 2 * decision.tasks, _MOST)) and decision.held == 0:
+        return False
+    _prepare(policy)
+    solve(policy.stage)
+    return True
+
+
+@kernel
+def _choose_shape(policy: Nash, low: int, high: int) -> None:
+    """Play the game for amounts of CPU from `low` to `high`, and keep the one that costs least."""
+    shape, stage, word = policy.decision.plan.shape, policy.stage, policy.random.word[0]
+    best, least = low, math.inf
+    for step in range(_SHAPES):
+        cores = round(low * (high / low) ** (step / (_SHAPES - 1)) / policy.core)
+        cpu = low if step == 0 else high if step == _SHAPES - 1 else cores * policy.core
+        if step == 0 or shape[0] < cpu <= high:
+            shape[0] = cpu
+            own = cost(stage, 0, stage.participants[0].size) if _play(policy) else math.inf
+            if own < least:
+                best, least = cpu, own
+            policy.random.word[0] = word  # so that each is judged on the same machines
+    shape[0] = best
 
 
 def _review(policy: Nash, job: int) -> int:

@@ -68,6 +68,7 @@ def _global_cap(rule: _Rule, job: int) -> int:
     for resource in range(cell.total.size):
         if jobs.shape[job, resource] > 0:
             room = rule.value * cell.total[resource] - cell.used[resource]
+            room += rule.decision.held * rule.decision.plan.shape[resource]
             size = min(size, max(room, 0.0) / jobs.shape[job, resource] + _SLACK)
     return max(int(size), jobs.base[job])
 
@@ -80,7 +81,7 @@ def _root(rule: _Rule, job: int) -> int:
 
 def _free(rule: _Rule, job: int) -> int:
     decision = rule.decision
-    cell, tasks, found = decision.cell, decision.jobs.tasks[job], 0
+    cell, tasks, found = decision.cell, decision.tasks, decision.held
     if tasks == 1:
         return 1
     for machine in range(cell.free.shape[0]):

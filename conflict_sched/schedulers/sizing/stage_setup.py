@@ -11,6 +11,7 @@ from conflict_sched.game.stage.curves import POINTS, ended_by
 from conflict_sched.game.stage.state import Stage
 from conflict_sched.schedulers.board import IDLE, offered_load
 from conflict_sched.schedulers.decision import Decision
+from conflict_sched.schedulers.placement.moulding import amdahl
 
 #: The most players in a game. Of more busy rivals than fit, the next in order play.
 MAX_PLAYERS = 18
@@ -28,6 +29,8 @@ class Nash(State):
     rivals: int  # how it treats them: SOLVE, ANSWER or IGNORE
     #: The share of the sampled machines that the job may use.
     permitted: float
+    core: int  # in the cell's units
+    serial: float  # the share of a task that more cores do not speed up
     expected: float  # conflicts that its model has predicted so far, before any correction
     # For explanations:
     played: int  # the attempt of its last game
@@ -101,18 +104,25 @@ def add_players(policy: Nash) -> None:
 def _add_job(policy: Nash, scheduler: int, job: int, wanted: int) -> None:
     decision, stage = policy.decision, policy.stage
     jobs, board, participant = decision.jobs, decision.board, stage.participants[stage.players]
-    participant.tasks, participant.duration = jobs.tasks[job], board.bias * jobs.estimate[job]
+    is_own = stage.players == 0
+    participant.tasks = decision.tasks if is_own else jobs.tasks[job]
+    participant.held = decision.held if is_own else 0
+    participant.duration = board.bias * jobs.estimate[job]
     policy.seats[stage.players] = job
     participant.slack = jobs.deadline[job] - decision.now
     participant.job_time, participant.container_time = jobs.job_time[job], jobs.container_time[job]
     participant.queue, participant.idle = board.queue[scheduler], False
-    participant.size = wanted if wanted else participant.tasks
+    participant.size = participant.held + wanted if wanted else participant.tasks
     participant.fixed = wanted > 0 or jobs.gang[job] or participant.tasks == 1
-    if not (policy.rivals == SOLVE or participant.fixed or stage.players == 0):
+    if not (policy.rivals == SOLVE or participant.fixed or is_own):
         share = (board.committed[scheduler] + 1) / (board.started[scheduler] + 1)
         participant.size, participant.fixed = math.ceil(min(share, 1.0) * participant.tasks), True
     for resource in range(jobs.shape.shape[1]):
         participant.contest.own.shape[resource] = jobs.shape[job, resource]
+    if is_own and jobs.cpu_range.size > 0 and jobs.cpu_range[job, 0] < jobs.cpu_range[job, 1]:
+        cpu = participant.contest.own.shape[0] = decision.plan.shape[0]
+        stated = amdahl(jobs.shape[job, 0] / policy.core, policy.serial)
+        participant.duration *= amdahl(cpu / policy.core, policy.serial) / stated
     later = max(board.arrived_at[scheduler] - 1, 0.0)
     participant.arrival_rate = later / stage.history if stage.history > 0 else 0.0
     stage.players += 1
@@ -158,7 +168,8 @@ def _read_board(policy: Nash) -> None:
     for resource in range(cell.total.size):
         own = jobs.estimate[job] * jobs.tasks[job] * jobs.shape[job, resource]
         total, load = part * cell.total[resource], part * offered_load(board, resource, now, own)
-        offer_room(stage, resource, total, total - part * cell.used[resource], load)
+        free = total - part * cell.used[resource] + decision.held * decision.plan.shape[resource]
+        offer_room(stage, resource, total, free, load)
         stage.price[resource] *= part
         for point in range(POINTS):
             stage.released[resource, point] = part * board.released[resource, point]

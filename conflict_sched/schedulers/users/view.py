@@ -133,6 +133,16 @@ class View:
         """Earlier attempts at the job being decided."""
         return self._decision.attempts
 
+    @property
+    def held(self) -> int:
+        """The containers of an elastic job that is being sized again, and otherwise 0."""
+        return self._decision.held
+
+    @property
+    def tasks_left(self) -> int:
+        """Its tasks that have not ended, which is the most containers that it could use."""
+        return self._decision.tasks
+
     @cached_property
     def machines(self) -> pd.DataFrame:
         """Names, capacities and labels, a row for each machine."""

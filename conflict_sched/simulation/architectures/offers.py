@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import adjust, touch_all
+from conflict_sched.cluster.cell import adjust, dominant_share, touch_all
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import hook, inline, kernel, notify
@@ -77,6 +77,7 @@ class _Allocator(State):
     # Of the offer in hand:
     offer: int
     totals: Ints  # what is left, by resource
+    tried: int  # jobs
     thinking: float  # seconds
 
 
@@ -163,9 +164,7 @@ def _lowest_share(allocator: _Allocator, idle: bool) -> int:
     run, chosen, least = allocator.run, NONE, (allocator.answers + 1, 0.0)
     for scheduler in range(len(run.schedulers)):
         if first_waiting(run, scheduler) != NONE:
-            held, share = run.schedulers[scheduler].held, 0.0
-            for resource in range(held.size):
-                share = max(share, held[resource] / max(run.cell.total[resource], 1))
+            share = dominant_share(run.cell, run.schedulers[scheduler].held)
             turn = max(allocator.declined[scheduler], allocator.last_taken) if idle else 0
             if (turn, share) < least:
                 chosen, least = scheduler, (turn, share)
@@ -227,7 +226,8 @@ def _deliver(allocator: _Allocator, offer: int) -> int:
     run.schedulers[offers.scheduler[offer]].partial = offers.partial[offer]
     offers.first_attempt[offer], offers.attempts[offer] = run.attempts.count, 0
     offers.first_claim[offer] = allocator.claims.count
-    allocator.offer, allocator.thinking = offer, 0.0
+    allocator.offer, allocator.thinking, allocator.tried = offer, 0.0, 0
+    run.schedulers[offers.scheduler[offer]].spare_row = NONE  # an offer's rows are consecutive
     _go_on(allocator)
     return 0
 
@@ -235,7 +235,9 @@ def _deliver(allocator: _Allocator, offer: int) -> int:
 def _decided(allocator: _Allocator, scheduler: int) -> int:
     decision = allocator.run.schedulers[scheduler].decision
     allocator.thinking += decision_time(decision.jobs, decision.job, decision.wanted)
-    allocator.offers.attempts[allocator.offer] += 1
+    offers, offer = allocator.offers, allocator.offer
+    offers.attempts[offer] = allocator.run.attempts.count - offers.first_attempt[offer]
+    allocator.tried += 1
     _go_on(allocator)
     return 0
 
@@ -245,7 +247,7 @@ def _go_on(allocator: _Allocator) -> None:
     """Ask about the scheduler's next job, or else send its answer."""
     run, offers, offer = allocator.run, allocator.offers, allocator.offer
     scheduler, roomy = offers.scheduler[offer], offers.forced[offer] or _has_room(allocator)
-    if offers.attempts[offer] < allocator.most_jobs and roomy and begin_attempt(run, scheduler):
+    if allocator.tried < allocator.most_jobs and roomy and begin_attempt(run, scheduler):
         run.attempts.snapshot[run.attempts.count - 1] = offers.time[offer]
     else:
         schedule(run, run.now + allocator.thinking, REDEEM, scheduler, 0, offer)

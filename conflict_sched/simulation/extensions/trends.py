@@ -75,7 +75,8 @@ def _arrived(keeper: _Keeper, job: int) -> int:
 def _asked(keeper: _Keeper, scheduler: int) -> int:
     run = keeper.run
     board, decision = run.board, run.schedulers[scheduler].decision
-    board.wanted[scheduler] = decision.wanted
+    # Rivals are not told how far an elastic job has come, and take its request to be small.
+    board.wanted[scheduler] = max(decision.wanted, int(not decision.fresh))
     waited = run.now - run.attempts.ready[decision.plan.attempt]
     board.waited += (waited - board.waited) / _WAITS_KEPT
     if decision.containers == 0 and run.jobs.tasks[decision.job] > 1:

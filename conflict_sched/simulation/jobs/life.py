@@ -18,7 +18,26 @@ def wanted(run: Run, job: int) -> int:
     progress = run.progress
     if progress.status[job] != OPEN:
         return 0
-    return max(progress.unplaced[job] - progress.promised[job], 0) if progress.fixed[job] else -1
+    if not progress.fixed[job] or (progress.outdated[job] and ungiven(run, job) > 0):
+        return -1
+    return max(progress.unplaced[job] - progress.promised[job], 0)
+
+
+@inline
+def ungiven(run: Run, job: int) -> int:
+    """Under "pull", the tasks that no container has taken."""
+    return run.work.pool[job] - run.work.given[job]
+
+
+@inline
+def is_elastic(run: Run, job: int) -> bool:
+    """Whether a job that has started is sized anew at each attempt."""
+    return run.work.elastic and not run.jobs.gang[job]
+
+
+@inline
+def outdate(run: Run, job: int) -> None:
+    run.progress.outdated[job] = True
 
 
 @inline
@@ -27,7 +46,18 @@ def count_attempt(run: Run, job: int, containers: int) -> None:
     progress = run.progress
     progress.attempts[job] += 1
     if not progress.fixed[job]:
-        progress.containers[job] = progress.unplaced[job] = containers
+        progress.containers[job] = progress.target[job] = progress.unplaced[job] = containers
+    progress.outdated[job] = False
+
+
+@kernel
+def resize(run: Run, job: int, containers: int) -> None:
+    """Give a running job a new target. It grows by claims, and shrinks as its tasks end."""
+    progress = run.progress
+    if progress.status[job] == OPEN:
+        progress.target[job] = containers
+        progress.containers[job] = max(progress.containers[job], containers)
+        need(run, job, min(max(containers - progress.held[job], 0), ungiven(run, job)))
 
 
 @inline

@@ -1,11 +1,11 @@
 """Jobs on their way to a decision: arrivals, retries and the schedulers' queues."""
 
-from conflict_sched.cluster.cell import Cell, permits, slots
+from conflict_sched.cluster.cell import Cell, fits, has_enough, permits, slots
 from conflict_sched.compiled.heap import pop, push
-from conflict_sched.compiled.kernels import kernel, notify
+from conflict_sched.compiled.kernels import call, inline, kernel, notify
 from conflict_sched.simulation.events import DECIDE, ENQUEUE, schedule
 from conflict_sched.simulation.jobs.life import TOO_LARGE, close_job, wanted
-from conflict_sched.simulation.state import NONE, Run
+from conflict_sched.simulation.state import NONE, Run, SchedulerState
 
 
 @kernel
@@ -25,8 +25,8 @@ def could_start(run: Run, cell: Cell, job: int) -> bool:
     """Whether the job's smallest allowed request fits."""
     jobs, shape = run.jobs, run.progress.shape[job]
     needed = jobs.tasks[job] if jobs.gang[job] else 1
-    for machine in range(cell.free.shape[0]):
-        if permits(cell, jobs.constraint[job], machine):
+    for machine in range(cell.free.shape[0] if has_enough(cell, shape, needed) else 0):
+        if fits(cell, machine, shape, 1) and permits(cell, jobs.constraint[job], machine):
             needed -= slots(cell, machine, shape)
             if needed <= 0:
                 return True
@@ -37,12 +37,21 @@ def could_start(run: Run, cell: Cell, job: int) -> bool:
 def enqueue(run: Run, job: int) -> None:
     scheduler = run.jobs.scheduler[job]
     state = run.schedulers[scheduler]
-    run.retries.pending[job] = True
-    push(state.queue, run.now, run.retries.order[job], job)
-    run.board.queue[scheduler] = state.queue.count
+    run.retries.pending[job], run.retries.ready[job] = True, run.now
+    if call(state.admit, job):
+        state.kept += 1
+    else:
+        _push(run, state, job)
+    run.board.queue[scheduler] = state.queue.count + state.kept
     if not state.busy:
         next_decision(run, scheduler)
     notify(run.listeners.enqueued, job)
+
+
+@inline
+def _push(run: Run, state: SchedulerState, job: int) -> None:
+    retries = run.retries
+    push(state.queue, retries.rank[job] if state.ranked else run.now, retries.order[job], job)
 
 
 @kernel
@@ -55,7 +64,7 @@ def enqueue_at(run: Run, job: int, time: float) -> None:
 def next_decision(run: Run, scheduler: int) -> None:
     """The scheduler is free to go on, unless it must wait for an offer."""
     state = run.schedulers[scheduler]
-    state.busy = state.queue.count > 0 and not run.on_offer
+    state.busy = state.queue.count + state.kept > 0 and not run.on_offer
     if state.busy:
         schedule(run, run.now, DECIDE, scheduler, 0, scheduler)
 
@@ -63,22 +72,34 @@ def next_decision(run: Run, scheduler: int) -> None:
 @kernel
 def first_waiting(run: Run, scheduler: int) -> int:
     """The job at the front of the queue, or NONE. Jobs that want nothing more leave it here."""
-    queue = run.schedulers[scheduler].queue
-    while queue.count > 0 and wanted(run, queue.value[0]) == 0:
+    state = run.schedulers[scheduler]
+    queue = state.queue
+    while queue.count > 0 or _pick(run, scheduler):
+        if wanted(run, queue.value[0]) != 0:
+            break
         run.retries.pending[pop(queue)] = False
-    run.board.queue[scheduler] = queue.count
+    run.board.queue[scheduler] = queue.count + state.kept
     return queue.value[0] if queue.count > 0 else NONE
 
 
-@kernel
-def take_next(run: Run, scheduler: int) -> tuple[int, float]:
-    """Remove the job to decide on next. Returns it, or NONE, and when it joined the queue."""
-    job, queue = first_waiting(run, scheduler), run.schedulers[scheduler].queue
-    ready = queue.time[0]
+@inline
+def _pick(run: Run, scheduler: int) -> bool:
+    state = run.schedulers[scheduler]
+    job = call(state.pick, scheduler) if state.kept > 0 else NONE
     if job != NONE:
-        pop(queue)
-        run.board.queue[scheduler] = queue.count
-    return job, ready
+        state.kept -= 1
+        _push(run, state, job)
+    return job != NONE
+
+
+@kernel
+def take_next(run: Run, scheduler: int) -> int:
+    """Remove the job to decide on next. Returns it, or NONE."""
+    job = first_waiting(run, scheduler)
+    if job != NONE:
+        pop(run.schedulers[scheduler].queue)
+        run.board.queue[scheduler] -= 1
+    return job
 
 
 @kernel

@@ -10,7 +10,7 @@ from conflict_sched.commit.transaction import (
     UNTIL,
     Receipt,
 )
-from conflict_sched.compiled.kernels import inline, kernel
+from conflict_sched.compiled.kernels import call, inline, kernel
 from conflict_sched.scenario.tables.simulation import (
     FIRST_DELAY,
     LONGEST_DELAY,
@@ -38,13 +38,14 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
         retries.hopeless[job] = retries.stalled[job] = 0
     if wanted(run, job) == 0:
         return
+    retries.fruitless[job] += not found_room and receipt.hold == NOT_HELD
     if receipt.hold != NOT_HELD:
         ending, time = _held(run, job, receipt)
     elif retries.omega:
         limit = OMEGA_ATTEMPTS if run.progress.fixed[job] else OMEGA_FRUITLESS
         spent = run.progress.attempts[job] > limit
         ending, time = life.OUT_OF_ATTEMPTS, math.inf if spent else run.now + FIRST_DELAY
-    elif had_started and lose_patience(run, job):
+    elif (had_started and lose_patience(run, job)) or call(retries.sleep, job):
         return
     else:
         if not found_room:

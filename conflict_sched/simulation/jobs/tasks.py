@@ -123,10 +123,12 @@ def end_work(run: Run, job: int, value: int) -> None:
 @kernel
 def _pull(run: Run, job: int, first: int, count: int) -> None:
     work, containers = run.work, run.work.containers
-    group = first
+    group, excess = first, run.progress.held[job] - run.progress.target[job]
     for row in range(first, first + count):
-        # A task that takes no time leaves its container idle at once.
         idle = containers.held[row] and containers.end[row] <= run.now
+        if idle and work.elastic and excess > 0:
+            idle, excess = False, excess - 1  # it is given no task, and so is released
+        # A task that takes no time leaves its container idle at once.
         while idle and containers.end[row] <= run.now and not all_given(work, job):
             _give_tasks(run, job, row, work.given[job], work.pool[job], False)
             work.given[job] += 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.commit.layer import CAUSES, ROLLED_BACK
+from conflict_sched.commit.layer import CAUSES, ROLLED_BACK, VICTIM
 from conflict_sched.compiled.state import Flags, Floats
 from conflict_sched.result.metrics import bounded_slowdown
 from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
@@ -56,7 +56,8 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
         "mean_start_delay": _mean(delay),
         **_percentiles("start_delay", delay),
         "mean_bounded_slowdown": _mean(bounded_slowdown(jobs)[measured]),
-        "conflicts_by_cause": _causes(run, counted, overall["conflicts"]),
+        "fruitless_attempts": int(run.retries.fruitless[measured].sum()),
+        "conflicts_by_cause": _causes(run, setup, counted, overall["conflicts"]),
         "machines": len(setup.machines),
         "span": float(span),
         "utilisation": used[setup.resources[0]],
@@ -107,7 +108,10 @@ def _totals(
     owner = np.where(measured, scheduler, count)
     decider = scheduler[attempts["job"]]
     sums = {n: np.bincount(owner, v, count + 1)[:count] for n, v in by_job.items()}
-    return sums | {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}
+    sums |= {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}
+    for name in ("attempts", "busy", "busy_early") if run.folded.attempts.size else ():
+        sums[name] = sums[name] + np.bincount(owner, getattr(run.folded, name), count + 1)[:count]
+    return sums
 
 
 def _figures(total: Figures, span: float, arrivals: float) -> Figures:
@@ -144,11 +148,12 @@ def _percentiles(name: str, times: Floats) -> Figures:
     return {f"p{rank}_{name}": value for rank, value in zip(ranks, values, strict=True)}
 
 
-def _causes(run: Run, counted: Flags, rejected: int) -> dict[str, int]:
+def _causes(run: Run, setup: Setup, counted: Flags, rejected: int) -> dict[str, int]:
     conflicts = run.layer.conflicts.columns()
     counts = np.bincount(conflicts["cause"][counted[conflicts["attempt"]]], minlength=len(CAUSES))
     counts[ROLLED_BACK] += rejected - counts.sum()
-    return dict(zip(CAUSES, counts.tolist(), strict=True))
+    causes = CAUSES[:VICTIM] if setup.scenario.commit.preempt == "none" else CAUSES
+    return dict(zip(causes, counts.tolist(), strict=False))
 
 
 def _held(

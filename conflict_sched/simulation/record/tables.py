@@ -73,7 +73,8 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
         "status_reason": reasons(run, setup),
         "response_time": progress.finish - submit,
         "wait": first_attempt - submit,
-        "queue_time": np.bincount(attempts["job"], attempts["start"] - attempts["ready"], count),
+        "queue_time": np.bincount(attempts["job"], attempts["start"] - attempts["ready"], count)
+        + (run.folded.queue_time if run.folded.attempts.size else 0),
         "idle_time": run.work.idle,
         "measured": submit >= submit[:1] + setup.scenario.workload.warmup,
         "longest_task": workload.longest_tasks().copy(),

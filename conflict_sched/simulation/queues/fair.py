@@ -1,0 +1,98 @@
+"""`fair`: the next job is that of the owner who holds the least dominant share of the cell."""
+
+import math
+
+import numpy as np
+
+from conflict_sched.cluster.cell import dominant_share
+from conflict_sched.compiled.heap import earlier
+from conflict_sched.compiled.kernels import FloatHook, hook, inline
+from conflict_sched.compiled.state import Flags, IntGrid, Ints, State
+from conflict_sched.simulation.state import NONE, Run, listen
+
+
+class _Owners(State):
+    run: Run
+    is_fair: Flags  # for each scheduler
+    held: IntGrid  # by owner and resource
+    # For each job:
+    owner: Ints
+    lane: Ints  # there is one for each owner at each scheduler
+    behind: Ints
+    # For each lane:
+    head: Ints
+    tail: Ints
+    next_lane: Ints  # of the scheduler's that have jobs waiting
+    first_lane: Ints  # for each scheduler
+
+
+def install_fair(run: Run, is_fair: list[bool], owner: Ints) -> FloatHook:
+    """Returns a hook that gives the share of a job's owner."""
+    lanes, lane = np.unique(owner * len(is_fair) + run.jobs.scheduler, return_inverse=True)
+    owners = _Owners(
+        run=run,
+        is_fair=is_fair,
+        held=np.zeros((owner.max(initial=0) + 1, run.cell.total.size)),
+        owner=owner,
+        lane=lane,
+        behind=np.empty_like(lane),
+        first_lane=np.full(len(is_fair), NONE),
+        **{name: np.full(len(lanes), NONE) for name in ("head", "tail", "next_lane")},
+    )
+    admit, pick = hook(_admit, owners), hook(_pick, owners)
+    for scheduler in np.flatnonzero(is_fair):
+        run.schedulers[scheduler].admit, run.schedulers[scheduler].pick = admit, pick
+    listen(run, started=hook(_started, owners), released=hook(_released, owners))
+    return hook(_share, owners)
+
+
+def _started(owners: _Owners, job: int, machine: int) -> int:
+    return _count(owners, job, 1)
+
+
+def _released(owners: _Owners, job: int, machine: int) -> int:
+    return _count(owners, job, -1)
+
+
+@inline
+def _count(owners: _Owners, job: int, change: int) -> int:
+    shape = owners.run.progress.shape[job]
+    for resource in range(shape.size):
+        owners.held[owners.owner[job], resource] += change * shape[resource]
+    return 0
+
+
+@inline
+def _share(owners: _Owners, job: int, _: int) -> float:
+    if not owners.is_fair[owners.run.jobs.scheduler[job]]:
+        return 0.0
+    return dominant_share(owners.run.cell, owners.held[owners.owner[job]])
+
+
+def _admit(owners: _Owners, job: int) -> int:
+    lane, scheduler = owners.lane[job], owners.run.jobs.scheduler[job]
+    if owners.head[lane] == NONE:
+        owners.head[lane] = job
+        owners.next_lane[lane], owners.first_lane[scheduler] = owners.first_lane[scheduler], lane
+    else:
+        owners.behind[owners.tail[lane]] = job
+    owners.tail[lane], owners.behind[job] = job, NONE
+    return 1
+
+
+def _pick(owners: _Owners, scheduler: int) -> int:
+    best, least, before_best = NONE, math.inf, NONE
+    lane, before = owners.first_lane[scheduler], NONE
+    while lane != NONE:
+        job = owners.head[lane]
+        share = _share(owners, job, 0)
+        if earlier(share, job, least, best):
+            best, least, before_best = job, share, before
+        before, lane = lane, owners.next_lane[lane]
+    lane = owners.lane[best]
+    owners.head[lane] = owners.behind[best]
+    if owners.head[lane] == NONE and before_best == NONE:
+        owners.first_lane[scheduler] = owners.next_lane[lane]
+    elif owners.head[lane] == NONE:
+        owners.next_lane[before_best] = owners.next_lane[lane]
+    return best
