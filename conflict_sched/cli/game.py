@@ -39,6 +39,17 @@ def game(
         bool,
         Option("--find-toll", help="Search for the toll that brings play closest to the optimum."),
     ] = False,
+    search: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A,B,...",
+            help="Families in which to look for the best switch: all, cap, root, free, fraction, "
+            "nash@estimate_scale, or module:Name@parameter=LOW..HIGH.",
+        ),
+    ] = None,
+    extra_runs: Annotated[
+        int, Option(metavar="N", help="The most runs to add where more seeds decide the answer.")
+    ] = 400,
     assignments: Assignments = None,
     out: Out = None,
     overwrite: Overwrite = False,
@@ -59,6 +70,8 @@ def game(
         max_profiles=max_profiles,
         select=select,
         find_toll=find_toll,
+        search=",".join(search).split(",") if search else (),
+        extra_runs=extra_runs,
         overrides=overrides(assignments),
         address=address,
         workers=workers,

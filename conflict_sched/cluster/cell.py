@@ -1,5 +1,7 @@
 """What is free on each machine, in integer units so that claims and releases never drift."""
 
+from typing import Any
+
 import numpy as np
 
 from conflict_sched.cluster.fit import DOWN, fits_in, slots_in
@@ -58,6 +60,17 @@ def permits(cell: Cell, constraint: int, machine: int) -> bool:
 @inline
 def slots(cell: Cell, machine: int, shape: Ints) -> int:
     return slots_in(cell.free, machine, shape)
+
+
+@inline
+def part_of(machine: Any, machines: int, parts: int) -> Any:
+    """Views that are refreshed in parts cut the cell into runs of consecutive machines."""
+    return machine * parts // machines
+
+
+@inline
+def machines_of(part: int, machines: int, parts: int) -> range:
+    return range(-(-part * machines // parts), -(-(part + 1) * machines // parts))
 
 
 @inline

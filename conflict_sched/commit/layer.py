@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, adjust, fits
+from conflict_sched.cluster.cell import Cell, adjust, fits, part_of
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.transaction import NOT_HELD, Receipt, Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
@@ -54,6 +54,8 @@ class CommitLayer(State):
     #: For each scheduler and machine, the serial when a receipt last showed the one the other.
     #: It is empty unless `by_sequence`.
     shown: IntGrid
+    #: Where views are refreshed in parts: for each scheduler and part, `Transaction.serial`.
+    part_serials: IntGrid
     conflicts: Conflicts
 
 
@@ -144,8 +146,11 @@ def note_shown(layer: CommitLayer, scheduler: int, machine: int) -> None:
 def overtaken_since(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
     # A scheduler's view includes its own commits, however old the rest of it is.
     scheduler, serial = transaction.scheduler, layer.claims[machine, _SERIAL]
+    seen, parts = transaction.serial, layer.part_serials.shape[1]
+    if parts > 0 and transaction.is_stale:
+        seen = layer.part_serials[scheduler, part_of(machine, layer.claims.shape[0], parts)]
     return (
-        serial > transaction.serial
+        serial > seen
         and layer.claims[machine, _LAST] != scheduler
         and serial > layer.shown[scheduler, machine]
     )

@@ -15,6 +15,7 @@ class Transaction(State):
     count: int
     whole: bool  # a gang, which takes all or nothing whatever the layer's rule
     serial: int  # `CommitLayer.serial` when the snapshot was taken
+    is_stale: bool  # that was at a refresh, and not as the decision began
     attempt: int  # goes into the record of conflicts
     time: float  # of its commit
     #: Under a placement that books, an `Embedding` or a `NoRoom` of `bookings.plans`: when the

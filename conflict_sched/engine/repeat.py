@@ -39,6 +39,8 @@ def repeat_decision(
     attempt, settings = record.attempts.iloc[row], record.scenario["schedulers"]
     sizing = settings["each"].get(attempt["scheduler"], {}).get("sizing", settings["sizing"])
     policy = built_in("sizing", sizing)
+    if "probes" in record.summary:
+        return "Each of its tasks probed for a container of its own."
     if not (policy and policy.plays_game):
         return f"Its size is that of the rule {sizing}."
     if record.scenario["run"]["engine"] == "live":

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from conflict_sched.result.record import STATUSES, Record
+from conflict_sched.scenario.architectures import ARCHITECTURES
 from conflict_sched.workload.description import change_lines
 
 _MOST_SCHEDULERS, _MOST_REASONS = 16, 3
@@ -58,7 +59,7 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     for name in ("format_version", "version", "utilisation"):
         take(name, None)
     for name, value in left.items():
-        is_time = name.endswith(("_time", "_overrun", "lost_work", "_charge"))
+        is_time = name.endswith(("_time", "_overrun", "lost_work", "_charge", "cutoff"))
         yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)
 
 
@@ -156,7 +157,9 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _policies(scenario: dict[str, Any]) -> str:
-    schedulers = scenario["schedulers"]
+    schedulers, architecture = scenario["schedulers"], scenario["commit"]["architecture"]
+    if ARCHITECTURES[architecture].probes:
+        return f"{architecture}, {scenario['probes']['binding']} binding"
     own = any({"sizing", "placement"} & set(table) for table in schedulers["each"].values())
     policies = f"{schedulers['sizing']} sizing, {schedulers['placement']} placement"
     return policies + (" (some schedulers differ)" if own else "")

@@ -20,6 +20,8 @@ class Traits:
     hides_room: bool = False
     #: Whether a claim that does not fit waits on its machine.
     queues_claims: bool = False
+    #: Whether each task finds a machine by probing, so that there is no sizing and no placement.
+    probes: bool = False
 
     @property
     def overlaps(self) -> bool:
@@ -32,5 +34,8 @@ ARCHITECTURES = {
     "monolithic": Traits(one_scheduler=True, places_late=True),
     "partitioned": Traits(partitions=True),
     "offers": Traits("offers", on_offer=True, hides_room=True),
-    "apollo": Traits("apollo", hides_room=True, queues_claims=True),
+    "apollo": Traits("apollo.extension", hides_room=True, queues_claims=True),
+    **dict.fromkeys(
+        ("sparrow", "hawk", "eagle"), Traits("probes.extension", queues_claims=True, probes=True)
+    ),
 }

@@ -61,11 +61,19 @@ _REAL = Feature(
 )
 _PREEMPTION = Feature("commit.preempt", lambda scenario: scenario.commit.preempt != "none")
 _ELASTIC = Feature("jobs.elastic", lambda scenario: scenario.jobs.elastic)
+_WHOLE, _OMEGA = _is("commit.accept", "all-or-nothing"), _is("jobs.retry", "omega")
 _WAKE, _EASY = _is("jobs.retry", "wake"), _is("schedulers.queue", "easy")
+_PROBES = Feature("sparrow, hawk or eagle", lambda scenario: scenario.commit.traits.probes)
+_CENTRAL = Feature("hawk or eagle", lambda s: s.commit.architecture in ("hawk", "eagle"))
+_EARLY = Feature('probes.binding other than "late"', lambda s: s.probes.binding != "late")
+_FEW_PROBES = Feature("probes.ratio below 1", lambda scenario: scenario.probes.ratio < 1)
+_PRICE = Feature("commit.price", lambda scenario: scenario.commit.price != "none")
+_NO_VIEW = "A probe asks a machine, and no scheduler has a view of the cell."
 _NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
 _NO_RACE = "One scheduler decides at a time, so nothing races. Use the actors engine."
 
 _GANGS_IN_QUEUES = Clash(_APOLLO, Feature("gangs"), "Its claims start one by one.")
+_GANGS_OF_PROBES = Clash(_PROBES, Feature("gangs"), "Tasks start one by one.")
 _PODS_UNPLACED = Clash(
     Feature("a workload of pods and links"),
     Feature("a placement that does not book"),
@@ -102,8 +110,8 @@ CLASHES = (
     ),
     Clash(_APOLLO, _SERVICE, "Claims go straight to their machines."),
     Clash(_APOLLO, _SEQUENCE, _NO_REJECTION),
-    Clash(_APOLLO, _is("commit.accept", "all-or-nothing"), _NO_REJECTION),
-    Clash(_APOLLO, _is("jobs.retry", "omega"), _NO_REJECTION),
+    Clash(_APOLLO, _WHOLE, _NO_REJECTION),
+    Clash(_APOLLO, _OMEGA, _NO_REJECTION),
     Clash(_APOLLO, _SELECTIVE, "It would queue claims on machines that the placement ruled out."),
     Clash(_APOLLO, _PODS, "A booked start cannot wait in a machine's queue."),
     _GANGS_IN_QUEUES,
@@ -111,6 +119,29 @@ CLASHES = (
     Clash(_APOLLO, _EASY, "A claim that queues on a machine has no known start."),
     Clash(_APOLLO, _PREEMPTION, "A claim that does not fit waits on its machine."),
     Clash(_APOLLO, _ELASTIC, "Machines publish waits that assume that a job keeps its size."),
+    *(Clash(_PROBES, other, _NO_VIEW) for other in (_REFRESH, _PODS, _SELECTIVE, _EASY, _LIVE)),
+    *(
+        Clash(_PROBES, other, "A probe waits on its machine, and no claim is rejected.")
+        for other in (_SERVICE, _SEQUENCE, _WHOLE, _OMEGA, _WAKE, _PREEMPTION)
+    ),
+    Clash(_PROBES, _ELASTIC, "Every task has a container of its own."),
+    _GANGS_OF_PROBES,
+    Clash(_CENTRAL, _EARLY, "Stealing and sticky probes need a probe that is not yet a task."),
+    Clash(
+        Feature("sparrow or hawk", lambda s: s.commit.architecture in ("sparrow", "hawk")),
+        _FEW_PROBES,
+        "A probe yields one task, so some tasks would never start.",
+    ),
+    Clash(_PODS, _PRICE, "The price goes by the room in use now, and a booking starts later."),
+    Clash(_PODS, _is("schedulers.sync", "partitioned"), "Links belong to no one part of the cell."),
+    Clash(
+        Feature("predictor.model", lambda scenario: scenario.predictor.model is not None),
+        Feature(
+            "schedulers.estimate_scale",
+            lambda s: {*values_of(s, "schedulers.estimate_scale")} != {1},
+        ),
+        "The predictor makes the estimates.",
+    ),
     Clash(_OFFERS, _EASY, "Room that is reserved on one offer is offered to a rival on the next."),
     Clash(_OFFERS, _PREEMPTION, "An offer holds only what is free."),
     Clash(_PODS, _WAKE, "A booking waits for a time, and not for a release."),
@@ -143,8 +174,8 @@ def check_support(scenario: Scenario) -> None:
 def check_workload(scenario: Scenario, workload: Workload, schedulers: Sequence[str]) -> None:
     books = {places_pods(scenario.schedulers.of(name).placement) for name in schedulers}
     gangs = (workload.jobs.get("gang", False) & (workload.jobs["tasks"] > 1)).any()
-    if gangs and scenario.commit.architecture == "apollo":
-        raise _GANGS_IN_QUEUES.error()
+    if gangs and (traits := scenario.commit.traits).queues_claims:
+        raise (_GANGS_OF_PROBES if traits.probes else _GANGS_IN_QUEUES).error()
     if "pods" in workload.extras and False in books:
         raise _PODS_UNPLACED.error()
     if len(books) > 1:

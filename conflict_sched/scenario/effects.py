@@ -14,7 +14,8 @@ def _under(name: str) -> tuple[str, Callable[[Scenario], bool]]:
 
 
 def _sizes(scenario: Scenario) -> bool:
-    return not all(map(places_pods, values_of(scenario, "schedulers.placement")))
+    is_whole = all(map(places_pods, values_of(scenario, "schedulers.placement")))
+    return not (is_whole or scenario.commit.traits.probes)
 
 
 def _plays_game(scenario: Scenario) -> bool:
@@ -39,8 +40,19 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
     ),
     "schedulers.partition": _under("partitioned"),
     "schedulers.toll": ("a sizing that plays the game", _plays_game),
-    "schedulers.sizing": ("a placement other than pods, which takes a job whole", _sizes),
-    "jobs.tasks": ("a placement other than pods, which takes a job whole", _sizes),
+    **dict.fromkeys(
+        ("schedulers.sizing", "jobs.tasks"), ("jobs that are sized: not pods, nor probes", _sizes)
+    ),
+    **dict.fromkeys(
+        ("schedulers.placement", "jobs.release"),
+        ("an architecture that does not probe", lambda s: not s.commit.traits.probes),
+    ),
+    "schedulers.sync": ("schedulers.refresh", lambda s: any(values_of(s, "schedulers.refresh"))),
+    **dict.fromkeys(
+        ("probes.cutoff", "probes.reserved"),
+        ("hawk or eagle", lambda s: s.commit.architecture in ("hawk", "eagle")),
+    ),
+    "probes": ("sparrow, hawk or eagle", lambda s: s.commit.traits.probes),
     "commit.production_priority": ('commit.preempt = "borg"', lambda s: s.commit.preempt == "borg"),
     "jobs.patience": ('jobs.retry = "backoff" or "wake"', lambda s: s.jobs.retry != "omega"),
     "failures.downtime": ("failures.rate", lambda s: s.failures.rate > 0),

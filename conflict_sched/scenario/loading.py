@@ -20,6 +20,7 @@ from conflict_sched.scenario.tables.live import LiveSettings
 from conflict_sched.scenario.tables.moldable import MoldableSettings
 from conflict_sched.scenario.tables.pods import PodSettings
 from conflict_sched.scenario.tables.predictor import PredictorSettings
+from conflict_sched.scenario.tables.probes import ProbeSettings
 from conflict_sched.scenario.tables.quota import QuotaSettings
 from conflict_sched.scenario.tables.ranking import RankingSettings
 from conflict_sched.scenario.tables.schedulers import SchedulersSettings
@@ -48,6 +49,7 @@ class Scenario(Settings):
     moldable: MoldableSettings = Field(default_factory=MoldableSettings)
     predictor: PredictorSettings = Field(default_factory=PredictorSettings)
     pods: PodSettings = Field(default_factory=PodSettings)
+    probes: ProbeSettings = Field(default_factory=ProbeSettings)
 
     #: What has been read from the files that it names, so that other machines need no copies.
     _files: dict[tuple[Path, str], Any] = PrivateAttr(default_factory=dict)

@@ -8,6 +8,7 @@ from conflict_sched.scenario.policy import Parameter, Policy
 _OMEGA = "Schwarzkopf and others, Omega (2013)"
 _WANG = "after Wang, Chen, He and others (2018)"
 _SIMPY, _GPUACS, _GEOLOCATE, _DISNEYLAND = "ScheduleSimPy", "GPUACS", "geolocate", "Disneyland"
+_PARSYNC = "after ParSync (2021)"
 _TOP = ("ranking.top",)
 _WEIGHTS = (
     *_TOP,
@@ -81,6 +82,21 @@ PLACEMENT = (
     Policy("best-fit", "packing:best_fit", "The machine left with the least free", packs=True),
     Policy("worst-fit", "packing:worst_fit", "The machine with the most free"),
     Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),
+    Policy(
+        "latency-first",
+        "by_parts:latency_first",
+        "Good machines in the freshest parts of the view",
+        _PARSYNC,
+        fresh_first=True,
+    ),
+    Policy("quality-first", "by_parts:quality_first", "Good machines in the best parts", _PARSYNC),
+    Policy(
+        "adaptive",
+        "by_parts:adaptive",
+        "quality-first, but latency-first while jobs wait over T seconds for a decision",
+        _PARSYNC,
+        Parameter("T", "at least 0", lambda value: value >= 0),
+    ),
     Policy(
         "lrp",
         "scoring.balance:lrp",

@@ -25,6 +25,8 @@ class Policy:
     selective: bool = False
     #: Whether it fills machines in an order that rivals share, so that they meet on the same ones.
     packs: bool = False
+    #: Whether it always claims in the parts of its view that were refreshed last.
+    fresh_first: bool = False
     #: Whether it reads how many containers each machine has.
     counts: bool = False
     #: The scenario's keys, or whole tables, that only some policies read.

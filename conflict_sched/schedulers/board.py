@@ -17,6 +17,7 @@ class Board(State):
     job: Ints  # the job being decided, or IDLE
     since: Floats  # when that decision began
     committed: Ints  # containers, in all
+    capacity: Floats  # by resource, which `commit.price` goes by. It is empty if there is no price
     #: Whether some policy reads what follows, which `simulation.extensions.trends` then keeps.
     detailed: bool
     wanted: Ints  # what the job being decided still lacks, or 0 if its size is yet to be chosen
@@ -48,12 +49,13 @@ class Board(State):
     released: FloatGrid  # (resources, horizons): what the running jobs are expected to give back
 
 
-def empty_board(schedulers: int, resources: int, detailed: bool) -> Board:
+def empty_board(schedulers: int, resources: int, detailed: bool, priced: bool = False) -> Board:
     board = Board(
         queue=np.zeros(schedulers),
         job=np.full(schedulers, IDLE),
         since=np.zeros(schedulers),
         committed=np.zeros(schedulers),
+        capacity=np.ones(resources * priced),
         detailed=detailed,
     )
     if detailed:

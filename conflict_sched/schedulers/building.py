@@ -15,9 +15,12 @@ from conflict_sched.schedulers.users.hooks import observer, python_policy
 def install_policies(context: Context) -> None:
     scheduler, settings = context.scheduler, context.settings
     scheduler.own = own_policies(settings)
-    if not places_pods(settings.placement):  # a job of pods is a gang, with no size to choose
-        scheduler.sizing = _build(context, "sizing", settings.sizing)
-    scheduler.placement = _build(context, "placement", settings.placement)
+    if context.scenario.commit.traits.probes:
+        scheduler.sizing = _build(context, "sizing", "max")
+    else:
+        if not places_pods(settings.placement):  # a job of pods is a gang, with no size to choose
+            scheduler.sizing = _build(context, "sizing", settings.sizing)
+        scheduler.placement = _build(context, "placement", settings.placement)
     if any(hasattr(own, "observe") for own in scheduler.own.values()):
         scheduler.observer = observer(context)
 

@@ -24,6 +24,7 @@ class Decision(State):
     scheduler: int
     jobs: Jobs
     cell: Cell  # the snapshot, which policies never write to
+    ages: Floats  # seconds since each part of it was refreshed. Usually there is one part
     board: Board
     outcomes: Outcomes
 

@@ -1,15 +1,18 @@
 """Chooses a scenario's extensions, and builds its run."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
+from conflict_sched.cluster.cell import Cell
 from conflict_sched.commit.layer import Check, commit_layer
 from conflict_sched.compiled.heap import Heap
-from conflict_sched.compiled.kernels import Hook, PairHook, hook
+from conflict_sched.compiled.kernels import Hook, PairHook
 from conflict_sched.compiled.table import MAX_ROWS
 from conflict_sched.scenario.combinations import check_workload
 from conflict_sched.scenario.loading import Scenario
@@ -26,6 +29,7 @@ from conflict_sched.simulation.extensions import (
     gpu_models,
     observers,
     pods,
+    prices,
     quotas,
     shapes,
     trends,
@@ -33,7 +37,7 @@ from conflict_sched.simulation.extensions import (
 from conflict_sched.simulation.preemption import extension as preemption
 from conflict_sched.simulation.queues import disciplines
 from conflict_sched.simulation.setup import Draft, Setup, complete, make_draft
-from conflict_sched.simulation.snapshots import refresh_views
+from conflict_sched.simulation.snapshots import copies_for, install_snapshots
 from conflict_sched.simulation.state import (
     NONE,
     Attempts,
@@ -70,6 +74,7 @@ _EXTENSIONS = (
     estimates.extend,
     quotas.extend,
     pods.extend,
+    prices.extend,
     observers.extend,
 )
 
@@ -98,6 +103,7 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
         work=_work(setup),
         retries=_retries(setup),
         attempts=Attempts(room=2 * count, notes=np.empty((0, len(NOTES)))),
+        charge=np.zeros(count),
         evictable_room=np.zeros(len(setup.scale)),
         folded=Folded(beyond=MAX_ROWS),
         listeners=Listeners(),
@@ -109,19 +115,21 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
         public=setup.new_cell() if commit.traits.hides_room else cell,
         service_time=commit.service_time,
         busy_until=-math.inf,
+        next_refresh=math.inf,
         layer_free=-math.inf,
         places_late=commit.traits.places_late,
         on_offer=commit.traits.on_offer,
     )
     in_view = [name for extension in extensions for name in extension.in_view]
     common: dict[Any, Any] = {}
+    copies = cycle(setup.new_cell() for _ in range(copies_for(len(cell.free))))
     run.schedulers = [
-        _scheduler(run, setup, index, in_view, common, outside) for index in range(schedulers)
+        _scheduler(run, setup, index, in_view, copies, common, outside)
+        for index in range(schedulers)
     ]
     run.layer.transactions = [state.decision.plan for state in run.schedulers]
-    stale = any(state.refresh for state in run.schedulers)
-    run.refresh = hook(refresh_views, run) if stale else Hook()
-    run.next_refresh = -math.inf if stale else math.inf
+    if any(state.refresh for state in run.schedulers):
+        install_snapshots(run, setup.in_parts)
     for extension in extensions:
         extension.install(run, setup)
     return run
@@ -130,6 +138,7 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
 def dismantle(run: Run) -> None:
     """Hooks refer back to the run, which would keep its arrays until a garbage collection."""
     run.handlers, run.listeners, run.refresh = [], Listeners(), Hook()
+    run.show, run.learned = Hook(), PairHook()
     run.layer.checks, run.layer.preemption, run.layer.other_room = [], Check(), Hook()
     run.retries.sleep, run.evictable, run.evictions = Hook(), PairHook(), None
     for state in run.schedulers:
@@ -137,14 +146,20 @@ def dismantle(run: Run) -> None:
 
 
 def _scheduler(
-    run: Run, setup: Setup, index: int, in_view: list[str], common: dict[Any, Any], outside: bool
+    run: Run,
+    setup: Setup,
+    index: int,
+    in_view: list[str],
+    copies: Iterator[Cell],
+    common: dict[Any, Any],
+    outside: bool,
 ) -> SchedulerState:
     refresh, view = setup.scenario.schedulers.of(setup.names[index]).refresh, run.public
     if refresh:
         own = {
             name: np.zeros(setup.ledgers[name].shape, setup.ledgers[name].dtype) for name in in_view
         }
-        setup, view = replace(setup, ledgers=setup.ledgers | own), setup.new_cell()
+        setup, view = replace(setup, ledgers=setup.ledgers | own), next(copies)
     policies = setup.new_scheduler(index, view, run.board, common, policies=not outside)
     return SchedulerState(
         decision=policies.decision,
@@ -157,9 +172,6 @@ def _scheduler(
         held=np.zeros(len(setup.scale)),
         ledgers=setup.ledgers,
         refresh=refresh,
-        # Schedulers refresh in turn, as independent ones would, and not all at once.
-        next_refresh=run.now + refresh * (index + 1) / len(setup.names),
-        view_time=run.now,
     )
 
 
@@ -184,10 +196,11 @@ def _work(setup: Setup) -> Work:
         setup.workload.task_durations,
     )
     count = len(tasks)
+    probes = setup.scenario.commit.traits.probes  # where a container runs one task, and is released
     return Work(
-        pull=settings.pulls,
+        pull=settings.pulls and not probes,
         elastic=settings.elastic,
-        release_each=settings.releases_each,
+        release_each=settings.releases_each or probes,
         # Room that is never written to costs no memory.
         containers=Containers(room=int(tasks.sum())),
         blocks=Blocks(room=2 * count),

@@ -4,7 +4,7 @@ import math
 
 from conflict_sched.commit.layer import commit, hold, take_room
 from conflict_sched.commit.transaction import SCHEDULER, UNTIL, Transaction
-from conflict_sched.compiled.kernels import kernel, notify
+from conflict_sched.compiled.kernels import call, kernel, notify
 from conflict_sched.schedulers.board import IDLE
 from conflict_sched.schedulers.decision import BOTH, MACHINES, SIZE, decision_time, is_put_off
 from conflict_sched.schedulers.notes import PUT_OFF
@@ -33,14 +33,14 @@ def begin_attempt(run: Run, scheduler: int) -> bool:
     if job == NONE:
         return False
     state, progress, attempts = run.schedulers[scheduler], run.progress, run.attempts
-    decision, row, stale = state.decision, new_row(run, scheduler), state.refresh > 0
+    decision, row = state.decision, new_row(run, scheduler)
     attempts.job[row], attempts.start[row] = job, run.now
-    attempts.ready[row] = run.retries.ready[job]
-    attempts.snapshot[row] = state.view_time if stale else run.now
+    attempts.ready[row], attempts.snapshot[row] = run.retries.ready[job], run.now
 
     plan = decision.plan
-    plan.job, plan.attempt, plan.count = job, row, 0
-    plan.serial = state.view_serial if stale else run.layer.serial
+    plan.job, plan.attempt, plan.count, plan.serial = job, row, 0, run.layer.serial
+    if state.refresh > 0:
+        call(run.show, scheduler)
     for resource in range(plan.shape.size):
         plan.shape[resource] = progress.shape[job, resource]
     decision.now, decision.job, decision.attempts = run.now, job, progress.attempts[job]

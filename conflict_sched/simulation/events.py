@@ -7,6 +7,7 @@ from conflict_sched.simulation.state import Run
 # Room is freed before it is claimed, and a decision sees all else that happens at its instant.
 KINDS = (
     WORK_END,  # of some of a job's containers
+    REPLY,  # tells a machine that a probe's job has no task left
     MACHINE,  # goes down or comes back
     REDEEM,  # promised claims are due to start
     COMMIT,
@@ -17,7 +18,7 @@ KINDS = (
     ALLOCATE,  # and hands out room
     OFFER,  # reaches its scheduler
     DECIDE,
-) = range(11)
+) = range(12)
 KIND_SHIFT, _SCHEDULER_SHIFT = 56, 32
 
 

@@ -1,7 +1,8 @@
 """What is fixed before a run starts. The cell and every scheduler are built from the same setup."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,9 @@ from conflict_sched.simulation.routing import constrain, route
 from conflict_sched.workload.machines import read_machines
 from conflict_sched.workload.model import Workload
 
+#: Of a view that is refreshed in parts. There is one for each scheduler, up to this.
+MAX_PARTS = 1000
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -41,6 +45,16 @@ class Draft:
     @property
     def placements(self) -> list[Any]:
         return [self.scenario.schedulers.of(name).placement for name in self.names]
+
+    @cached_property
+    def in_parts(self) -> list[bool]:
+        """For each scheduler, whether its view is refreshed a part at a time."""
+        tables = map(self.scenario.schedulers.of, self.names)
+        return [one.sync == "partitioned" and one.refresh > 0 for one in tables]
+
+    @cached_property
+    def parts(self) -> int:
+        return min(len(self.names), len(self.machines), MAX_PARTS) if any(self.in_parts) else 1
 
     @property
     def books(self) -> bool:
@@ -70,7 +84,13 @@ class Setup(Draft):
     def new_board(self) -> Board:
         policies = (built_in(*named) for named in self.scenario.schedulers.policies())
         detailed = any(policy is None or policy.plays_game for policy in policies)
-        return empty_board(len(self.names), len(self.scale), detailed or bool(self.learners))
+        detailed &= not self.scenario.commit.traits.probes
+        return empty_board(
+            len(self.names),
+            len(self.scale),
+            detailed or bool(self.learners),
+            self.scenario.commit.price != "none",
+        )
 
     def new_scheduler(
         self, index: int, cell: Cell, board: Board, common: dict[Any, Any], policies: bool = True
@@ -83,12 +103,16 @@ class Setup(Draft):
         placement = built_in("placement", settings.placement)
         most = int(self.jobs.tasks.max(initial=1))
         plan = Transaction(
-            scheduler=index, shape=np.zeros(len(self.scale)), machines=np.empty(most, np.int32)
+            scheduler=index,
+            shape=np.zeros(len(self.scale)),
+            machines=np.empty(most, np.int32),
+            is_stale=settings.refresh > 0,
         )
         decision = Decision(
             scheduler=index,
             jobs=self.jobs,
             cell=cell,
+            ages=np.zeros(self.parts),
             board=board,
             plan=plan,
             outcomes=Outcomes(room=4),
@@ -102,8 +126,8 @@ class Setup(Draft):
         return scheduler
 
     def context(self, scheduler: Scheduler, common: dict[Any, Any]) -> Context:
-        fields = ("scenario", "names", "resources", "scale", "machines", "workload", "ledgers")
-        return Context(scheduler=scheduler, common=common, **{n: getattr(self, n) for n in fields})
+        shared = ("scenario", "names", "resources", "scale", "machines", "workload", "ledgers")
+        return Context(scheduler=scheduler, common=common, **{n: getattr(self, n) for n in shared})
 
 
 def make_draft(scenario: Scenario, workload: Workload) -> Draft:
@@ -119,6 +143,12 @@ def make_draft(scenario: Scenario, workload: Workload) -> Draft:
         # Jobs keep the decision times of the schedulers that they would have had.
         names, scheduler = ("monolithic",), np.zeros_like(scheduler)
     return Draft(scenario, workload, machines, left, names, scheduler, times)
+
+
+def _scales(draft: Draft) -> Floats:
+    """The factor by which each job's scheduler misreports its estimate."""
+    tables = map(draft.scenario.schedulers.of, draft.names)
+    return np.array([one.estimate_scale for one in tables])[draft.scheduler]
 
 
 def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Setup:
@@ -137,7 +167,7 @@ def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Se
         submit=table["submit_time"],
         scheduler=draft.scheduler,
         tasks=tasks,
-        estimate=ledgers.get("estimate", table.get("estimate", table["duration"])),
+        estimate=ledgers.get("estimate", table.get("estimate", table["duration"]) * _scales(draft)),
         shape=to_units(shape, scale),
         constraint=constraint,
         deadline=table.get("deadline", np.full(len(table), np.nan)),
@@ -149,7 +179,7 @@ def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Se
         container_time=draft.decision_times[:, 1],
     )
     return Setup(
-        **vars(draft),
+        **{one.name: getattr(draft, one.name) for one in fields(Draft)},
         resources=resources,
         capacity=capacity,
         shape=shape,

@@ -129,12 +129,11 @@ class SchedulerState(State):
     held: Ints  # of each resource, by its jobs
     ledgers: PythonOnly[Any]  # as its view has them
 
-    #: With `refresh`, `decision.cell` is a copy that is brought up to date now and then.
+    #: With `refresh`, `decision.cell` is a copy. See `snapshots`.
     refresh: float
     next_refresh: float
-    view_time: float
-    view_serial: int
-    seen: int  # changes that the copy has
+    refreshes: float  # so far
+    seen: int  # changes of the cell that all of its view has
     partial: bool  # an architecture is showing it less than is free
 
 
@@ -183,6 +182,7 @@ class Run(State):
     retries: Retries
     attempts: Attempts
     folded: Folded
+    charge: Floats  # of each job that has ended, under a price
     evictions: PythonOnly[Any]  # see `jobs.eviction`
     #: Under preemption, (job, machine) puts what the job may evict there in `evictable_room`.
     evictable: PairHook
@@ -203,6 +203,8 @@ class Run(State):
     bare: Cell  # the machines with nothing on them
     public: Cell  # what schedulers' views show: the live cell, unless the architecture hides some
     refresh: Hook
+    show: Hook  # (scheduler)
+    learned: PairHook  # (scheduler, machine)
     next_refresh: float
     service_time: float
     layer_free: float

@@ -19,7 +19,7 @@ from conflict_sched.experiments.game.result import EmpiricalGame
 from conflict_sched.workload import from_pandas
 
 SMALL = {"workload.jobs": 60, "schedulers.count": 3, "schedulers.container_time": 0.5}
-QUICK = {"seeds": 2, "fresh_seeds": 3, "workers": 1}
+QUICK = {"seeds": 2, "fresh_seeds": 3, "extra_runs": 0, "workers": 1}
 
 
 def jobs(schedulers):
@@ -180,3 +180,30 @@ def test_the_engine_does_not_pay_for_the_solvers():
         "assert not {'nashpy', 'scipy', 'numba'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_users_parameter_is_searched_and_a_profile_that_it_beats_has_no_price_of_anarchy():
+    def capped(job, view, most=1.0):
+        return most
+
+    scenario = {"workload.jobs": 120, "schedulers.count": 2, "commit.price": "congestion"}
+    result = conflict_sched.empirical_game(
+        scenario, {"mine": capped}, search="mine@most=1..4096", seeds=2, fresh_seeds=30, workers=1
+    )
+    (deviation,) = result.equilibrium.deviations
+    assert float(deviation.sizing.removeprefix("mine@most=")) > 30 and deviation.gain.mean > 0
+    assert "No equilibrium is established" in repr(result) and "none" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("search", "message"),
+    [
+        ("caps", "not a family"),
+        ("cap=9..1", "below HIGH"),
+        ("nash@rate=1..2", "no parameter of nash"),
+        ("free=0.5..2", "at most 1"),
+    ],
+)
+def test_a_bad_family_is_refused(search, message):
+    with pytest.raises(conflict_sched.InputError, match=message):
+        conflict_sched.empirical_game({"workload.jobs": 50}, ["max"], search=search)

@@ -73,7 +73,7 @@ def rename(folder, names):
         ("run", "mean 36.0 s", 5),
         ("comparison", "+2.20 ± 0.00", 3),
         ("sweep", "43.2", 6),
-        ("game", "33.0 ± 0.0", 1),
+        ("game", "33.0", 1),
     ],
 )
 def test_a_page_stands_alone_and_names_stay_text(kind, shown, figures, tmp_path):

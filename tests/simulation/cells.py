@@ -10,6 +10,7 @@ from conflict_sched.workload import from_pandas
 
 RESOURCES = ("cpu", "memory", "gpu")
 ARCHITECTURES = ["shared", "monolithic", "partitioned", "offers", "apollo"]
+PROBING = ["sparrow", "hawk", "eagle"]
 #: Decisions take one second, whatever their size, which keeps the sums of a worked case short.
 PLAIN = {
     "schedulers.sizing": "max",

@@ -8,12 +8,12 @@ from conflict_sched.errors import InputError
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.scenario.policies import PLACEMENT
-from tests.simulation.cells import ARCHITECTURES, draw_case, draw_events
+from tests.simulation.cells import ARCHITECTURES, PROBING, draw_case, draw_events
 
 SIZINGS = ["max", "max", "min", "fraction:0.4", "cap:3", "global-cap:0.75", "relative:2"]
 SIZINGS += ["root:1.5", "free:0.3", "nash", "best-response", "solo"]
 SIMPLE = ["random", "first-fit", "best-fit", "worst-fit", "omega"]
-PLACEMENTS = 3 * SIMPLE + [policy.name for policy in PLACEMENT]
+PLACEMENTS = 3 * SIMPLE + [policy.usage.replace(":T", ":1.5") for policy in PLACEMENT]
 
 
 class MeanSoFar:
@@ -38,6 +38,16 @@ CHOICES = {
     "commit.preempt": [None] * 5 + ["borg", "kubernetes", "fair"],
     "commit.production_priority": [None, 2],
     "jobs.elastic": [None, None, None, True],
+    "commit.price": [None, None, "congestion"],
+    "schedulers.sync": [None, "partitioned"],
+    "schedulers.estimate_scale": [None, None, None, 0.5],
+    "probes.ratio": [None, 0.5, 1.0, 3.5],
+    "probes.minimum": [None, 1, 5],
+    "probes.delay": [None, 0.0, 0.5],
+    "probes.cutoff": [None, 0.0, 3.0],
+    "probes.reserved": [None, 0],
+    "probes.replacement": [None, True, False],
+    "probes.binding": [None, None, "batch", "per-task", "random"],
     "schedulers.toll": [None, 1.0],
     "schedulers.batch": [None, 1, 2],
     "commit.service_time": [None, None, 0.5, 4.0],
@@ -90,7 +100,8 @@ ELSEWHERE = (
 
 def draw_scenario(seed, architecture=None):
     case, draw = draw_case(f"case {seed}", PLACEMENTS, SIZINGS), random.Random(f"keys {seed}")
-    choices = {"commit.architecture": [architecture] if architecture else ARCHITECTURES} | CHOICES
+    architectures = [architecture] if architecture else ["shared", *ARCHITECTURES, *PROBING]
+    choices = {"commit.architecture": architectures} | CHOICES
     choices[f"schedulers.each.{case.jobs[0]['scheduler']}.partition"] = [None, None, 1.2]
     if draw.random() < 0.25:
         _add_backlog(case, draw)
@@ -108,7 +119,7 @@ def draw_scenario(seed, architecture=None):
     if draw.random() < 0.1:
         drawn[f"schedulers.each.{case.jobs[-1]['scheduler']}.queue"] = draw.choice(["easy", "fair"])
     case.settings = _combinable(drawn | case.settings)
-    if case.settings["commit.architecture"] == "apollo":
+    if case.settings["commit.architecture"] in ("apollo", *PROBING):
         case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]
     if case.settings.get("schedulers.placement", "").startswith("pods-"):
         case.jobs = [{k: v for k, v in job.items() if k != "transfer_time"} for job in case.jobs]
@@ -151,11 +162,15 @@ def _failures(case, draw):
 def _combinable(drawn):
     """The keys in order, less each that does not combine with those before it."""
     drawn = {key: value for key, value in drawn.items() if value is not None}
-    books = drawn["schedulers.placement"].startswith("pods-")
+    if drawn["commit.architecture"] in PROBING:
+        drawn = {key: value for key, value in drawn.items() if not key.endswith(".placement")}
+    books = drawn.get("schedulers.placement", "").startswith("pods-")
     for key in [key for key in drawn if ".each." in key and key.endswith(".placement")]:
         if books != drawn[key].startswith("pods-"):
             del drawn[key]
-    clashing = [key for key in drawn if key.startswith(("schedulers.", "commit.", "jobs."))]
+    clashing = [
+        key for key in drawn if key.startswith(("schedulers.", "commit.", "jobs.", "probes."))
+    ]
     kept = {key: value for key, value in drawn.items() if key not in clashing}
     for key in clashing:
         own = ".each." in key and key.endswith(".placement")

@@ -14,7 +14,7 @@ import pytest
 from conflict_sched.scenario.loading import keys
 from tests.in_process import assert_same, run_in_process
 from tests.simulation import drawn
-from tests.simulation.cells import ARCHITECTURES, RESOURCES, draw_case, workload
+from tests.simulation.cells import ARCHITECTURES, PROBING, RESOURCES, draw_case, workload
 from tests.simulation.drawn import draw_scenario
 
 CASES = int(os.environ.get("DRAWN_CASES", "150"))
@@ -72,7 +72,7 @@ def check_work_is_conserved(result):
 
 def check_conflicts(case, result):
     architecture, causes = case.settings["commit.architecture"], set(result.conflicts["cause"])
-    if architecture in ("monolithic", "apollo"):
+    if architecture in ("monolithic", "apollo", *PROBING):
         assert result.summary["conflicts"] == 0
     elif architecture != "shared":
         assert causes <= {"machine_down"}
@@ -97,7 +97,7 @@ def test_every_job_that_fits_finishes_and_no_work_is_made_or_lost(seed):
 
 
 @pytest.mark.parametrize("seed", range(CASES // 25))
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES + PROBING)
 def test_actors_give_the_tables_of_the_local_engine(architecture, seed):
     case = draw_scenario(f"{architecture} {seed}", architecture)
     given = workload(case.jobs, case.machines, case.events)

@@ -2,7 +2,6 @@
 
 import json
 import random
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from conflict_sched.errors import InputError, RunError
 from conflict_sched.scenario.loading import load_scenario
 from tests.simulation.cells import PLAIN, job, simulate, workload
 
-SHARED = Path(__file__).parents[3] / "shared"
 FREE = {"schedulers.count": 1, "schedulers.job_time": 0.0, "schedulers.container_time": 0.0}
 INSTANT = {"schedulers.job_time": 0.0}
 CASES = [
@@ -28,8 +26,6 @@ CASES = [
 
 
 def replay(path, **keys):
-    if not path.exists():
-        pytest.skip(f"{path.parent.name} is not at hand")
     result = conflict_sched.run({"workload.format": "swf", "workload.path": path, **FREE, **keys})
     assert result.audit() == []
     return result
@@ -45,8 +41,8 @@ def starts(jobs, machines, queue, **keys):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_start_time_is_that_of_pyss(name):
-    folder = SHARED / "cases" / "backfill" / name
+def test_every_start_time_is_that_of_pyss(shared, name):
+    folder = shared(f"cases/backfill/{name}")
     result = replay(folder / "workload.swf", **{"schedulers.queue": name[:4]})
     expected = pd.read_csv(folder / "expected.csv", index_col="job")
     found = result.jobs.set_index("job_id")["start_time"].sort_index()
@@ -57,17 +53,17 @@ def test_every_start_time_is_that_of_pyss(name):
 
 
 @pytest.mark.parametrize("queue", ["fcfs", "easy"])
-def test_a_wide_gang_does_not_starve(queue):
-    jobs = replay(SHARED / "faults/wide-gang-starves/log.swf", **{"schedulers.queue": queue}).jobs
+def test_a_wide_gang_does_not_starve(shared, queue):
+    jobs = replay(shared("faults/wide-gang-starves/log.swf"), **{"schedulers.queue": queue}).jobs
     assert jobs["start_time"][1] - jobs["submit_time"][1] == 99
 
 
 @pytest.mark.parametrize(
     "keys", [{"jobs.retry": "wake"}, {"schedulers.queue": "fcfs"}, {"schedulers.queue": "easy"}]
 )
-def test_a_newer_job_does_not_overtake_its_twin(keys):
+def test_a_newer_job_does_not_overtake_its_twin(shared, keys):
     assert (
-        replay(SHARED / "faults/newer-job-overtakes/log.swf", **keys).jobs["start_time"][1] == 1000
+        replay(shared("faults/newer-job-overtakes/log.swf"), **keys).jobs["start_time"][1] == 1000
     )
 
 
@@ -104,7 +100,6 @@ def test_easy_follows_its_definition_whether_or_not_the_cell_is_one_pool(seed):
     expected = easy_by_the_book(jobs, 8)
     assert starts(jobs, [4, 2, 2], "easy") == expected
     # Memory that never binds makes the shapes differ, so each machine is reckoned with.
-    jobs = [one | {"memory": draw.choice([0.001, 0.0011])} for one in jobs]
     jobs = [one | {"memory": 0.001} for one in jobs[:-1]] + [gang(10**5, 1, 1) | {"memory": 0.5}]
     assert starts(jobs, [4, 2, 2], "easy")[:-1] == easy_by_the_book(jobs, 8)[:-1]
 

@@ -41,7 +41,7 @@ class Requests:
             if isinstance(value, int | float)
         ]
         arrays = [value for value in fields_of(board).values() if isinstance(value, np.ndarray)]
-        arrays += [plan.shape, decision.waiting, cell.used, cell.total]
+        arrays += [plan.shape, decision.waiting, decision.ages, cell.used, cell.total]
         self._whole = [_bytes(array) for array in arrays if array.size]
         self._changes = _Changes(
             cell=cell,

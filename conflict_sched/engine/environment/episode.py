@@ -91,7 +91,7 @@ def _closed(accounts: _Accounts, job: int) -> int:
         scheduler = run.jobs.scheduler[job]
         accounts.open_jobs[scheduler] -= 1
         accounts.submitted[scheduler] -= run.jobs.submit[job]
-        accounts.settled[scheduler] += run.now - run.jobs.submit[job]
+        accounts.settled[scheduler] += run.now - run.jobs.submit[job] + run.charge[job]
     return 0
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from conflict_sched.experiments.batch.display import count, number, with_margin
-from conflict_sched.game.empirical.check import Deviation, EmpiricalEquilibrium, Estimate
+from conflict_sched.experiments.batch.display import count, number
+from conflict_sched.game.empirical.check import TOLERANCE, Deviation, EmpiricalEquilibrium, Estimate
 from conflict_sched.game.empirical.findings import Findings
 from conflict_sched.game.empirical.table import Players
 
@@ -26,6 +26,17 @@ def sections(findings: Findings, workload: str, runs: int) -> list[Section]:
         )
         parts.append((warning, pd.DataFrame()))
     return parts
+
+
+def headline(equilibrium: EmpiricalEquilibrium) -> str:
+    if equilibrium.established:
+        return (
+            f"Equilibrium established: no switch tried gains over {TOLERANCE:.0%} of the mean cost."
+        )
+    return (
+        f"No equilibrium is established: a switch may gain over {TOLERANCE:.0%} of the mean cost. "
+        "So there is no price of anarchy."
+    )
 
 
 def lineup(players: Players, sizing: Iterable[str]) -> str:
@@ -58,7 +69,8 @@ def _caption(findings: Findings, workload: str, runs: int) -> str:
         f"choosing among {', '.join(players.strategies)}.\n"
         f"Searched {len(findings.profiles):,} of {size:,} profiles on {count(plan.seeds, 'seed')}; "
         f"{count(runs, 'run')} in all.\n"
-        f"Figures are from {plan.fresh_seeds} fresh seeds, with 95% intervals."
+        f"Figures are from {plan.fresh_seeds} fresh seeds, with 95% intervals.\n"
+        + headline(findings.equilibrium)
     )
 
 
@@ -66,11 +78,11 @@ def _outcomes(findings: Findings, named: Mapping[str, EmpiricalEquilibrium]) -> 
     players, optimum = findings.players, findings.optimum
     rows = [
         (
-            name if each.converged else f"{name} (not reached)",
+            name if each.established else f"{name} (not established)",
             lineup(players, map(plays, each.strategies.values())),
             _margin(each.mean_response_time),
             f"{each.unfinished_jobs:,.4g}",
-            _margin(each.price_of_anarchy),
+            _margin(each.price_of_anarchy) if each.established else "none",
         )
         for name, each in named.items()
     ]
@@ -81,17 +93,21 @@ def _outcomes(findings: Findings, named: Mapping[str, EmpiricalEquilibrium]) -> 
 
 
 def _verdict(name: str, equilibrium: EmpiricalEquilibrium) -> str:
-    toll = f", {equilibrium.toll:g} s a container" if equilibrium.toll or "toll" in name else ""
+    toll = f", {equilibrium.toll:g} s per container" if equilibrium.toll or "toll" in name else ""
     regret, bound = number(equilibrium.regret), number(equilibrium.regret_bound)
-    lines = [f"Regret at the {name}{toll}: {regret} s a job, at most {bound} s (95%)."]
+    lines = [f"Regret at the {name}{toll}: {regret} s per job, at most {bound} s (95%)."]
+    if equilibrium.mean_charge:
+        lines.append(f"Costs include charges, of {number(equilibrium.mean_charge)} s per job.")
+    if equilibrium.established:
+        return "\n".join(lines)
     if not equilibrium.converged:
         lines.append(
             "The search ran out: this is its profile of least regret. Allow more profiles."
         )
     elif equilibrium.refuted:
         lines.append("The fresh seeds refute it: a switch pays beyond doubt. Search on more seeds.")
-    if equilibrium.regret_bound - equilibrium.regret > equilibrium.mean_response_time.mean / 10:
-        lines.append("The seeds are noisy here. Four times as many would halve the margins.")
+    else:
+        lines.append("The seeds are too noisy to tell. Allow more fresh seeds or extra runs.")
     return "\n".join(lines)
 
 
@@ -102,6 +118,8 @@ def _deviations(findings: Findings, equilibrium: EmpiricalEquilibrium) -> pd.Dat
         "switching to": [each.sizing for each in deviations],
         "gains (s)": [_margin(each.gain, "+") for each in deviations],
     }
+    if len({each.seeds for each in deviations} - {None, findings.plan.fresh_seeds}):
+        table["seeds"] = [f"{each.seeds:,}" for each in deviations]
     if any(each.extra_unfinished_jobs for each in deviations):
         table["unfinished jobs"] = [f"{each.extra_unfinished_jobs:+,.4g}" for each in deviations]
     return pd.DataFrame(table)
@@ -113,4 +131,5 @@ def _drops_jobs(findings: Findings) -> bool:
 
 
 def _margin(estimate: Estimate, sign: str = "") -> str:
-    return with_margin(estimate.mean, estimate.high, sign)
+    mean, low, high = (number(one, sign) for one in (estimate.mean, estimate.low, estimate.high))
+    return mean if low == high else f"{mean} ({low} to {high})"

@@ -1,6 +1,7 @@
 """From a scenario to an equilibrium over sizing rules."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import pandas as pd
 
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch.runner import Runner
+from conflict_sched.experiments.game.families import RuleFamily, read_families
 from conflict_sched.experiments.game.result import EmpiricalGame
 from conflict_sched.game.empirical.findings import Plan, play
+from conflict_sched.game.empirical.switches import Family
 from conflict_sched.game.empirical.table import Outcome, Players, Run, Simulator
 from conflict_sched.game.finite.normal_form import Groups
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
@@ -33,6 +36,8 @@ def empirical_game(
     max_profiles: int | None = None,
     select: str = "worst",
     find_toll: bool = False,
+    search: Iterable[str] | str = (),
+    extra_runs: int = 400,
     overrides: Mapping[str, Any] | None = None,
     workload: Workload | None = None,
     address: str | None = None,
@@ -46,11 +51,15 @@ def empirical_game(
     then measured on `fresh_seeds` others. `find_toll` also looks for the toll per container that
     brings the equilibrium closest to the optimum.
 
+    `search` names families of rules, such as "cap", "all" or "mine:Rule@rate=0.1..10". The best
+    switch in each is found and measured too. With it, one strategy tests everyone playing that.
+    Up to `extra_runs` more runs go to the switches whose intervals leave the answer open.
+
     `scenario`, `overrides` and `workload` are as in `run`; `address` and `workers` as in `sweep`.
     """
     runner = Runner(scenario, overrides, workload, address=address, workers=workers)
     base = runner.scenario
-    rules = _rules(base, STRATEGIES if strategies is None else strategies)
+    rules = _rules(base, STRATEGIES if strategies is None else strategies, 1 if search else 2)
     _check_playable(base)
     jobs = (
         load_workload(base.workload)
@@ -58,17 +67,33 @@ def empirical_game(
         else apply_settings(workload, base.workload)
     )
     players = _players(base, jobs, tuple(rules))
-    plan = Plan.of(players, base.seed, seeds, fresh_seeds, max_profiles, select)
+    plan = Plan.of(players, base.seed, seeds, fresh_seeds, max_profiles, select, extra_runs)
     choices = list(rules.values())
     batches = _Batches(runner, players, choices)
     simulator = Simulator(
         players, batches, [a for a, rule in enumerate(choices) if _heeds_toll(rule)]
     )
-    findings = play(simulator, plan, base.schedulers.toll, find_toll)
+
+    def strategy(family: RuleFamily, value: float) -> int:
+        label, keys = family.at(value)
+        index = simulator.add(label, _heeds_toll(keys["sizing"]))
+        if index == len(batches.keys):
+            batches.keys.append(keys)
+        return index
+
+    families = [
+        Family(one.low, one.high, partial(strategy, one))
+        for one in read_families(
+            search, rules, base, int(jobs.jobs["tasks"].to_numpy().max(initial=1))
+        )
+    ]
+    findings = play(simulator, plan, base.schedulers.toll, find_toll, families)
     return EmpiricalGame(findings, _runs_table(simulator), base.resolved(), jobs.name)
 
 
-def _rules(scenario: Scenario, strategies: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
+def _rules(
+    scenario: Scenario, strategies: Iterable[Any] | Mapping[str, Any], fewest: int
+) -> dict[str, Any]:
     """The checked policies, by label."""
 
     def checked(rule: Any) -> Any:
@@ -77,7 +102,7 @@ def _rules(scenario: Scenario, strategies: Iterable[Any] | Mapping[str, Any]) ->
     if isinstance(strategies, str) or not np.iterable(strategies):
         raise InputError('strategies should be a list of sizing rules, as in ["max", "cap:128"].')
     given = list(strategies.values() if isinstance(strategies, Mapping) else strategies)
-    if not 2 <= len(given) <= MAX_STRATEGIES:
+    if not fewest <= len(given) <= MAX_STRATEGIES:
         raise InputError(f"A game needs 2 to {MAX_STRATEGIES} strategies, not {len(given)}.")
     if any(rule is None for rule in given):
         raise InputError("None is not a sizing rule.")
@@ -100,6 +125,10 @@ def _heeds_toll(rule: Any) -> bool:
 def _check_playable(scenario: Scenario) -> None:
     if scenario.commit.architecture == "monolithic":
         raise InputError("A monolithic cell has one scheduler, so there is no game to play.")
+    if scenario.commit.traits.probes:
+        raise InputError(
+            f"{scenario.commit.architecture} has no sizing, so there is no game to play."
+        )
     for name, own in scenario.schedulers.each.items():
         if "toll" in own.model_fields_set:
             raise InputError(
@@ -129,7 +158,9 @@ class _Batches:
     """Turns the game's runs into the runner's overrides, and its summaries into outcomes."""
 
     def __init__(self, runner: Runner, players: Players, rules: Sequence[Any]) -> None:
-        self._runner, self._names, self._rules = runner, players.schedulers, rules
+        self._runner, self._names = runner, players.schedulers
+        #: For each strategy, those of the scheduler that plays it.
+        self.keys: list[dict[str, Any]] = [{"sizing": rule} for rule in rules]
         self._done = 0
 
     def __call__(self, runs: list[Run]) -> list[Outcome]:
@@ -139,11 +170,15 @@ class _Batches:
         return list(map(self._outcome, runs, summaries))
 
     def _overrides(self, run: Run) -> dict[str, Any]:
-        rules = [self._rules[a] for a in run.profile]
+        keys = [self.keys[a] for a in run.profile]
         # A table, since a dotted key would split a scheduler's name at its own dots.
-        each = {name: {"sizing": rule} for name, rule in zip(self._names, rules, strict=True)}
+        each = dict(zip(self._names, keys, strict=True))
         # The scenario's own rule plays no part, and must not cost time or be refused.
-        common = {"seed": run.seed, "schedulers.toll": run.toll, "schedulers.sizing": rules[0]}
+        common = {
+            "seed": run.seed,
+            "schedulers.toll": run.toll,
+            "schedulers.sizing": keys[0]["sizing"],
+        }
         return common | {"schedulers.each": each}
 
     def _outcome(self, run: Run, summary: Mapping[str, Any]) -> Outcome:
@@ -153,9 +188,12 @@ class _Batches:
                 remedy = "more jobs or fewer schedulers" if not own["jobs"] else "other settings"
                 raise InputError(
                     f"On seed {run.seed}, {name} finished none of its {own['jobs']:,} jobs under "
-                    f"{self._rules[a]}, so it has no mean response time. The game needs {remedy}."
+                    f"{self.keys[a]['sizing']}, so it has no mean response time. "
+                    f"The game needs {remedy}."
                 )
-        return Outcome(*(np.array([own[field] for own in figures]) for field in Outcome._fields))
+        return Outcome(
+            *(np.array([own.get(field, 0.0) for own in figures]) for field in Outcome._fields)
+        )
 
 
 def _runs_table(simulator: Simulator) -> pd.DataFrame:
@@ -166,6 +204,6 @@ def _runs_table(simulator: Simulator) -> pd.DataFrame:
     return pd.DataFrame(
         {name: np.repeat(values, len(players.schedulers)) for name, values in by_run.items()}
         | {"scheduler": np.tile(players.schedulers, len(runs))}
-        | {"sizing": np.take(players.strategies, profiles).ravel()}
+        | {"sizing": np.take(simulator.labels, profiles).ravel()}
         | {name: np.concatenate(values) for name, values in figures}
     )

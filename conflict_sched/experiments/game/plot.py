@@ -39,14 +39,14 @@ def _profiles(axes: Axes, findings: Findings) -> None:
     best = [row for row in rows if row.sizing == tuple(findings.optimum.sizing.values())]
     draw([r for r in rows if not r.explored], "regret is at least this", marker=">", color="0.75")
     draw([r for r in rows if r.explored], "every switch simulated", marker="o", color=COLOURS[0])
-    name = "equilibrium" if equilibrium.converged else "least regret"
+    name = "equilibrium" if equilibrium.established else "least regret"
     draw(chosen, name, marker="o", ms=12, mfc="none", mew=2, color=COLOURS[1])
     draw(best, "optimum", marker="*", ms=11, color=COLOURS[2])
     typical = best[0].mean_response_time
     if typical > 0:
         _wide_scale(axes, typical / 100)
         plotting.log_scale(axes, "y")
-    axes.set(xlabel="regret (s a job)", ylabel=_TIME, title="Profiles, on the search's seeds")
+    axes.set(xlabel="regret (s per job)", ylabel=_TIME, title="Profiles, on the search's seeds")
     axes.legend(fontsize="small")
 
 
@@ -55,13 +55,16 @@ def _deviations(axes: Axes, findings: Findings) -> None:
     shown = sorted(equilibrium.deviations, key=lambda each: each.gain.mean)[-_MOST_DEVIATIONS:]
     names = [f"{mover(findings.players, equilibrium, each)} → {each.sizing}" for each in shown]
     gains = [each.gain.mean for each in shown]
-    margins = [each.gain.high - each.gain.mean for each in shown]
+    margins = [
+        [g.gain.mean - g.gain.low for g in shown],
+        [g.gain.high - g.gain.mean for g in shown],
+    ]
     axes.axvline(0, color="0.3", linewidth=1)
     axes.errorbar(gains, range(len(shown)), xerr=margins, fmt="o", capsize=3, color=COLOURS[0])
     axes.locator_params(axis="x", nbins=5)
     axes.set_yticks(range(len(shown)), names)
     axes.set(
-        xlabel="own gain (s a job), 95% interval",
+        xlabel="own gain (s per job), 95% interval",
         ylim=(-0.5, len(shown) - 0.5),
         title="Switching alone, on fresh seeds",
     )
@@ -74,7 +77,7 @@ def _tolls(axes: Axes, findings: Findings, best: float) -> None:
     axes.plot(best, times[best], "o", ms=12, mfc="none", mew=2, label="best toll")
     axes.axhline(optimum, color=COLOURS[2], linestyle="--", label="optimum")
     _wide_scale(axes, min(filter(None, times), default=1.0))
-    axes.set(xlabel="toll (s a container)", ylabel=_TIME, title="Tolls, on the search's seeds")
+    axes.set(xlabel="toll (s per container)", ylabel=_TIME, title="Tolls, on the search's seeds")
     axes.legend(fontsize="small")
 
 

@@ -165,11 +165,13 @@ def _sweep(sweep: Sweep) -> Content:
 
 def _game(game: EmpiricalGame) -> Content:
     equilibrium, profiles = game.equilibrium, game.profiles
-    name = "equilibrium" if equilibrium.converged else "least regret"
+    name = "equilibrium" if equilibrium.established else "least regret"
     tiles = {
         f"Mean response, {name}": display.seconds(equilibrium.mean_response_time.mean),
         "Mean response, optimum": display.seconds(game.optimum.mean_response_time.mean),
-        "Price of anarchy": number(equilibrium.price_of_anarchy.mean),
+        "Price of anarchy": number(equilibrium.price_of_anarchy.mean)
+        if equilibrium.established
+        else "no equilibrium",
         "Regret, at most (95%)": display.seconds(equilibrium.regret_bound),
     }
     regrets = zip(profiles["regret"], profiles["explored"], strict=True)
@@ -177,7 +179,7 @@ def _game(game: EmpiricalGame) -> Content:
         "profile": list(profiles.index),
         "mean response time (s)": list(map(number, profiles["mean_response_time"])),
         "unfinished jobs": [f"{jobs:,.4g}" for jobs in profiles["unfinished_jobs"]],
-        "regret (s a job)": [("" if known else "≥ ") + number(r) for r, known in regrets],
+        "regret (s per job)": [("" if known else "≥ ") + number(r) for r, known in regrets],
     }
     caption = "Each profile's cost to everyone, and what one scheduler gains by switching alone."
     return "The sizing game", [

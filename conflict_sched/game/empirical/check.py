@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conflict_sched.game.empirical.intervals import skewed_interval
 from conflict_sched.game.empirical.search import Candidate
-from conflict_sched.game.empirical.table import Outcome, Players, Profile, Run, Simulator, Totals
-from conflict_sched.game.student import interval
-from conflict_sched.seeds import generator
+from conflict_sched.game.empirical.switches import Family, Switch, Switches
+from conflict_sched.game.empirical.table import Outcome, Profile, Run, Simulator, Totals
 
-_SEEDS_TO_FIT_A_SLOPE = 20
+#: An equilibrium is established if no switch can gain more than this share of the mean cost.
+TOLERANCE = 0.03
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Deviation:
-    """What a scheduler saves, in seconds a job, when it alone switches to `sizing`."""
+    """What a scheduler saves, in seconds per job, when it alone switches to `sizing`."""
 
     #: It stands for the alike schedulers that play as it does.
     scheduler: str
@@ -36,6 +37,8 @@ class Deviation:
     gain: Estimate
     #: How many more of its jobs do not finish then, on average.
     extra_unfinished_jobs: float
+    #: How many it was measured on. None in a game that was saved without it.
+    seeds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class EmpiricalEquilibrium:
     toll: float
     #: False if a move still gained more than its standard error when the search ran out.
     converged: bool
-    #: The largest mean gain from a deviation, in seconds a job.
+    #: The largest mean gain from a deviation, in seconds per job.
     regret: float
     #: The true regret is at most this, with 95% confidence.
     regret_bound: float
@@ -56,6 +59,14 @@ class EmpiricalEquilibrium:
     unfinished_jobs: float
     #: The mean response time, as a multiple of the optimum's.
     price_of_anarchy: Estimate
+    #: The mean over schedulers of response time, tolls and charges, and of the charges alone.
+    mean_cost: float | None = None
+    mean_charge: float = 0.0
+
+    @property
+    def established(self) -> bool:
+        """Whether the bound on the regret is within 3% of the mean cost."""
+        return self.regret_bound <= TOLERANCE * (self.mean_cost or self.mean_response_time.mean)
 
 
 @dataclass(frozen=True)
@@ -79,13 +90,30 @@ def check_optimum(
 
 
 def check_equilibrium(
-    simulator: Simulator, candidate: Candidate, optimum: np.ndarray, seeds: Sequence[int]
+    simulator: Simulator,
+    candidate: Candidate,
+    optimum: np.ndarray,
+    seeds: range,
+    families: Sequence[Family] = (),
+    search_seeds: Sequence[int] = (),
+    extra_runs: int = 0,
 ) -> EmpiricalEquilibrium:
     """`optimum` is the optimum's mean response time on each of the seeds."""
     players, mixes = simulator.players, candidate.mixes
-    runs = [Run(_draw(mixes, seed), seed, candidate.toll) for seed in seeds]
-    deviations, refuted = _deviations(simulator, mixes, runs)
-    totals = _totals(simulator(runs))
+    switches = Switches(simulator, mixes, candidate.toll)
+    searched = [switches.best_in(one, i, search_seeds) for i in switches.movers for one in families]
+    tried = dict.fromkeys([*switches.listed(), *searched], seeds)
+    switches.simulate(list(tried), seeds)
+    outcomes = simulator(switches.runs(seeds))
+    cost = float(np.mean([outcome.costs(candidate.toll) for outcome in outcomes]))
+    _add_seeds(switches, tried, TOLERANCE * cost, extra_runs)
+    deviations, refuted = [], False
+    for switch, own in tried.items():
+        gains, unfinished = switches.gains(switch, own)
+        names = players.schedulers[switch.scheduler], simulator.labels[switch.strategy]
+        deviations.append(Deviation(*names, estimate(gains), unfinished, len(own)))
+        refuted |= bool(estimate(gains, 0.05 / len(tried)).low > 1e-9 * cost)
+    totals = _totals(outcomes)
     times = np.array(totals.mean_response_time)
     return EmpiricalEquilibrium(
         strategies={
@@ -96,54 +124,36 @@ def check_equilibrium(
         converged=candidate.converged,
         regret=max(0.0, *(deviation.gain.mean for deviation in deviations)),
         # Only the interval of the truly best deviation has to hold, so their number needs no
-        # correction. Its upper end is nominally one of 97.5%, which leaves room for skewed gains.
+        # correction.
         regret_bound=max(0.0, *(deviation.gain.high for deviation in deviations)),
         refuted=refuted,
         deviations=tuple(deviations),
         mean_response_time=estimate(times),
         unfinished_jobs=float(np.mean(totals.unfinished_jobs)),
         price_of_anarchy=_ratio(times, optimum),
+        mean_cost=cost,
+        mean_charge=float(np.mean([outcome.mean_charge for outcome in outcomes])),
     )
 
 
-def _deviations(
-    simulator: Simulator, mixes: np.ndarray, runs: Sequence[Run]
-) -> tuple[list[Deviation], bool]:
-    """Every deviation from the runs' profiles, and whether one of them pays beyond doubt."""
-    players, toll = simulator.players, runs[0].toll
-    movers, strategies = _movers(players, mixes), range(len(players.strategies))
-    # One batch, so that all workers have work. What follows finds its runs done.
-    simulator([_switched(run, i, a) for i in movers for a in strategies for run in runs])
-    played = np.array([outcome.costs(toll) for outcome in simulator(runs)])
-    deviations, refuted = [], False
-    tail = 0.05 / (mixes[movers] < 1).sum()
-    for i in movers:
-        outcomes = [simulator([_switched(run, i, a) for run in runs]) for a in strategies]
-        costs = np.array([[each.costs(toll)[i] for each in row] for row in outcomes])
-        lost = np.array([np.mean([each.unfinished_jobs[i] for each in row]) for row in outcomes])
-        peers = [j for j in players.groups[players.group_of[i]] if (mixes[j] == mixes[i]).all()]
-        luck = played[:, i] - played[:, peers].mean(axis=1)
-        for a in np.flatnonzero(mixes[i] < 1):
-            gains = _calmed(mixes[i] @ (costs - costs[a]), luck)
-            names = players.schedulers[i], players.strategies[a]
-            deviations.append(Deviation(*names, estimate(gains), float(lost[a] - mixes[i] @ lost)))
-            refuted |= bool(estimate(gains, tail).low > 1e-9 * np.abs(costs).max())
-    return deviations, refuted
-
-
-def _calmed(gains: np.ndarray, luck: np.ndarray) -> np.ndarray:
-    """The gains, less what is explained by how the mover fared against its peers before moving.
-
-    That has an expectation of zero. Bad luck in the jobs dealt outlasts the move and is paired away
-    already. A job that was stranded by chance does not, and would pass for a large gain.
-    """
-    if len(gains) < _SEEDS_TO_FIT_A_SLOPE or not luck.var() > 0:
-        return gains
-    return gains - np.clip(np.cov(gains, luck)[0, 1] / luck.var(ddof=1), 0, 1) * luck
+def _add_seeds(switches: Switches, tried: dict[Switch, range], enough: float, runs: int) -> None:
+    """Double the seeds of the switches that may or may not gain `enough`, until one surely does."""
+    while True:
+        gains = {one: estimate(switches.gains(one, seeds)[0]) for one, seeds in tried.items()}
+        unsure = [one for one, gain in gains.items() if gain.high > enough]
+        if not unsure or any(gain.low > enough for gain in gains.values()):
+            return
+        seeds = tried[unsure[0]]
+        more = min(len(seeds), runs // (len(unsure) + 1))
+        if more < len(seeds) / 4:
+            return
+        runs -= more * (len(unsure) + 1)
+        tried.update(dict.fromkeys(unsure, range(seeds.start, seeds.stop + more)))
+        switches.simulate(unsure, tried[unsure[0]])
 
 
 def estimate(values: np.ndarray, tail: float = 0.025) -> Estimate:
-    return Estimate(*interval(values, tail))
+    return Estimate(*skewed_interval(values, tail))
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
@@ -156,20 +166,3 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
 
 def _totals(outcomes: Sequence[Outcome]) -> Totals:
     return Totals(*np.transpose([outcome.totals() for outcome in outcomes]))
-
-
-def _draw(mixes: np.ndarray, seed: int) -> Profile:
-    rng = generator(seed, "mixed strategies")
-    return tuple(int(rng.choice(len(mix), p=mix)) for mix in mixes)
-
-
-def _movers(players: Players, mixes: np.ndarray) -> list[int]:
-    """One scheduler for each way in which members of a group play."""
-    first: dict[tuple[int, bytes], int] = {}
-    for i, mix in enumerate(mixes):
-        first.setdefault((players.group_of[i], mix.tobytes()), i)
-    return list(first.values())
-
-
-def _switched(run: Run, scheduler: int, strategy: int) -> Run:
-    return run._replace(profile=(*run.profile[:scheduler], strategy, *run.profile[scheduler + 1 :]))

@@ -1,9 +1,9 @@
 """The empirical game: each scheduler picks a sizing rule, and a simulation says what that costs.
 
-Its cost is the mean response time of its own jobs, plus the toll on their containers.
+Its cost is the mean response time of its own jobs, plus their charges and tolls.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from numbers import Integral
@@ -21,6 +21,7 @@ from conflict_sched.game.empirical.search import (
     find_equilibrium,
     find_optimum,
 )
+from conflict_sched.game.empirical.switches import Family
 from conflict_sched.game.empirical.table import CostTable, Players, Profile, Simulator, Totals
 
 MAX_PROFILES = 100_000
@@ -37,6 +38,7 @@ class Plan:
     fresh_seeds: int
     max_profiles: int
     select: str
+    extra_runs: int = 0
 
     @classmethod
     def of(
@@ -47,6 +49,7 @@ class Plan:
         fresh_seeds: int,
         max_profiles: int | None,
         select: str,
+        extra_runs: int = 0,
     ) -> "Plan":
         if select not in SELECTIONS:
             hint = suggestion(select, SELECTIONS)
@@ -63,6 +66,7 @@ class Plan:
             _whole("fresh_seeds", fresh_seeds, 2, MAX_SEEDS),
             _whole("max_profiles", max_profiles, least, MAX_PROFILES),
             select,
+            _whole("extra_runs", extra_runs, 0, MAX_RUNS),
         )
         runs = min(size, plan.max_profiles) * plan.seeds + moves * plan.fresh_seeds
         if runs > MAX_RUNS:
@@ -110,23 +114,32 @@ class Findings:
     profiles: tuple[SimulatedProfile, ...]
 
 
-def play(simulator: Simulator, plan: Plan, toll: float = 0.0, find_toll: bool = False) -> Findings:
+def play(
+    simulator: Simulator,
+    plan: Plan,
+    toll: float = 0.0,
+    find_toll: bool = False,
+    families: Sequence[Family] = (),
+) -> Findings:
     seeds = range(plan.first_seed, plan.first_seed + plan.seeds)
     fresh = range(seeds.stop, seeds.stop + plan.fresh_seeds)
 
     def equilibrium_at(toll: float) -> Candidate:
         return find_equilibrium(CostTable(simulator, seeds, toll), plan.max_profiles, plan.select)
 
+    def checked(found: Candidate) -> EmpiricalEquilibrium:
+        return check_equilibrium(simulator, found, times, fresh, families, seeds, plan.extra_runs)
+
     table = CostTable(simulator, seeds, toll)
     candidate = find_equilibrium(table, plan.max_profiles, plan.select)
     best = find_optimum(table)
     optimum, times = check_optimum(simulator, best, toll, fresh)
-    equilibrium = check_equilibrium(simulator, candidate, times, fresh)
+    equilibrium = checked(candidate)
     tolled, tried = None, []
     if find_toll:
         tried = _try_tolls(equilibrium_at, candidate, table.entries[best].totals)
         winner = min(tried, key=lambda each: (not each.converged, each.totals.mean_response_time))
-        tolled = check_equilibrium(simulator, winner, times, fresh)
+        tolled = checked(winner)
     return Findings(
         players=simulator.players,
         plan=plan,

@@ -33,9 +33,10 @@ class Outcome(NamedTuple):
     mean_containers: np.ndarray
     finished_jobs: np.ndarray
     unfinished_jobs: np.ndarray
+    mean_charge: np.ndarray
 
     def costs(self, toll: float) -> np.ndarray:
-        return self.mean_response_time + toll * self.mean_containers
+        return self.mean_response_time + self.mean_charge + toll * self.mean_containers
 
     def totals(self) -> "Totals":
         time, containers = np.average(self[:2], axis=1, weights=self.finished_jobs)
@@ -43,7 +44,7 @@ class Outcome(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Over the jobs of all schedulers. A toll only changes hands, so it is no part of these."""
+    """Over the jobs of all schedulers. Tolls and charges only change hands, and do not count."""
 
     mean_response_time: float
     mean_containers: float
@@ -128,7 +129,16 @@ class Simulator:
         """`heed_toll` are the strategies that act on the toll. Others' runs serve every toll."""
         self.players = players
         self.runs: dict[Run, Outcome] = {}
-        self._simulate, self._heed_toll = simulate, frozenset(heed_toll)
+        #: Those of the players' strategies, and then of any that a search has added.
+        self.labels = list(players.strategies)
+        self._simulate, self._heed_toll = simulate, set(heed_toll)
+
+    def add(self, label: str, heeds_toll: bool = False) -> int:
+        """The index of a strategy that one scheduler may try, outside the table."""
+        if label not in self.labels:
+            self.labels.append(label)
+        self._heed_toll |= {self.labels.index(label)} if heeds_toll else set()
+        return self.labels.index(label)
 
     def __call__(self, runs: Sequence[Run]) -> list[Outcome]:
         seats = {seed: self.players.seats(seed) for seed in {run.seed for run in runs}}

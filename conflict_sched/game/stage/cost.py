@@ -2,6 +2,7 @@
 
 import math
 
+from conflict_sched.commit.price import overlap, rise
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.game.conflicts.quick import expected_losses
 from conflict_sched.game.stage.curves import time_to, value_at
@@ -124,12 +125,16 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
     holding = running if rules.all_or_nothing else finish - first
     if rules.release_early:
         holding = participant.duration * participant.tasks / size
-    if rules.elastic:  # whoever needs the room later can have it when a task ends
-        holding = min(holding, participant.duration)
+    if rules.priced:
+        room = overlap(holding, stage.elapsed) * _rate(stage, participant, size, taken)
+    else:
+        # Whoever needs the room of an elastic job can have it when a task ends.
+        holding = min(holding, participant.duration) if rules.elastic else holding
+        room = _room(stage, participant, size, holding, taken)
     behind = participant.queue + participant.arrival_rate * min(first, stage.history) / 2
     terms[0], terms[1], terms[2], terms[3] = first, retrying, waiting, running
     terms[4], terms[5] = lateness(stage, participant, finish), (first + again) * behind
-    terms[6], terms[7] = _room(stage, participant, size, holding, taken), rules.toll * size
+    terms[6], terms[7] = room, rules.toll * size
     return finish + terms[4] + terms[5] + terms[6] + terms[7]
 
 
@@ -165,13 +170,23 @@ def _wait_for_room(stage: Stage, participant: Participant, size: int) -> float:
 
 
 @inline
+def _rate(stage: Stage, participant: Participant, size: int, taken: float) -> float:
+    """What the cell would charge for each second, if half the rivals' claims come first."""
+    rate = 0.0
+    for resource in range(stage.unit.size):
+        share = stage.occupied[resource] + (1 - stage.occupied[resource]) * min(taken, 1.0) / 2
+        added = size * participant.contest.own.shape[resource] * stage.unit[resource]
+        rate += rise(share, added)
+    return rate
+
+
+@inline
 def _room(stage: Stage, participant: Participant, size: int, holding: float, taken: float) -> float:
     """What the containers cost the jobs that arrive while they are held."""
     if participant.price * stage.horizon <= 0:
         return 0.0
-    overlap = holding * stage.horizon / (holding + stage.horizon)
     added = _crowding(stage.rules, taken + size * participant.share) - _crowding(stage.rules, taken)
-    return participant.price * overlap * added
+    return participant.price * overlap(holding, stage.horizon) * added
 
 
 @inline

@@ -44,6 +44,7 @@ class StageRules(State):
     pull: bool
     release_early: bool
     elastic: bool
+    priced: bool  # the cell charges for room, so a player has no regard for others
     longest_wait: float  # for more containers, before a job runs out of patience
     all_or_nothing: bool
     packed: bool  # all schedulers prefer the same machines
@@ -70,11 +71,15 @@ class Stage(State):
     # For each resource:
     free: Floats
     price: Floats  # seconds of cost for each second that all the free room is held, at the margin
+    # and under a price, as in `commit.price`:
+    occupied: Floats  # the share in use
+    unit: Floats  # the share that one unit is
     released: FloatGrid  # by each horizon, by the running jobs
 
     dispersion: float  # the standard deviation of a job's task durations, over their mean
     spread: float  # the standard deviation of a finish time's logarithm
     miss: float  # what a missed deadline costs
+    elapsed: float  # since the first arrival
     wait: float  # in a scheduler's queue, before each attempt
     correction: float  # conflicts so far, over those predicted
     unseen: float  # transactions that a stale view lacks
@@ -99,6 +104,7 @@ def empty_stage(
         sample=empty_sample(resources, machines),
         free=np.zeros(resources),
         price=np.zeros(resources),
+        **{name: np.zeros(resources) for name in ("occupied", "unit")},
         terms=np.zeros(8),
         correction=1.0,
         released=np.zeros((resources, POINTS)),

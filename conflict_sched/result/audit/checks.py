@@ -6,6 +6,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.result.audit import (
     bandwidth,
     capacity,
+    charges,
     commits,
     evictions,
     jobs,
@@ -20,6 +21,7 @@ from conflict_sched.result.record import Record
 _CHECKS = (
     bandwidth,
     capacity,
+    charges,
     commits,
     evictions,
     jobs,

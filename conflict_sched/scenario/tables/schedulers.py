@@ -54,6 +54,12 @@ class SchedulerSettings(Settings):
         0.0,
         description="Seconds between refreshes of its view. 0: before every decision.",
     )
+    sync: Literal["whole", "partitioned"] = Field(
+        "whole", description="A refresh renews the whole view, or its parts one after another."
+    )
+    estimate_scale: Annotated[float, Strict()] = Field(
+        1.0, ge=1e-6, le=1e6, description="It believes and reports this multiple of each estimate."
+    )
     job_class: Literal["any", "batch", "service"] = Field(
         "any", description="A class goes to the schedulers that name it, or else to those on any."
     )

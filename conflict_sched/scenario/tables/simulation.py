@@ -18,9 +18,9 @@ OMEGA_FRUITLESS, OMEGA_ATTEMPTS = 100, 1000
 class CommitSettings(Settings):
     """How schedulers share the cell."""
 
-    architecture: Literal["shared", "monolithic", "partitioned", "offers", "apollo"] = Field(
-        "shared", description="See the page on architectures."
-    )
+    architecture: Literal[
+        "shared", "monolithic", "partitioned", "offers", "apollo", "sparrow", "hawk", "eagle"
+    ] = Field("shared", description="See the page on architectures.")
     detect: Literal["fit", "sequence"] = Field(
         "fit",
         description="Reject a claim that no longer fits, or any on a machine where a rival has "
@@ -34,6 +34,9 @@ class CommitSettings(Settings):
     )
     preempt: Literal["none", "borg", "kubernetes", "fair"] = Field(
         "none", description="Whom a claim that finds no room may evict. See the page on queues."
+    )
+    price: Literal["none", "congestion"] = Field(
+        "none", description="Charge each container, in seconds, for what its room costs others."
     )
     production_priority: Annotated[int, Strict()] = Field(
         9, ge=-(2**62), le=2**62, description="borg: jobs of this priority or more are not evicted."

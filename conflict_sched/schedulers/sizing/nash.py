@@ -53,6 +53,7 @@ def _policy(context: Context, rivals: int) -> Hook:
     scenario, settings, decision = context.scenario, context.settings, context.decision
     persists = scenario.jobs.retry == "omega"
     placement = built_in("placement", settings.placement)
+    in_parts = settings.sync == "partitioned" and settings.refresh > 0
     rules = (
         ("toll", settings.toll),
         ("pull", scenario.jobs.pulls),
@@ -61,7 +62,11 @@ def _policy(context: Context, rivals: int) -> Hook:
         ("longest_wait", math.inf if persists else scenario.jobs.patience * LONGEST_DELAY),
         ("all_or_nothing", scenario.commit.accept == "all-or-nothing"),
         ("packed", bool(placement and placement.packs)),
-        ("staleness", settings.refresh / 2),
+        (
+            "staleness",
+            -1.0 if in_parts else settings.refresh / 2,
+        ),  # in parts, each decision sets it
+        ("priced", scenario.commit.price != "none"),
     )
     policy = Nash(
         decision=decision,
@@ -70,6 +75,8 @@ def _policy(context: Context, rivals: int) -> Hook:
         contested=scenario.commit.traits.conflicts,
         rivals=rivals,
         played=-1,
+        roomy=np.zeros(decision.ages.size * in_parts),
+        fresh_first=bool(placement and placement.fresh_first),
         core=core_units(scenario.moldable.core, context.scale[0]),
         serial=scenario.moldable.serial_fraction,
         seats=np.zeros(MAX_PLAYERS),

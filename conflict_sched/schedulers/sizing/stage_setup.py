@@ -2,7 +2,8 @@
 
 import math
 
-from conflict_sched.cluster.cell import fits, permits
+from conflict_sched.cluster.cell import fits, part_of, permits
+from conflict_sched.cluster.fit import fits_in
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.random import Random, uniform
 from conflict_sched.compiled.state import Ints, State
@@ -32,6 +33,9 @@ class Nash(State):
     core: int  # in the cell's units
     serial: float  # the share of a task that more cores do not speed up
     expected: float  # conflicts that its model has predicted so far, before any correction
+    #: If its view is refreshed in parts: the sampled machines with room in each. Else it is empty.
+    roomy: Ints
+    fresh_first: bool
     # For explanations:
     played: int  # the attempt of its last game
     seats: Ints  # the job of each player, or IDLE
@@ -52,7 +56,7 @@ def draw_sample(policy: Nash, enough: int) -> bool:
     constraint, machines = decision.jobs.constraint[decision.job], cell.free.shape[0]
     whole = machines <= 2 * enough
     position, seen, found, allowed = uniform(policy.random), 0, 0, 0
-    sample.count = 0
+    sample.count, policy.roomy[:] = 0, 0
     while seen < (machines if whole else MAX_SAMPLE) and (whole or found < enough):
         position += _GOLDEN - (position >= 1 - _GOLDEN)
         machine = seen if whole else min(int(position * machines), machines - 1)
@@ -78,6 +82,23 @@ def _add_machine(policy: Nash, machine: int) -> None:
     for resource in range(free.shape[1]):
         sample.free[resource, sample.count] = free[machine, resource]
     sample.count += 1
+    if policy.roomy.size > 0 and fits_in(free, machine, policy.decision.plan.shape, 1):
+        policy.roomy[part_of(machine, free.shape[0], policy.roomy.size)] += 1
+
+
+@kernel
+def _age_of_claims(policy: Nash) -> float:
+    """The mean age of the parts of the view where the job's claims would fall."""
+    decision, parts = policy.decision, policy.roomy.size
+    needed = decision.tasks / policy.stage.sample.weight if policy.fresh_first else math.inf
+    freshest, machines, total = 0, 0.0, 0.0
+    for part in range(parts):
+        freshest = part if decision.ages[part] < decision.ages[freshest] else freshest
+    for step in range(parts):
+        part = (freshest - step) % parts  # parts are refreshed in order
+        taken = min(policy.roomy[part], needed - machines)
+        machines, total = machines + taken, total + taken * decision.ages[part]
+    return total / machines if machines > 0 else 0.0
 
 
 @kernel
@@ -160,8 +181,11 @@ def _read_board(policy: Nash) -> None:
     decision, stage = policy.decision, policy.stage
     board, cell, rules, now = decision.board, decision.cell, stage.rules, decision.now
     stage.players, stage.correction, stage.wait = 0, correction(policy), board.waited
+    if policy.roomy.size > 0:
+        rules.staleness = _age_of_claims(policy)
     stage.dispersion, stage.spread = board.dispersion, math.hypot(board.spread, rules.doubt)
     stage.miss = rules.miss * board.allowed
+    stage.elapsed = now - board.opened
     stage.history, stage.horizon = now - board.arrivals_since, rules.horizon * (now - board.opened)
     # A job that may use only some machines is taken to meet as large a part of everything else.
     part, jobs, job = policy.permitted, decision.jobs, decision.job
@@ -171,5 +195,9 @@ def _read_board(policy: Nash) -> None:
         free = total - part * cell.used[resource] + decision.held * decision.plan.shape[resource]
         offer_room(stage, resource, total, free, load)
         stage.price[resource] *= part
+        if rules.priced:
+            whole = board.capacity[resource]
+            used = cell.used[resource] - decision.held * decision.plan.shape[resource]
+            stage.occupied[resource], stage.unit[resource] = max(used, 0) / whole, 1 / whole
         for point in range(POINTS):
             stage.released[resource, point] = part * board.released[resource, point]

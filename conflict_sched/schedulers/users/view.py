@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.cell import permits, slots, utilisation
+from conflict_sched.cluster.cell import part_of, permits, slots, utilisation
+from conflict_sched.commit.price import overlap, rise
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import FloatGrid, Floats, Ints
 from conflict_sched.game.stage.curves import value_at
@@ -108,7 +109,7 @@ class Outcome:
     accepted: int  # claims
     conflicts: int  # claims rejected
     lost: int  # containers
-    charge: float  # seconds, under `commit.price`
+    charge: float  # seconds, under `commit.price`. It is all told as the job ends
     status: str  # of the job, which is "open" until it ends
 
 
@@ -153,6 +154,12 @@ class View:
         """What is free, by machine and resource."""
         free = np.maximum(self._decision.cell.free, 0) / self._context.scale
         return free[:, : len(self.resources)]
+
+    @property
+    def ages(self) -> Floats:
+        """For each machine, the seconds since this view of it was refreshed."""
+        ages, machines = self._decision.ages, len(self._decision.taken)
+        return ages[part_of(np.arange(machines), machines, len(ages))]
 
     @property
     def slots(self) -> Ints:
@@ -212,6 +219,13 @@ class View:
         """How much of each resource the recent arrivals would keep busy."""
         resources = range(len(self._board.work))
         return self._by_resource([offered_load(self._board, r, self.now, 0.0) for r in resources])
+
+    def price(self, containers: int, seconds: float) -> float:
+        """Under `commit.price`, the charge for so many more containers, held for so long."""
+        board, used, shape = self._board, self._decision.cell.used, self._decision.plan.shape
+        parts = zip(board.capacity, used, shape, strict=False)
+        rate = sum(rise(u / c, containers * (s / c)) for c, u, s in parts)
+        return float(rate * overlap(seconds, self.now - board.opened))
 
     def releases(self, seconds: float) -> dict[str, float]:
         """How much of each resource the running jobs are expected to give back within a time."""

@@ -65,5 +65,5 @@ def _note(
         outcomes.kind[row], outcomes.job[row], outcomes.time[row] = kind, job, run.now
         outcomes.accepted[row], outcomes.conflicts[row] = accepted, conflicts
         outcomes.lost[row], outcomes.status[row] = lost, run.progress.status[job]
-        outcomes.charge[row] = 0.0
+        outcomes.charge[row] = run.charge[job] if lost == 0 and kind != COMMIT else 0.0
     return 0

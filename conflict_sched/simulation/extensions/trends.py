@@ -56,7 +56,7 @@ def _arrived(keeper: _Keeper, job: int) -> int:
     run = keeper.run
     board, jobs, now = run.board, run.jobs, run.now
     if board.arrived == 0:
-        board.opened = board.arrivals_since = board.commits_since = now
+        board.opened, board.arrivals_since, board.commits_since = jobs.submit[0], now, now
     elif board.arrived >= _ARRIVALS_KEPT:
         board.arrived, board.arrivals_since = board.arrived / 2, (board.arrivals_since + now) / 2
         _halve(board.arrived_at)

@@ -58,6 +58,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
         "mean_bounded_slowdown": _mean(bounded_slowdown(jobs)[measured]),
         "fruitless_attempts": int(run.retries.fruitless[measured].sum()),
         "conflicts_by_cause": _causes(run, setup, counted, overall["conflicts"]),
+        **_messages(run, attempts),
         "machines": len(setup.machines),
         "span": float(span),
         "utilisation": used[setup.resources[0]],
@@ -83,6 +84,7 @@ def _totals(
     """Sums for each scheduler."""
     finished, wait = run.progress.status == FINISHED, jobs["wait"].to_numpy()
     late = ~np.isnan(run.jobs.deadline) & ~(jobs["finish_time"].to_numpy() <= run.jobs.deadline)
+    is_priced = run.board.capacity.size > 0
     by_job = {
         "jobs": measured,
         "tasks": run.jobs.tasks,
@@ -92,6 +94,7 @@ def _totals(
         "wait": np.where(np.isnan(wait), 0, wait),
         "containers": jobs["containers"].to_numpy(),
         "late": late,
+        **({"charge": jobs["charge"] * finished} if is_priced else {}),
     }
     rejected = attempts["claims"] - attempts["accepted"]
     by_attempt = {
@@ -121,6 +124,11 @@ def _figures(total: Figures, span: float, arrivals: float) -> Figures:
         "finished_jobs": int(total["finished"]),
         "unfinished_jobs": int(total["jobs"] - total["finished"]),
         "mean_response_time": _ratio(total["response"], total["finished"], None),
+        **(
+            {"mean_charge": _ratio(total["charge"], total["finished"], None)}
+            if "charge" in total
+            else {}
+        ),
         "mean_wait": _ratio(total["wait"], total["attempted"], None),
         "mean_containers": _ratio(total["containers"], total["attempted"], None),
         "missed_deadlines": int(total["late"]),
@@ -132,6 +140,14 @@ def _figures(total: Figures, span: float, arrivals: float) -> Figures:
         "busyness": _ratio(total["busy"], span),
         "busyness_during_arrivals": _ratio(total["busy_early"], arrivals, None),
     }
+
+
+def _messages(run: Run, attempts: Figures) -> Figures:
+    """Under stale views: one for each refresh, and a request and a receipt for each transaction."""
+    if not any(state.refresh for state in run.schedulers):
+        return {}
+    refreshes = sum(state.refreshes for state in run.schedulers)
+    return {"messages": int(refreshes) + 2 * int(np.count_nonzero(attempts["claims"]))}
 
 
 def _ratio(part: float, whole: float, otherwise: float | None = 0.0) -> float | None:

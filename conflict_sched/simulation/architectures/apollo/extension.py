@@ -19,7 +19,7 @@ from conflict_sched.compiled.state import Floats, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.result.record import Tables
 from conflict_sched.schedulers.decision import Decision, is_put_off, take
-from conflict_sched.simulation.architectures.machine_queues import (
+from conflict_sched.simulation.architectures.apollo.claims import (
     OVERDUE,
     STARTED,
     WAITING,
@@ -31,9 +31,9 @@ from conflict_sched.simulation.architectures.machine_queues import (
     empty_queues,
     expected_run_time,
     join,
-    mark,
     serve,
 )
+from conflict_sched.simulation.architectures.machine_queues import mark
 from conflict_sched.simulation.events import ALLOCATE, REVIEW, handle, schedule
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.jobs.life import promise
@@ -109,7 +109,7 @@ class _MachineQueues(Extension):
             committed=hook(_sent, apollo),
             started=hook(_started, queues),
             released=hook(_released, queues),
-            switched=hook(mark, queues),
+            switched=hook(mark, queues.on_machines),
             satisfied=cancel,
             closed=cancel,
         )
@@ -117,7 +117,9 @@ class _MachineQueues(Extension):
             listen(run, refreshed=hook(_refresh, apollo), shown=hook(_show, apollo))
 
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
-        claims = self._state.queues.claims.columns()
+        claims = (
+            self._state.queues.claims.columns() | self._state.queues.on_machines.entries.columns()
+        )
         jobs = tables["jobs"]["measured"].to_numpy()
         measured = jobs[claims["job"]]
         waited, started = claims["left"] - claims["joined"], claims["state"] == STARTED
@@ -179,7 +181,7 @@ def _list_candidates(apollo: _Apollo, planner: _Planner, decision: Decision) -> 
     run, plan, best, claims = apollo.run, decision.plan, apollo.best, apollo.queues.claims
     claim = _next_overdue(claims, apollo.queues.first_claim[decision.job])
     while claim != NONE:
-        apollo.barred[claims.machine[claim]] = plan.attempt
+        apollo.barred[apollo.queues.on_machines.entries.machine[claim]] = plan.attempt
         claim = _next_overdue(claims, claims.sibling[claim])
     machines, best.count = apollo.barred.size, 0
     machine = below(planner.random, machines)
@@ -232,7 +234,9 @@ def _take_or_queue(apollo: _Apollo, scheduler: int) -> int:
     twin, direct = _next_overdue(queues.claims, queues.first_claim[job]), 0
     for claim in range(plan.count):
         machine = plan.machines[claim] + 0
-        if twin == queues.head[machine] == NONE and take_one(run.cell, machine, plan.shape):
+        if twin == queues.on_machines.head[machine] == NONE and take_one(
+            run.cell, machine, plan.shape
+        ):
             plan.machines[claim], plan.machines[direct] = plan.machines[direct], machine
             direct += 1
         elif twin != NONE:

@@ -1,0 +1,1 @@
+"""Apollo: claims queue on their machines, by the wait that each machine publishes."""
