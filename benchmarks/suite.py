@@ -1,7 +1,7 @@
 """The speed of the simulator, as ratios to baselines measured in the same run: `make bench`.
 
-Times are CPU seconds, warm and in process, with every table of the result built in memory, apart
-from the month's. Each is the least of a few runs. Rows that need the reference scenarios, in a
+Times are CPU seconds, warm and in process, with every table of the result built in memory.
+Each is the least of a few runs. Rows that need the reference scenarios, in a
 folder named shared beside the checkout, are left out where there is none. Name groups as arguments
 to run only those.
 """
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -140,11 +141,67 @@ def architectures() -> Rows:
                 yield ratio(what, seconds, "`shared`", times[0])
 
 
+def batch_queues() -> Rows:
+    if bare := bare_loop():
+        log = conflict_sched.workload.load(next((SHARED / "traces" / "swf").glob("*Thunder*")))
+        free = {"count": 1, "job_time": 0.0, "container_time": 0.0, "queue": "easy"}
+        ours, floor = least(partial(run, {"schedulers": free}, None, log), bare, repeats=2)
+        yield ratio(f"`easy` on the Thunder log, {len(log.jobs):,} jobs", ours, "bare loop", floor)
+
+    def backlog(count: int) -> Callable[[], conflict_sched.Result]:
+        jobs = conflict_sched.workload.from_pandas(
+            made_up_jobs(count).assign(submit_time=0.0, tasks=1)
+        )
+        keys = {"cluster.machines": 10, "jobs.retry": "wake", "jobs.tasks": "pull"}
+        return partial(run, SPEED, keys, jobs)
+
+    runs = [backlog(count) for count in (2000, 20_000)]
+    small, large = least(*runs)
+    yield ratio("`wake`, a backlog of 20,000 jobs", large, "2,000", small)
+    few, many = (one().summary["attempts"] for one in runs)
+    yield "The same, in attempts", f"{many:,}", f"2,000, {few:,}", f"{many / few:.3g}"
+    small, large = (traced_peak(one) / 1e6 for one in runs)
+    yield "The same, in memory", f"{large:.1f} MB", f"2,000, {small:.1f} MB", f"{large / small:.3g}"
+
+
+def traced_peak(function: Callable[[], object]) -> int:
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def probes() -> Rows:
+    if bare := bare_loop():
+        jobs = conflict_sched.workload.load(SHARED / "traces" / "tr" / "GOOG_subtrace.tr")
+        for name in ("sparrow", "hawk", "eagle"):
+            keys = {"commit.architecture": name, "cluster": {"machines": 6000, "cpu": 1.0}}
+            ours, floor = least(partial(run, keys, None, jobs), bare, repeats=3)
+            yield ratio(f"`{name}`, {jobs.jobs['tasks'].sum():,} tasks", ours, "bare loop", floor)
+
+
+def stale_views() -> Rows:
+    def peak(refresh: float) -> float:
+        keys = {
+            "schedulers.count": 1000,
+            "schedulers.refresh": refresh,
+            "schedulers.sizing": "nash",
+        }
+        once = partial(run, SPEED, keys, made_up(200))
+        once()
+        return traced_peak(once) / 1e6
+
+    stale, fresh = peak(10.0), peak(0.0)
+    what = "1,000 schedulers with stale views of 12,500 machines"
+    yield what, f"{stale:.0f} MB", f"fresh views, {fresh:.0f} MB", f"{stale / fresh:.3g}"
+
+
 def _month() -> tuple[float, float]:
     progress.enabled = False
     conflict_sched.run(overrides={"workload.jobs": 10})
     start = time.process_time()
-    conflict_sched.run(MONTH, {"cluster.background": 0.6})
+    run(MONTH, {"cluster.background": 0.6})
     return time.process_time() - start, peak_bytes() / 1e9
 
 
@@ -232,12 +289,30 @@ def start_up() -> Rows:
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
         return time.perf_counter() - start
 
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["NUMBA_CACHE_DIR"] = empty
+        first, second = (wall("-m", "conflict_sched", "run") for _ in range(2))
+        del os.environ["NUMBA_CACHE_DIR"]
+    yield ratio("A first run, which compiles, by the wall clock", first, "a second", second)
     ours = min(wall("-m", "conflict_sched", "--help") for _ in range(5))
     pandas = min(wall("-c", "import pandas") for _ in range(5))
     yield ratio("`--help`, by the wall clock", ours, "importing pandas", pandas)
 
 
-GROUPS = (speed, nash, architectures, month, growth, full_cell, python_policy, start_up, actors)
+GROUPS = (
+    speed,
+    nash,
+    architectures,
+    batch_queues,
+    probes,
+    stale_views,
+    month,
+    growth,
+    full_cell,
+    python_policy,
+    start_up,
+    actors,
+)
 
 if __name__ == "__main__":
     progress.enabled = False
