@@ -2,25 +2,31 @@
 
 import logging
 import os
+import tomllib
+import warnings
 from collections.abc import Container, Mapping
 from itertools import cycle
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy import stats
 
 import conflict_sched
-from conflict_sched.experiments.batch.display import estimates
-from conflict_sched.experiments.batch.statistics import interval, means
-from conflict_sched.plotting import MARKERS, figure, log_scale
+from conflict_sched.plotting import figure, log_scale
 
 T = TypeVar("T")
 Scenario = dict[str, Any]
 
+RESPONSE = "mean_response_time"
 SMALL = os.environ.get("NOTEBOOKS_SMALL", "0") not in ("", "0")
 
 # On import in a notebook, Ray advises installing widgets that nothing here uses.
 logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
+# The notebooks overload cells on purpose, and set keys for all arms that only some of them read.
+warnings.filterwarnings("ignore", ".*(found no room|has no effect|not a batch system)")
 
 
 def sized(full: T, small: T) -> T:
@@ -68,47 +74,101 @@ def alibaba() -> Scenario:
     return {"jobs": 7_255, "tasks": 7_255, "machines": 1_213, "hours": 0.1} | sample
 
 
+def short_tasks() -> Scenario:
+    """Generated tasks of seconds and 16 busy schedulers, where conflicts matter more than room."""
+    folder = Path(__file__).parents[1] / "examples"
+    scenario = tomllib.loads((folder / "short-tasks.toml").read_text(encoding="utf-8"))
+    scenario["workload"]["profile"] = str(folder / scenario["workload"]["profile"])
+    return scenario | sized({}, {"workload.end": 40})
+
+
+def slurm_log() -> conflict_sched.Workload:
+    """The log in NOTEBOOKS_SACCT, or else made-up jobs like those of a batch system."""
+    if path := os.environ.get("NOTEBOOKS_SACCT"):
+        columns = os.environ.get("NOTEBOOKS_SACCT_COLUMNS")
+        return conflict_sched.workload.load(path, format="sacct", columns=columns)
+    print("The workload is synthetic. Set NOTEBOOKS_SACCT to read a log of your own.")
+    draw, count = np.random.default_rng(0), sized(4000, 300)
+    seconds = draw.lognormal(6.5, 1.5, count).clip(1, 86_400)
+    jobs = {
+        "job_id": range(count),
+        "submit_time": draw.exponential(120, count).cumsum(),
+        "tasks": draw.choice([1, 1, 1, 2, 4], count),
+        "duration": seconds,
+        "estimate": seconds * draw.uniform(1, 4, count),
+        "cpu": draw.choice([1, 4, 16], count),
+        "owner": draw.choice(list("abcde"), count),
+    }
+    table = pd.DataFrame(jobs).assign(memory=0, gang=True)
+    return conflict_sched.workload.from_pandas(table, name="synthetic batch jobs")
+
+
 def margin(values: pd.Series) -> float:
     """Half the width of the mean's 95% interval."""
-    mean, _, high = interval(values)
-    return high - mean
+    return stats.t.ppf(0.975, len(values) - 1) * values.sem()
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def table(results: pd.DataFrame, keys: list[str], columns: Mapping[str, str]) -> pd.DataFrame:
-    """From a row a run: means with their 95% intervals. `columns` gives each its heading."""
-    found = {label: means(results, keys, name).set_index(keys) for name, label in columns.items()}
-    shown = {label: pd.Series(estimates(rows), rows.index) for label, rows in found.items()}
-    unfinished = results.groupby(keys)["unfinished_jobs"].mean()
-    print(_title(results))
-    return pd.DataFrame(shown).assign(unfinished=unfinished)
+    """From a row per run: means with their 95% intervals. `columns` gives each its heading."""
+
+    def estimate(values: pd.Series) -> str:
+        return _number(values.mean()) + (f" ± {_number(margin(values))}" if len(values) > 1 else "")
+
+    groups = results.groupby(keys, sort=False)
+    shown = groups[list(columns)].agg(estimate).rename(columns=columns)
+    print(_title(results) + ", with 95% intervals")
+    return shown.assign(unfinished=groups["unfinished_jobs"].mean()).rename_axis([None] * len(keys))
+
+
+def ranking(results: pd.DataFrame, key: str, within: str = "", metric: str = RESPONSE) -> None:
+    """Say which value of `key` has the least mean, and how many times as much the others have."""
+    for name, rows in results.groupby(within, sort=False) if within else [("", results)]:
+        means = rows.groupby(key, sort=False)[metric].mean().sort_values(kind="stable")
+        best, least = means.index[0], means.iloc[0]
+        others = (
+            f"{arm} {_number(mean / least)}×" if least else f"{arm} {_number(mean)}"
+            for arm, mean in means.iloc[1:].items()
+        )
+        print(
+            f"{name}: " * bool(within) + f"{best} is best at {_number(least)}; {'; '.join(others)}."
+        )
 
 
 def panels(
     results: pd.DataFrame, x: str, x_label: str, ys: Mapping[str, str], by: str, log: Container[str]
 ) -> Figure:
-    """From a row a run: a panel for each column in `ys`, and a line for each value of `by`.
+    """From a row per run: a panel for each column in `ys`, and a line for each value of `by`.
 
     `ys` gives each column its label, and `log` lists the columns whose axes are logarithmic.
     """
     fig, all_axes = figure(1, len(ys), size=(2.6 + 3.6 * len(ys), 3.7))
+    ticks = sorted(results[x].unique())
     for axes, (y, y_label) in zip(all_axes, ys.items(), strict=True):
-        lines = means(results, [by, x], y).groupby(by, sort=False)
-        for (name, line), marker in zip(lines, cycle(MARKERS)):
-            bars = line["high"] - line["mean"]
-            axes.errorbar(line[x], line["mean"], bars, marker=marker, ms=4, capsize=2, label=name)
-            short = line[line["unfinished_jobs"] > 0]
-            axes.scatter(short[x], short["mean"], s=130, facecolors="none", edgecolors="black")
+        for (name, rows), marker in zip(results.groupby(by, sort=False), cycle("os^Dv")):
+            line = rows.groupby(x)[y].agg(["mean", "min", "max"])
+            bars = np.abs([line["mean"] - line["min"], line["max"] - line["mean"]])
+            axes.errorbar(
+                line.index, line["mean"], bars, marker=marker, ms=4, capsize=2, label=name
+            )
+            short = line[rows.groupby(x)["unfinished_jobs"].max() > 0]
+            axes.scatter(short.index, short["mean"], s=130, facecolors="none", edgecolors="black")
         axes.set(xlabel=x_label, ylabel=y_label)
         for which, column in (("x", x), ("y", y)):
-            if column in log:
+            if column in log and (results[column] > 0).all():
                 log_scale(axes, which)
+        axes.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     fig.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     ringed = ". Ringed: some jobs did not finish" if results["unfinished_jobs"].any() else ""
-    fig.suptitle(_title(results) + ringed, fontsize="medium", wrap=True)
+    fig.suptitle(
+        f"{_title(results)}. Whiskers span the seeds{ringed}", fontsize="medium", wrap=True
+    )
     return fig
 
 
 def _title(results: pd.DataFrame) -> str:
     seeds = results["seed"].nunique()
-    method = f"{seeds} seeds, 95% intervals" if seeds > 1 else "one seed"
-    return f"{results['workload'].iloc[0]}: {method}"
+    return f"{results['workload'].iloc[0]}: {seeds} seed{'s' * (seeds > 1)}"

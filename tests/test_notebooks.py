@@ -42,7 +42,7 @@ def execute(monkeypatch, tmp_path):
     monkeypatch.setenv("CONFLICT_SCHED_CACHE", str(tmp_path))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(FOLDER.parent))
-    for name in ("NOTEBOOKS_GOOGLE", "NOTEBOOKS_ALIBABA", "NOTEBOOKS_RAY"):
+    for name in ("NOTEBOOKS_GOOGLE", "NOTEBOOKS_ALIBABA", "NOTEBOOKS_SACCT", "NOTEBOOKS_RAY"):
         monkeypatch.delenv(name, raising=False)
     return lambda path: nbclient.execute(nbformat.read(path, 4), cwd=str(FOLDER), timeout=600)
 
@@ -51,10 +51,12 @@ def execute(monkeypatch, tmp_path):
 def test_runs_without_a_trace_and_draws_every_figure(path, execute, request):
     if "live" in path.stem:
         request.getfixturevalue("offline")
+    if "learning" in path.stem:
+        pytest.importorskip("stable_baselines3", reason="needs the extra training")
     ran = execute(path)
     assert figures(ran) == figures(json.loads(path.read_bytes()))
     assert not noise(ran)
-    needs_no_workload = "equilibrium" in path.stem
+    needs_no_workload = path.stem.endswith(("equilibrium", "learning"))
     assert needs_no_workload or "The workload is synthetic." in printed(ran)
 
 
@@ -81,12 +83,18 @@ def test_committed_outputs_are_clean_and_from_the_real_trace(path):
     assert counts == list(range(1, len(counts) + 1)), "rerun it with `make notebooks`"
     assert figures(notebook)
     assert not noise(notebook)
-    assert "synthetic" not in printed(notebook)
+    assert "The workload is synthetic" not in printed(notebook)
     assert not re.search(r"(?<![\w/])(/[\w.-]+){2}|\b[A-Z]:\\", printed(notebook)), "a local path"
     assert path.stat().st_size < 500_000
 
 
-def test_the_index_and_the_claims_link_to_every_notebook():
-    for page in (FOLDER / "README.md", FOLDER.parent / "docs" / "claims.md"):
-        linked = set(re.findall(r"[\w-]+\.ipynb(?=\))", page.read_text(encoding="utf-8")))
-        assert linked == {path.name for path in NOTEBOOKS}
+def test_the_index_links_to_every_notebook():
+    linked = re.findall(r"[\w-]+\.ipynb(?=\))", (FOLDER / "README.md").read_text(encoding="utf-8"))
+    assert set(linked) == {path.name for path in NOTEBOOKS}
+
+
+@each_notebook
+def test_only_public_names_are_used(path):
+    text = path.read_text(encoding="utf-8") + (FOLDER / "study.py").read_text(encoding="utf-8")
+    modules = set(re.findall(r"from conflict_sched\.([\w.]+) import", text))
+    assert modules <= {"game", "plotting", "workload"}

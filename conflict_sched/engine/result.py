@@ -42,10 +42,16 @@ class Result(Record):
         return summary_html(self)
 
     def plot(self) -> "Figure":
-        """Response times, utilisation, conflicts and their attribution, in one figure."""
+        """Sizes chosen, slowdown by size, utilisation and who won conflicts, in one figure."""
         from conflict_sched.result.plots.figures import overview
 
         return overview(self)
+
+    def plot_sizes(self) -> "Figure":
+        """The containers that finished jobs got, and their slowdown, by their number of tasks."""
+        from conflict_sched.result.plots.figures import by_size
+
+        return by_size(self)
 
     def plot_response_times(self, *others: "Result") -> "Figure":
         """The share of jobs finished within each time, beside that of any other runs."""

@@ -70,7 +70,7 @@ def rename(folder, names):
 @pytest.mark.parametrize(
     ("kind", "shown", "figures"),
     [
-        ("run", "mean 36.0 s", 5),
+        ("run", "mean 36.0 s", 4),
         ("comparison", "+2.20 ± 0.00", 3),
         ("sweep", "43.2", 6),
         ("game", "33.0", 1),

@@ -14,6 +14,8 @@ def metric_title(metric: str) -> str:
     name = metric.rpartition(".")[2]
     is_seconds = name.endswith(("_time", "_wait", "_delay", "_charge")) or name == "span"
     is_count = name in ("attempts", "conflicts", "missed_deadlines") or name.endswith("_jobs")
+    if metric.startswith("schedulers."):
+        metric = f"{name} of {metric.removeprefix('schedulers.').rpartition('.')[0]}"
     return metric.replace("_", " ") + (" (s)" if is_seconds else " per run" if is_count else "")
 
 

@@ -88,7 +88,7 @@ class Comparison(Tabulated):
         return table.set_axis(pd.Index(names, name="name"))
 
     def plot(self, metric: str | None = None, baseline: str | None = None) -> "Figure":
-        """Each arm's seeds and mean, beside its paired difference from the baseline."""
+        """Each arm's seeds and mean, beside its ratio to the `baseline`, or else to the least."""
         from conflict_sched.experiments.compare.plot import draw
 
         metric = metric or self.metric

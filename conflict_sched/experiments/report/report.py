@@ -25,10 +25,12 @@ from conflict_sched.experiments.report.recorded import recorded_waits
 from conflict_sched.experiments.sweep.sweep import Sweep
 from conflict_sched.folders import whole_file
 from conflict_sched.result import display
+from conflict_sched.result.explanation import phases
 from conflict_sched.result.folder import MARKER
 from conflict_sched.workload.description import import_lines
 
 NAME = "report.html"
+_SLOWEST = 8
 _METRICS = {
     RESPONSE_TIME: "Mean response time of the jobs that finished.",
     "p99_response_time": "The 99th percentile of response time.",
@@ -102,17 +104,18 @@ def _run(result: Result) -> Content:
         "Unfinished jobs": f"{summary['unfinished_jobs']:,} of {summary['jobs']:,}",
         "Conflicts": f"{summary['conflicts']:,}",
     }
+    if "mean_start_delay" in summary:
+        tiles["Mean start delay"] = display.seconds(summary["mean_start_delay"])
     if (held := summary.get("utilisation_during_arrivals")) is not None:
         tiles["Held while jobs arrive"] = f"{held:.1%}"
     plots: dict[str, Any] = {
-        "Response time, from a job's submission to its finish.": result.plot_response_times,
+        "The sizes chosen, and response time over the longest task.": result.plot_sizes,
         "The share of the cell that containers hold.": result.plot_utilisation,
     }
     if summary["conflicts"]:
         plots["Claims lost to the rival that last claimed on the machine."] = (
             result.plot_attribution
         )
-        plots["Claims that the commit layer rejected, by cause."] = result.plot_conflicts
     if len(tables["containers"]):
         plots["The machines with the most conflicts, then containers."] = result.plot_timeline
     parts = [
@@ -120,12 +123,31 @@ def _run(result: Result) -> Content:
         html.section("Summary", Html(display.headline_html(result))),
         *recorded_waits(result),
         html.section("Figures", html.figures(plots)),
+        *_slowest(result),
     ]
     if lines := import_lines(summary["workload_report"]):
         parts.append(html.section("How the workload was read", html.listing("\n".join(lines))))
     if len(schedulers := display.by_scheduler(result)) > 1:
         parts.append(html.section("Schedulers", _long_table(schedulers, "scheduler")))
     return f"A run on {summary['workload']}", parts
+
+
+def _slowest(result: Result) -> list[Html]:
+    """Long jobs are not slow for being long, so these are ranked by the time that they lost."""
+    jobs = result.jobs[result.jobs["measured"]]
+    lost = (jobs["response_time"] - jobs["longest_task"]).dropna().nlargest(_SLOWEST)
+    rows = []
+    for _, job in jobs.loc[lost.index].iterrows():
+        times = phases(job, result.attempts[result.attempts["job_id"] == job["job_id"]])
+        counts = {name: f"{job[name]:,}" for name in ("tasks", "containers")}
+        seconds = {"response": job["response_time"], "longest task": job["longest_task"], **times}
+        rows.append({"job": job["job_id"]} | counts | {n: number(s) for n, s in seconds.items()})
+    text = (
+        "The jobs that took longest beyond their longest task, and where their seconds went. "
+        "conflict-sched explain FOLDER JOB also shows why a job got its size."
+    )
+    parts = [html.words(text), html.table(pd.DataFrame(rows))]
+    return [html.section("The slowest jobs", *parts)] if rows else []
 
 
 def _comparison(comparison: Comparison) -> Content:

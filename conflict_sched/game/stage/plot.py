@@ -28,10 +28,11 @@ def plot_curves(
         log_scale(panels[0], "y")
     if responses:
         axes, (first, second) = panels[2], responses
-        axes.plot(list(first.values()), list(first))
-        axes.plot(list(second), list(second.values()))
-        axes.plot(*played.index, "ko")
-        axes.set(title="Best responses")
+        # A best response jumps between numbers of waves, so lines would only join the jumps.
+        axes.plot(list(first.values()), list(first), "|", markersize=5)
+        axes.plot(list(second), list(second.values()), "_", markersize=5)
+        axes.plot(*played.index, "ko", markerfacecolor="none", markersize=11)
+        axes.set(title="Best responses, which meet in the ring")
         axes.set(xlabel=f"Containers of {names[0]}", ylabel=f"Containers of {names[1]}")
         log_scale(axes, "x")
         log_scale(axes, "y")

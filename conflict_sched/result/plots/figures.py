@@ -16,7 +16,7 @@ from conflict_sched.commit.layer import CAUSES
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOUR_MAP, COLOURS, figure, legend, log_scale, shorten
 from conflict_sched.result.display import differences, seconds, title
-from conflict_sched.result.plots import series
+from conflict_sched.result.plots import series, sizes
 from conflict_sched.result.plots.series import Window
 from conflict_sched.result.record import Record
 from conflict_sched.workload.description import number
@@ -30,12 +30,27 @@ _MOST_WRITTEN = 10
 def overview(result: Record) -> Figure:
     fig, panels = figure(2, 2, size=(11.5, 7.6))
     window = Window.of(result)
-    _response_times(panels[0], [result])
-    _utilisation(panels[1], result, window)
-    _attribution(panels[2], result)
-    _conflicts(panels[3], result, window)
+    _by_size(panels[:2], result)
+    _utilisation(panels[2], result, window)
+    _attribution(panels[3], result)
     fig.suptitle(title([result]), fontsize="medium", wrap=True)
     return fig
+
+
+def by_size(result: Record) -> Figure:
+    fig, panels = figure(1, 2, size=(11.5, 4.2))
+    _by_size(panels, result)
+    fig.suptitle(title([result]), fontsize="medium", wrap=True)
+    return fig
+
+
+def _by_size(panels: Sequence[Axes], result: Record) -> None:
+    jobs = result.jobs[result.jobs["measured"] & (result.jobs["status"] == "finished")]
+    for axes, draw in zip(panels, (sizes.containers_by_tasks, sizes.slowdown_by_size), strict=True):
+        if jobs.empty:
+            nothing(axes, "No job finished")
+        else:
+            draw(axes, jobs)
 
 
 def response_times(results: Sequence[Record]) -> Figure:
