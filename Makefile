@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint tested-ve
 LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
 OFFLINE = $(if $(shell $(LOOPBACK) echo yes 2>/dev/null),$(LOOPBACK))
 
-.PHONY: install develop pins demo test lint bench notebooks lab
+.PHONY: install develop pins demo test lint docs bench notebooks lab
 
 install: .venv/installed
 develop: .venv/developed
@@ -30,11 +30,15 @@ lint: develop
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: develop
+	$(BIN)/mkdocs build
+
 bench: develop
 	$(BIN)/python benchmarks/suite.py
 
 # A kernel that started Ray needs more than Jupyter's 5 s to stop it.
 notebooks: develop
+	$(INSTALL) '.[training]' --quiet
 	CONFLICT_SCHED_PROGRESS=0 $(BIN)/jupyter nbconvert --execute --inplace \
 		--ExecutePreprocessor.record_timing=False --KernelManager.shutdown_wait_time=60 \
 		notebooks/*.ipynb
@@ -56,5 +60,5 @@ pins: install
 	@touch $@
 
 .venv/developed: .venv/installed
-	$(INSTALL) '.[aws,dev,learning,notebooks,predictor,protobuf]' --quiet
+	$(INSTALL) '.[aws,dev,docs,learning,notebooks,predictor,protobuf]' --quiet
 	@touch $@

@@ -69,7 +69,11 @@ class _Figure(Figure):
 def figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure and its axes, row by row. `size` is in inches; `options` go to `Figure.subplots`."""
+    """A figure and its axes, row by row. `size` is in inches; `options` go to `Figure.subplots`.
+
+    Examples:
+        >>> fig, (left, right) = conflict_sched.plotting.figure(1, 2)
+    """
     size = size or (2.2 + 4.2 * columns, 1.0 + 3.0 * rows)
     fig = _Figure(figsize=size, dpi=130, layout="constrained")
     FigureCanvasAgg(fig)
@@ -87,6 +91,10 @@ def for_paper(fig: Figure, width: float = 3.3, *, maths: bool = True) -> Figure:
 
     Panels go one above another, in 7 point type. With `maths`, text between dollar signs in your
     own names and labels is set as mathematics. Call it before the figure is first shown.
+
+    Examples:
+        >>> fig = conflict_sched.run("demo").plot_utilisation()
+        >>> conflict_sched.plotting.for_paper(fig).savefig("held.pdf")
     """
     panels = [axes for axes in fig.axes if axes.get_visible() and axes.get_subplotspec()]
     grid = fig.add_gridspec(len(panels), 1)
@@ -132,7 +140,13 @@ def save(fig: Figure, file: Path) -> None:
 
 
 def log_scale(axes: Axes, which: str) -> None:
-    """Make the "x" or "y" axis logarithmic, with plain numbers. Call it after plotting."""
+    """Make the "x" or "y" axis logarithmic, with plain numbers. Call it after plotting.
+
+    Examples:
+        >>> fig, (axes,) = conflict_sched.plotting.figure()
+        >>> lines = axes.plot([1, 10, 100], [3, 2, 1])
+        >>> conflict_sched.plotting.log_scale(axes, "x")
+    """
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = sorted(axis.get_view_interval())

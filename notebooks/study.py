@@ -130,7 +130,7 @@ def ranking(results: pd.DataFrame, key: str, within: str = "", metric: str = RES
         means = rows.groupby(key, sort=False)[metric].mean().sort_values(kind="stable")
         best, least = means.index[0], means.iloc[0]
         others = (
-            f"{arm} {_number(mean / least)}×" if least else f"{arm} {_number(mean)}"
+            f"{arm} {_number(mean / least)} times" if least else f"{arm} {_number(mean)}"
             for arm, mean in means.iloc[1:].items()
         )
         print(

@@ -4,6 +4,8 @@ A block fenced as `python`, `sh` or `toml` is run or checked. One that cannot be
 the network, AWS or minutes, is fenced as `py`, `console` or `ini`.
 """
 
+import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import conflict_sched
 from conflict_sched.cli import app
 from conflict_sched.scenario.loading import load_scenario
 
@@ -46,6 +49,19 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
                 assert arguments[:2] != ["trace", "fetch"], "fence a download as console"
                 outcome = CliRunner().invoke(app, arguments, catch_exceptions=False)
                 assert outcome.exit_code == 0, (arguments, outcome.output)
+
+
+MODULES = (conflict_sched, conflict_sched.game, conflict_sched.plotting, conflict_sched.workload)
+PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__]
+
+
+@pytest.mark.parametrize("function", list(filter(inspect.isfunction, PUBLIC)))
+def test_each_public_function_has_an_example_that_runs(function, tmp_path, monkeypatch):
+    (tmp_path / "traces").symlink_to(ROOT / "traces")
+    monkeypatch.chdir(tmp_path)
+    (test,) = doctest.DocTestFinder().find(function, globs={"conflict_sched": conflict_sched})
+    assert test.examples
+    doctest.DebugRunner().run(test)
 
 
 def anchors(page):

@@ -36,6 +36,10 @@ def run(
     `scenario` is a TOML file, a dictionary of the same form, or nothing for the defaults.
     `overrides` sets keys by dotted name; a policy may be an object. `workload` takes the place of
     the one that the scenario names. With `out` the result is saved in that folder.
+
+    Examples:
+        >>> result = conflict_sched.run("demo", {"schedulers.sizing": "cap:64"})
+        >>> slowest = result.jobs.nlargest(3, "response_time")
     """
     checked = load_scenario(scenario, overrides)
     checked = prepare(checked if workload is None else load_scenario(checked, GIVEN))

@@ -12,7 +12,11 @@ _QUANTILES = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 
 
 def describe(workload: Workload) -> dict[str, Any]:
-    """Counts, distributions, offered load and the import's report, in values that JSON can hold."""
+    """Counts, distributions, offered load and the import's report, in values that JSON can hold.
+
+    Examples:
+        >>> load = conflict_sched.workload.describe(conflict_sched.workload.load(jobs=99))["offered_load"]
+    """
     check_workload(workload)
     jobs, machines = workload.jobs, workload.machines
     times = jobs["submit_time"].to_numpy()

@@ -31,6 +31,10 @@ def from_pandas(
     `resources` defaults to cpu, memory and every further column of numbers. `task_durations` is
     flat, and follows the rows of `jobs`; a column of lists with that name does as well. `priority`
     names the column of priorities.
+
+    Examples:
+        >>> import pandas as pd
+        >>> mine = conflict_sched.workload.from_pandas(pd.read_csv("traces/examples/jobs.csv"))
     """
     table = from_frame(jobs, "The table of jobs", required_columns(resources))
     workload = users_jobs(table, resources, task_durations, priority)

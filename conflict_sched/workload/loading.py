@@ -33,6 +33,9 @@ def load(path: str | Path | None = None, **keys: Any) -> Workload:
     """The workload that a scenario with these keys in its [workload] table would run.
 
     Without `format`, the path's name decides it. With neither, the workload is synthetic.
+
+    Examples:
+        >>> log = conflict_sched.workload.load("traces/examples/example.swf", load_scale=2)
     """
     settings = settings_for(path, keys)
     if settings.warmup:

@@ -15,7 +15,11 @@ _MAX_SHAPES = 2_000
 
 
 def plot(workload: Workload) -> Figure:
-    """Arrivals, offered load, job sizes, durations, container shapes and where the work is."""
+    """Arrivals, offered load, job sizes, durations, container shapes and where the work is.
+
+    Examples:
+        >>> fig = conflict_sched.workload.plot(conflict_sched.workload.load(jobs=99))
+    """
     check_workload(workload)
     if workload.jobs.empty:
         raise InputError(f"{workload.name} has no jobs to plot.")

@@ -19,6 +19,12 @@ def write_protobuf(workload: Workload, folder: str | Path, *, overwrite: bool = 
     """Write jobs.pb, and workers.pb if the workload has machines.
 
     Messages hold no submission time, and durations are rounded up to whole seconds.
+
+    Examples:
+        >>> from conflict_sched import workload
+        >>> import pandas as pd
+        >>> job = {"job_id": [1], "submit_time": 0, "tasks": 1, "duration": 60, "cpu": 2, "memory": 8}
+        >>> workload.write_protobuf(workload.from_pandas(pd.DataFrame(job)), "messages")
     """
     jobs, machines = workload.jobs, workload.machines
     if (jobs["tasks"] > 1).any():
@@ -47,7 +53,12 @@ def write_protobuf(workload: Workload, folder: str | Path, *, overwrite: bool = 
 
 
 def write_decisions(result: Any, path: str | Path, *, overwrite: bool = False) -> None:
-    """Write one Decision for each container of a run's result, in order of their start."""
+    """Write one Decision for each container of a run's result, in order of their start.
+
+    Examples:
+        >>> result = conflict_sched.run("matching")
+        >>> conflict_sched.workload.write_decisions(result, "decisions.pb")  # doctest: +SKIP
+    """
     containers = result.containers.sort_values("start_time", kind="stable")
     cores = containers["cpu"]
     if TENANCY in containers:

@@ -29,7 +29,11 @@ _TABLES = ("machines", "machine_events")
 
 
 def save(workload: Workload, path: str | Path, *, overwrite: bool = False) -> None:
-    """Write a workload, with its machines and report, to one Parquet file that `load` reads."""
+    """Write a workload, with its machines and report, to one Parquet file that `load` reads.
+
+    Examples:
+        >>> conflict_sched.workload.save(conflict_sched.workload.load(jobs=99), "jobs.parquet")
+    """
     path = Path(path)
     if not is_parquet(path):
         raise InputError(f"A workload is saved as Parquet, so {path} must end in .parquet.")

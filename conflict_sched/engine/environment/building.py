@@ -29,6 +29,11 @@ def environment(
     By default all do. The rest keep the scenario's policy. An action is a number of containers, or
     with `sizes` the place of one in that list. A job of fewer than `least_tasks` tasks gets one
     container, and takes no turn. The other arguments are those of `run`.
+
+    Examples:
+        >>> env = conflict_sched.environment("demo", agents=["s0"], sizes=[16, 64, 256])
+        >>> env.reset(seed=0)
+        >>> env.step(1)
     """
     try:
         from conflict_sched.engine.environment.aec import SchedulingEnv

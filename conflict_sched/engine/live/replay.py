@@ -32,6 +32,10 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
 
     `result` is a run or its folder. Give `workload` if the run was given one. Raises InputError
     unless the log leads to the very jobs, containers, attempts and conflicts that were recorded.
+
+    Examples:
+        >>> race = conflict_sched.run("demo", {"run.engine": "live"})  # doctest: +SKIP
+        >>> again = conflict_sched.replay(race)  # doctest: +SKIP
     """
     recorded = result if isinstance(result, Result) else Result.load(result)
     if "commits" not in recorded.tables:

@@ -93,7 +93,7 @@ class Comparison(Tabulated):
 
         metric = metric or self.metric
         table = self.paired(metric, baseline)
-        base = 0 if baseline is None else list(table.index).index(baseline)
+        base = None if baseline is None else list(table.index).index(baseline)
         return draw(table, self._samples(metric), base, metric, self._caption())
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
@@ -179,6 +179,9 @@ def compare(
     `sizing`, `placement` and `architecture` are lists, or dicts that give each value a name, and
     `vary` is as in `sweep`. With none of them, `nash` is compared with four other sizing rules.
     A run that fails stops the comparison. The other arguments are those of `sweep`.
+
+    Examples:
+        >>> table = conflict_sched.compare("demo", sizing=["cap:64", "nash"], seeds=2).table
     """
     lists = {
         "commit.architecture": architecture,

@@ -13,7 +13,7 @@ from conflict_sched.plotting import COLOURS, figure, log_scale
 def draw(
     table: pd.DataFrame, samples: np.ndarray, base: int | None, metric: str, title: str
 ) -> Figure:
-    """`samples` has a row for each arm and a column for each seed. `base` is by default the least."""
+    """`samples` has a row for each arm and a column for each seed. No `base` means the least."""
     fig, (left, right) = figure(1, 2, size=(9.5, 1.7 + 0.45 * len(table)), sharey=True)
     base = int(table["mean"].fillna(np.inf).argmin()) if base is None else base
     _arms(left, samples, table[["mean", "low", "high"]].to_numpy(), COLOURS[0])

@@ -56,6 +56,10 @@ def empirical_game(
     Up to `extra_runs` more runs go to the switches whose intervals leave the answer open.
 
     `scenario`, `overrides` and `workload` are as in `run`; `address` and `workers` as in `sweep`.
+
+    Examples:
+        >>> small = {"workload.jobs": 50, "schedulers.count": 2}
+        >>> game = conflict_sched.empirical_game(small, ["min", "max"], seeds=1, fresh_seeds=5)
     """
     runner = Runner(scenario, overrides, workload, address=address, workers=workers)
     base = runner.scenario

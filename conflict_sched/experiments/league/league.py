@@ -99,6 +99,10 @@ def league(
     The policies are scored on `seeds`, and the rules tuned on the two seeds after them. `out`,
     `address`, `workers` and `metrics` are those of `sweep`, so the same call resumes. Each metric
     adds a column to the table for the policy, and one with "rule_" before its name.
+
+    Examples:
+        >>> small = {"small": {"workload.jobs": 50}}
+        >>> standings = conflict_sched.league("root:4", small, seeds=2, workers=1).standings
     """
     measures = read_metrics(metrics)
     grid = Grid.of({_SIZING: policy}, seeds, 0)

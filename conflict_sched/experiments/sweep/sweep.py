@@ -134,6 +134,9 @@ def sweep(
 
     Runs go to the Ray cluster at `address`, at most `workers` at a time. Without an address,
     `workers=1` keeps them in this process, and by default a local Ray starts once it saves time.
+
+    Examples:
+        >>> means = conflict_sched.sweep("demo", {"schedulers.count": [2, 8]}).means()
     """
     runner = Runner(scenario, overrides, workload, out, address, workers, metrics)
     grid = Grid.of({} if vary is None else vary, seeds, runner.scenario.seed)

@@ -31,6 +31,9 @@ def expected_conflicts(
     each container, any machine that still has room, as `random` placement does. Both are exact.
 
     `by_scheduler=True` gives an array instead of the total: each scheduler's rejected claims.
+
+    Examples:
+        >>> lost = conflict_sched.game.expected_conflicts([4] * 500, [300, 200, 500])
     """
     free, wanted = _counts(free_slots, "free_slots"), _counts(requests, "requests")
     if draw not in ("slots", "machines"):

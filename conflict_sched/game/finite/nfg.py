@@ -19,7 +19,11 @@ def write_nfg(
     players: Sequence[str] | None = None,
     strategies: Sequence[Sequence[str]] | None = None,
 ) -> None:
-    """Write the game that `solve` would take. `strategies` holds a list of names a player."""
+    """Write the game that `solve` would take. `strategies` holds a list of names a player.
+
+    Examples:
+        >>> conflict_sched.game.write_nfg([[[3, 0], [5, 1]], [[3, 5], [0, 1]]], "dilemma.nfg")
+    """
     tables = checked(payoffs)
     shape = tables[0].shape
     if players is None:

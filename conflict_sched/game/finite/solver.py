@@ -42,6 +42,10 @@ def solve(
 
     `budget` is the seconds that the search for a mixed equilibrium may take. If they run out, the
     answer has `converged` False, and a warning is issued.
+
+    Examples:
+        >>> pennies = [[[1, -1], [-1, 1]], [[-1, 1], [1, -1]]]
+        >>> mixes = conflict_sched.game.solve(pennies).strategies
     """
     if select not in _RULES:
         raise InputError(f"There is no selection rule {select!r}. {suggestion(select, _RULES)}")

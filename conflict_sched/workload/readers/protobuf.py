@@ -41,7 +41,11 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
 
 
 def read_decisions(path: str | Path) -> pd.DataFrame:
-    """A file of Decision messages, as a table of `job_id`, `machine` and `cores`."""
+    """A file of Decision messages, as a table of `job_id`, `machine` and `cores`.
+
+    Examples:
+        >>> table = conflict_sched.workload.read_decisions("decisions.pb")  # doctest: +SKIP
+    """
     rows = [(d.JobIdx, d.WorkerIdx, d.CoresNum) for d in read_messages(Path(path), "Decision")]
     return pd.DataFrame(rows, columns=["job_id", "machine", "cores"])
 
