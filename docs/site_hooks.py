@@ -1,4 +1,4 @@
-"""Brings the notebooks, and the pages outside this folder, into the site that `make docs` builds."""
+"""Brings the notebooks, and the pages outside this folder, into the site of `make docs`."""
 
 import re
 from pathlib import Path

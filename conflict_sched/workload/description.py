@@ -15,7 +15,8 @@ def describe(workload: Workload) -> dict[str, Any]:
     """Counts, distributions, offered load and the import's report, in values that JSON can hold.
 
     Examples:
-        >>> load = conflict_sched.workload.describe(conflict_sched.workload.load(jobs=99))["offered_load"]
+        >>> from conflict_sched import workload
+        >>> load = workload.describe(workload.load(jobs=99))["offered_load"]
     """
     check_workload(workload)
     jobs, machines = workload.jobs, workload.machines

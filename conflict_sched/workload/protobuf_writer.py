@@ -23,7 +23,7 @@ def write_protobuf(workload: Workload, folder: str | Path, *, overwrite: bool = 
     Examples:
         >>> from conflict_sched import workload
         >>> import pandas as pd
-        >>> job = {"job_id": [1], "submit_time": 0, "tasks": 1, "duration": 60, "cpu": 2, "memory": 8}
+        >>> job = dict(job_id=[1], submit_time=0, tasks=1, duration=60, cpu=2, memory=8)
         >>> workload.write_protobuf(workload.from_pandas(pd.DataFrame(job)), "messages")
     """
     jobs, machines = workload.jobs, workload.machines
