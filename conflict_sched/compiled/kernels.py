@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from conflict_sched.compiled.cache import enable_cache
-from conflict_sched.compiled.linking import link_into_callers
+from conflict_sched.compiled.linking import WholeCompiler, link_into_callers, no_collections
 from conflict_sched.compiled.state import PythonOnly, State, acceptor, numba_type
 from conflict_sched.progress import progress
 
@@ -57,9 +57,9 @@ def _annotations(function: Callable[..., Any]) -> tuple[list[Any], Any]:
 @cache
 def _compile(function: Callable[..., Any], returns: Any = None) -> Any:
     arguments = tuple(map(numba_type, _annotations(function)[0]))
-    dispatcher = numba.njit(nogil=True, **_UNWRAPPED)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=WholeCompiler, **_UNWRAPPED)(function)
     enable_cache(dispatcher)
-    with progress(f"Compiling {function.__name__.strip('_')} (first run only)"):
+    with progress(f"Compiling {function.__name__.strip('_')} (first run only)"), no_collections():
         dispatcher.compile(returns(*arguments) if returns else arguments)
     return dispatcher.overloads[arguments]
 

@@ -1,14 +1,17 @@
-"""Kernels that are only ever called by other kernels.
+"""How kernels become machine code, with less waiting than Numba's own way.
 
 Numba's `register_jitable` optimises a function, with all that it calls, and generates machine code
 for it, again at every level of a call chain and for every set of the callers' options. Here a
 kernel is translated once, and left to the entry or hook that it is linked into to optimise.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from llvmlite import binding
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
@@ -17,15 +20,65 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 
-class _Unoptimised(JITCodeLibrary):
+class _Part(JITCodeLibrary):
+    """One kernel's code, without that of the kernels that it calls."""
+
     def _optimize_functions(self, ll_module: Any) -> None:
         ll_module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+
+class _Whole(_Part):
+    """An entry or a hook, with all the code that it reaches."""
+
+    def finalize(self) -> None:
+        module, (parts, others) = self._final_module, self._reached()
+        own = {function.name for function in module.functions if not function.is_declaration}
+        for part in parts:
+            module.link_in(part._final_module, preserve=True)
+        for other in others:  # LLVM takes from these only what is called so far
+            module.link_in(other._get_module_for_linking(), preserve=True)
+        for function in module.functions:
+            if not function.is_declaration and function.name not in own:
+                function.linkage = "linkonce_odr"  # dropped once every caller has inlined it
+        # Level 3 and unrolling take half as long again to compile, and run no faster.
+        tuning = binding.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_unrolling = tuning.loop_interleaving = False
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(module, builder)
+        self._finalize_final_module()
+
+    def _reached(self) -> tuple[list[Any], list[Any]]:
+        """Our kernels, and Numba's own functions."""
+        reached = list(dict.fromkeys(self._linking_libraries))
+        for library in reached:
+            if isinstance(library, _Part):
+                reached.extend(one for one in library._linking_libraries if one not in reached)
+        parts = [library for library in reached if isinstance(library, _Part)]
+        return parts, [library for library in reached if library not in parts]
+
+
+class WholeCompiler(compiler.Compiler):
+    """The pipeline of an entry or a hook."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.library = _Whole(cpu_target.target_context.codegen(), func.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
+
+
+@contextmanager
+def no_collections() -> Iterator[None]:
+    """Numba makes millions of objects that stay in use, and collections only walk over them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def link_into_callers(function: Callable[..., Any], **options: Any) -> None:
@@ -36,7 +89,7 @@ def link_into_callers(function: Callable[..., Any], **options: Any) -> None:
         flags = cpu_target.options.parse_as_flags(compiler.Flags(), {"nopython": True, **options})
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _Unoptimised(target.codegen(), function.__qualname__)
+        library = _Part(target.codegen(), function.__qualname__)
         return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
 
     class Call(AbstractTemplate):

@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin, get_
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config, imputils
+from numba.core import cgutils, config
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -26,7 +26,6 @@ from numba.extending import (
     type_callable,
     unbox,
 )
-from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 Ints = Annotated[NDArray[np.int64], types.int64[::1]]
@@ -240,21 +239,23 @@ def _get(context: Any, builder: Any, owner: _StateType, words: Any, name: str) -
     if not isinstance(kind, types.Array):
         return context.unpack_value(builder, kind, _slot(context, builder, words, offset, kind))
     data, *shape = (
-        builder.load(_slot(context, builder, words, offset + i, types.int64))
-        for i in range(1 + kind.ndim)
+        builder.load(builder.gep(words, [_WORD(offset + i)])) for i in range(1 + kind.ndim)
     )
     size = _WORD(kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1)
     strides = [size] if kind.ndim == 1 else [builder.mul(shape[1], size), size]
-    array = context.make_array(kind)(context, builder)
-    populate_array(
-        array,
-        data=builder.inttoptr(data, array.data.type),
-        shape=cgutils.pack_array(builder, shape),
-        strides=cgutils.pack_array(builder, strides),
-        itemsize=size,
-        meminfo=None,
-    )
-    return imputils.impl_ret_untracked(context, builder, kind, array._getvalue())
+    # Numba's `populate_array` would write ten times the instructions, all for LLVM to remove.
+    model = context.data_model_manager[kind]
+    array = context.get_constant_null(kind)
+    parts = {
+        "nitems": shape[0] if kind.ndim == 1 else builder.mul(*shape),
+        "itemsize": size,
+        "data": builder.inttoptr(data, context.get_data_type(kind.dtype).as_pointer()),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    for part, value in parts.items():
+        array = builder.insert_value(array, value, model.get_field_position(part))
+    return array
 
 
 @lower_setattr_generic(_StateType)

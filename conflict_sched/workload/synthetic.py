@@ -76,7 +76,9 @@ def _draw_class(group: SizeClass, count: int, random: Generator) -> pd.DataFrame
     # The symmetric root is unique, so that the draw does not depend on the linear algebra library.
     weights, axes = np.linalg.eigh(correlation)
     root = axes * np.sqrt(weights.clip(0)) @ axes.T
-    ranks = (random.standard_normal((count, len(root))) @ root).argsort(0).argsort(0)
+    order = (random.standard_normal((count, len(root))) @ root).argsort(0)
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.arange(count)[:, None], axis=0)
     levels = (ranks + random.random(ranks.shape)) / max(count, 1)
     traits = {}
     for level, (name, quantiles) in zip(levels.T, group.quantiles.items(), strict=True):
@@ -102,24 +104,25 @@ def _match_work(traits: dict[str, np.ndarray], group: SizeClass, random: Generat
     resources = [name for name, mean in group.work.items() if mean]
     targets = count * np.array([group.task_seconds, *(group.work[name] for name in resources)])
 
-    def work(rows: slice | np.ndarray, **changed: np.ndarray) -> Floats:
-        """Each job's share of each target."""
-        duration, *amounts = (changed.get(n, traits[n][rows]) for n in ("duration", *resources))
-        seconds = traits["tasks"][rows] * duration
-        return np.column_stack([seconds, *(seconds * amount for amount in amounts)]) / targets
+    used = ("tasks", "duration", *resources)
 
-    error = work(slice(None)).sum(0) - 1
+    def work(values: dict[str, np.ndarray]) -> Floats:
+        """A row for each target, with each job's share of it."""
+        seconds = values["tasks"] * values["duration"]
+        amounts = np.array([seconds, *(seconds * values[name] for name in resources)])
+        return (amounts.T / targets).T
+
+    error = np.ascontiguousarray(work(traits).T).sum(0) - 1
     for name in islice(cycle(["duration", *resources]), _MAX_SWAP_ROUNDS):
         if np.abs(error).max() < _WORK_TOLERANCE:
             return
         pairs = random.choice(count, (2, min(count // 2, _PAIRS_PER_ROUND)), replace=False)
-        change = sum(
-            work(one, **{name: traits[name][other]}) - work(one)
-            for one, other in (pairs, pairs[::-1])
-        )
-        helps = np.flatnonzero(((error + change) ** 2).sum(1) < (error**2).sum())
+        one, other = ({n: traits[n].take(rows) for n in used} for rows in pairs)
+        change = work(one | {name: other[name]}) - work(one)
+        change += work(other | {name: one[name]}) - work(other)
+        helps = np.flatnonzero(((error[:, None] + change) ** 2).sum(0) < (error**2).sum())
         if len(helps):
-            errors = error + np.cumsum(np.take(change, helps, axis=0), axis=0)
+            errors = error + np.cumsum(change.T[helps], axis=0)
             best = (errors**2).sum(1).argmin()
             error, pairs = errors[best], pairs[:, helps[: best + 1]]
             for moved in (name, "stretch") if name == "duration" else (name,):

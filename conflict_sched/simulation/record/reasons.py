@@ -29,17 +29,18 @@ _REASONS = {
 def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None) -> Any:
     """A column that is empty for a finished job. `pods` gives the least shapes of a job's pods."""
     jobs, endings = run.jobs, run.progress.ending
-    texts = np.array([_REASONS.get(ending) for ending in range(max(_REASONS) + 1)])[endings]
-    known: dict[Any, str] = {}
+    texts, codes = [_REASONS.get(one) for one in range(max(_REASONS) + 1)], endings.astype(int)
+    known: dict[Any, int] = {}
     for job in np.flatnonzero(endings == life.TOO_LARGE).tolist():
         # `jobs.shape` stops at twice the largest machine, which would misquote the request.
         shapes = pods(job) if pods else to_units(setup.shape[job : job + 1], setup.scale, 2.0**62)
         together, constraint = jobs.tasks[job] if jobs.gang[job] else 1, jobs.constraint[job]
         if (key := (shapes.tobytes(), together, constraint)) not in known:
             machines = run.bare.capacity[setup.allowed[constraint]]
-            known[key] = _too_large(setup, machines, np.unique(shapes, axis=0), together)
-        texts[job] = known[key]
-    return pd.array(texts, dtype="str")
+            known[key] = len(texts)
+            texts.append(_too_large(setup, machines, np.unique(shapes, axis=0), together))
+        codes[job] = known[key]
+    return pd.array(texts, dtype="str").take(codes)
 
 
 def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int) -> str:

@@ -35,6 +35,8 @@ def tabulate(run: Run, setup: Setup) -> Tables:
 def granted_shapes(run: Run, setup: Setup) -> FloatGrid:
     """The workload's own numbers, unless a placement changed the shape."""
     granted = run.progress.shape
+    if np.array_equal(granted, run.jobs.shape):
+        return setup.shape
     return np.where(granted == run.jobs.shape, setup.shape, granted / setup.scale)
 
 
@@ -100,7 +102,9 @@ def _containers(setup: Setup, shapes: FloatGrid, blocks: Columns, rows: Columns)
 def _machine_names(setup: Setup, machines: Any) -> Any:
     names = setup.machines["machine"]
     if names.dtype.kind == "i":
-        return names.to_numpy()[machines]
+        numbers = names.to_numpy()
+        is_position = np.array_equal(numbers, np.arange(len(numbers)))
+        return machines.astype(numbers.dtype) if is_position else numbers[machines]
     return names.array.take(machines, allow_fill=True)
 
 
