@@ -31,7 +31,7 @@ lint: develop
 	$(BIN)/lint-imports
 
 docs: develop
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: develop
 	$(BIN)/python benchmarks/suite.py

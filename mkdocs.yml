@@ -4,7 +4,7 @@ use_directory_urls: false
 strict: true
 hooks: [docs/site_hooks.py]
 exclude_docs: |
-  *.py
+  /*.py
   __pycache__/
 theme:
   name: material
