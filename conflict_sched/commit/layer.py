@@ -136,6 +136,12 @@ def give_back(layer: CommitLayer, machine: int, shape: Ints) -> None:
 
 
 @inline
+def lend(layer: CommitLayer, machine: int, shape: Ints, containers: int) -> None:
+    """Count a victim's room as free while claims are judged. A negative number ends the loan."""
+    adjust(layer.cell, machine, shape, -containers)
+
+
+@inline
 def note_shown(layer: CommitLayer, scheduler: int, machine: int) -> None:
     """The scheduler has been told the machine's state, so earlier claims there are no surprise."""
     if layer.by_sequence:

@@ -26,7 +26,8 @@ class Traits:
     @property
     def overlaps(self) -> bool:
         """Whether nothing in the cell depends on an answer until its decision time is up."""
-        return not (self.places_late or self.hides_room)
+        # Probes make many simultaneous events, whose order would vary with when answers come.
+        return not (self.places_late or self.hides_room or self.probes)
 
 
 ARCHITECTURES = {

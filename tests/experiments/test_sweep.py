@@ -34,7 +34,9 @@ def small(vary=GRID, **options):
 def simulated(monkeypatch):
     """The scenarios that are really simulated."""
     seen, simulate = [], task_module.simulate
-    monkeypatch.setattr(task_module, "simulate", lambda s, w: seen.append(s) or simulate(s, w))
+    monkeypatch.setattr(
+        task_module, "simulate", lambda s, *rest: seen.append(s) or simulate(s, *rest)
+    )
     return seen
 
 

@@ -46,6 +46,6 @@ def _rates(record: Record, side: Literal["left", "right"]) -> np.ndarray:
 
     for name in record.summary["utilisation_by_resource"]:
         share = containers[name].to_numpy() / (record.machines[name].sum() or 1)
-        held = np.clip(share.cumsum() - share - sum_of_gone(share), 0, 1)
-        rates += potential(np.minimum(held + share, 1)) - potential(held)
+        held = np.clip(share.cumsum() - share - sum_of_gone(share), 0, 1 - share)
+        rates += potential(held + share) - potential(held)
     return rates

@@ -32,16 +32,19 @@ class _Quotas(Extension):
         settings, count = setup.scenario.quota, len(setup.shape)
         limit = self._limits[ABSOLUTE].fillna(np.inf).to_numpy()
         share = self._limits[SHARES].fillna(1.0).to_numpy()
-        owner = self._limits.index.get_indexer(setup.workload.jobs["owner"])
+        jobs = setup.workload.jobs
+        owner = self._limits.index.get_indexer(jobs["owner"])
         self._check = check = rule.QuotaCheck(
             layer=run.layer,
             public=run.public,
             book=quota.empty_book(limit, share, owner),
-            request=setup.workload.jobs.reindex(columns=["cpu", "memory"], fill_value=0.0),
+            request=jobs.reindex(columns=["cpu", "memory"], fill_value=0.0),
             work_conserving=settings.work_conserving,
             period=settings.period,
             period_end=0.0 if settings.period else np.inf,
-            **{n: getattr(run.jobs, n) for n in ("tasks", "estimate", "shape", "constraint")},
+            **{n: getattr(run.jobs, n) for n in ("tasks", "shape", "constraint")},
+            # What the owner declares, whatever its scheduler makes of it.
+            estimate=setup.ledgers.get("estimate", jobs.get("estimate", jobs["duration"])),
             failed=np.full(count, NONE),
             **{name: np.zeros(count) for name in ("holds", "job", "time", "start", "waived")},
         )

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.cell import adjust, fits
-from conflict_sched.commit.layer import NO_FIT, VICTIM, Check
+from conflict_sched.cluster.cell import fits
+from conflict_sched.commit.layer import NO_FIT, VICTIM, Check, lend
 from conflict_sched.compiled.heap import Heap, pop
 from conflict_sched.compiled.kernels import hook, kernel
 from conflict_sched.compiled.random import stream
@@ -106,7 +106,7 @@ def _lend(state: _Preemption, scheduler: int) -> int:
     state.first_conflict = run.layer.conflicts.count
     for row in victims.row[: victims.count]:
         if containers.held[row]:
-            adjust(run.cell, containers.machine[row], run.progress.shape[tenants.job[row]], -1)
+            lend(run.layer, containers.machine[row], run.progress.shape[tenants.job[row]], 1)
         elif tenants.doomed[row]:
             state.outrun[containers.machine[row]] = run.layer.transactions[scheduler].attempt
     return 0
@@ -122,14 +122,14 @@ def _evict(state: _Preemption, scheduler: int) -> int:
             conflicts.cause[row] = VICTIM
     for row in victims.row[: victims.count]:
         if containers.held[row]:
-            adjust(run.cell, containers.machine[row], run.progress.shape[tenants.job[row]], 1)
+            lend(run.layer, containers.machine[row], run.progress.shape[tenants.job[row]], -1)
     for row in victims.row[: victims.count]:
         if containers.held[row] and not fits(run.cell, containers.machine[row], plan.shape, 0):
             tenants.doomed[row] = True
-            adjust(run.cell, containers.machine[row], run.progress.shape[tenants.job[row]], -1)
+            lend(run.layer, containers.machine[row], run.progress.shape[tenants.job[row]], 1)
     for row in victims.row[: victims.count]:
         if containers.held[row] and tenants.doomed[row]:  # `evict` will release it
-            adjust(run.cell, containers.machine[row], run.progress.shape[tenants.job[row]], 1)
+            lend(run.layer, containers.machine[row], run.progress.shape[tenants.job[row]], -1)
     for row in victims.row[: victims.count]:
         if containers.held[row] and tenants.doomed[row]:
             _evict_job(state, tenants.job[row], plan.job)

@@ -8,6 +8,7 @@ import numpy as np
 from conflict_sched.compiled.heap import Heap
 from conflict_sched.compiled.kernels import call, hook
 from conflict_sched.compiled.random import stream
+from conflict_sched.compiled.state import Floats
 from conflict_sched.errors import InputError
 from conflict_sched.result.record import Tables
 from conflict_sched.simulation.architectures.machine_queues import empty_machine_queues, mark
@@ -126,6 +127,9 @@ class _Probing(Extension):
         )
 
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
+        if self._probes.binding == LATE:
+            run.work.idle[:] += _awaiting_replies(run, self._probes.delay)
+            tables["jobs"] = tables["jobs"].assign(idle_time=run.work.idle)
         counts = self._probes.counts[tables["jobs"]["measured"].to_numpy()].sum(axis=0)
         summary.update(zip(COUNTS, counts.tolist(), strict=True))
         if setup.scenario.commit.architecture != "sparrow" and len(run.jobs.submit):
@@ -145,8 +149,14 @@ def _send(probes: Probes, scheduler: int) -> int:
 
 def _round_trip(probes: Probes, job: int, machine: int) -> float:
     """A slot is held from its request for a task until the reply."""
-    probes.run.work.idle[job] += 2 * probes.delay
     return 2 * probes.delay
+
+
+def _awaiting_replies(run: Run, delay: float) -> Floats:
+    """The seconds of each job's round trips. A machine that fails cuts one short."""
+    blocks, end = run.work.blocks.columns(), run.work.containers.columns()["end"]
+    seconds = np.minimum(end[blocks["first"]] - blocks["start"], 2 * delay)
+    return np.bincount(blocks["job"], seconds, len(run.jobs.submit)).astype(float)
 
 
 def _closed(probes: Probes, job: int) -> int:
