@@ -105,7 +105,7 @@ def slurm_log() -> conflict_sched.Workload:
 
 def margin(values: pd.Series) -> float:
     """Half the width of the mean's 95% interval."""
-    return stats.t.ppf(0.975, len(values) - 1) * values.sem()
+    return round(stats.t.ppf(0.975, len(values) - 1) * values.sem(), 9)
 
 
 def _number(value: float) -> str:
@@ -120,7 +120,7 @@ def table(results: pd.DataFrame, keys: list[str], columns: Mapping[str, str]) ->
 
     groups = results.groupby(keys, sort=False)
     shown = groups[list(columns)].agg(estimate).rename(columns=columns)
-    print(_title(results) + ", with 95% intervals")
+    print(_title(results) + ", with 95% intervals" * (results["seed"].nunique() > 1))
     return shown.assign(unfinished=groups["unfinished_jobs"].mean()).rename_axis([None] * len(keys))
 
 
@@ -163,9 +163,8 @@ def panels(
         axes.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     fig.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     ringed = ". Ringed: some jobs did not finish" if results["unfinished_jobs"].any() else ""
-    fig.suptitle(
-        f"{_title(results)}. Whiskers span the seeds{ringed}", fontsize="medium", wrap=True
-    )
+    whiskers = ". Whiskers span the seeds" * (results["seed"].nunique() > 1)
+    fig.suptitle(_title(results) + whiskers + ringed, fontsize="medium", wrap=True)
     return fig
 
 

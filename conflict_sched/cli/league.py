@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from conflict_sched.cli.options import Assignments, overrides
 from conflict_sched.cli.output import say
 from conflict_sched.cli.sweep import Address, Exports, MetricNames, Workers, exporter, names_in
 
@@ -31,6 +32,7 @@ def league(
         str | None,
         Option(metavar="DIR", help="Keeps the table, the plot and the runs, which are reused."),
     ] = None,
+    assignments: Assignments = None,
     address: Address = None,
     workers: Workers = None,
     metrics: MetricNames = None,
@@ -51,6 +53,7 @@ def league(
             address=address,
             workers=workers,
             metrics=names_in(metrics),
+            overrides=overrides(assignments),
         )
     except KeyboardInterrupt:
         kept = f" Finished runs are in {out}, and the same command resumes." if out else ""

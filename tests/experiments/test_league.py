@@ -49,6 +49,11 @@ def test_the_best_rule_reaches_a_known_optimum(tmp_path):
     assert table["ratio"].tolist() == pytest.approx([404 / 80, 1601 / 80])
 
 
+def test_overrides_reach_the_policy_and_the_rules(tmp_path):
+    (row,) = play("min", one_job(tmp_path), overrides={"schedulers.job_time": 7}).table.itertuples()
+    assert (row.score, row.rule_score) == (1608, 87)
+
+
 def test_deadlines_in_a_file_are_scored_by_misses(tmp_path):
     (row,) = play("max", one_job(tmp_path, deadline=100)).table.itertuples()
     assert (row.metric, row.score, row.rule_score, row.ratio) == ("missed_deadlines", 1, 0, 1)

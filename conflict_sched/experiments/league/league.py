@@ -89,12 +89,14 @@ def league(
     address: str | None = None,
     workers: int | None = None,
     metrics: MetricsGiven = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> League:
     """Set a sizing policy, or a list or dict of them, against each scenario's best simple rule.
 
     `scenarios` lists built-in scenarios, "all" and scenario files, or is a dict of scenarios by
     name. By default it is all that are built in: the generated ones, and those of Google's 2011
     trace if it has been fetched. `traces` adds a folder of that trace, or a .tr file.
+    `overrides` sets keys in every scenario, for the rules too.
 
     The policies are scored on `seeds`, and the rules tuned on the two seeds after them. `out`,
     `address`, `workers` and `metrics` are those of `sweep`, so the same call resumes. Each metric
@@ -112,7 +114,7 @@ def league(
     rows: list[dict[str, Any]] = []
     for name, fixture in fixtures.items():
         workload = fixture.generate() if fixture.generate else None
-        runner = Runner(fixture.scenario, None, workload, out, address, workers)
+        runner = Runner(fixture.scenario, overrides, workload, out, address, workers)
         jobs = (workload or load_workload(runner.scenario.workload)).jobs
         given = "deadline" in jobs and jobs["deadline"].notna().any()
         metric = _MISSES if given or runner.scenario.workload.deadline_factor else RESPONSE_TIME

@@ -37,7 +37,13 @@ _GOOGLE_CELLS: dict[str, dict[str, Any]] = {
     "window": {"cluster.share": 0.35, "workload.start": 18_000, "workload.end": 54_000},
     "wrong-estimates": {"workload.estimate_error": 4.0},
 }
-_SHORT_CELL = {"cluster.machines": 1000, "schedulers.count": 16, "schedulers.container_time": 0.02}
+_SHORT_CELL = {
+    "cluster.machines": 1000,
+    "cluster.cpu": 4.0,
+    "cluster.memory": 16.0,
+    "schedulers.count": 16,
+    "schedulers.container_time": 0.02,
+}
 _SHORT_CELLS: dict[str, dict[str, Any]] = {
     "short-tasks": {},
     "short-tasks-deadlines": {"workload.deadline_factor": 6.0},
