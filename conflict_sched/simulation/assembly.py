@@ -167,6 +167,7 @@ def _scheduler(
         outside=outside,
         learns_from=setup.learners.get(setup.names[index], 0),
         queue=Heap(room=64),
+        deferred=Heap(room=1),
         spare_row=NONE,
         arrival=math.nan,
         held=np.zeros(len(setup.scale)),
@@ -225,7 +226,7 @@ def _retries(setup: Setup) -> Retries:
     return Retries(
         omega=setup.scenario.jobs.retry == "omega",
         patience=setup.scenario.jobs.patience,
-        pending=np.zeros(count, np.bool_),
+        **{name: np.zeros(count, np.bool_) for name in ("pending", "turned_back")},
         **{name: np.zeros(count) for name in ("delay", "ready", "rank", "fruitless")},
         random_failures=setup.scenario.failures.rate > 0,
         **{name: np.zeros(count, np.int64) for name in ("since_start", "hopeless", "stalled")},

@@ -87,6 +87,7 @@ class Retries(State):
 
     # For each job:
     pending: Flags  # it is waiting for a decision, or is in one
+    turned_back: Flags  # by its quota, at its last attempt
     delay: Floats  # its last backoff since anything fitted
     since_start: Ints  # attempts after its first container
     hopeless: Ints  # attempts that found no room though nothing could change
@@ -121,6 +122,8 @@ class SchedulerState(State):
     admit: Hook
     pick: Hook
     kept: int
+    #: Of those, the jobs that a quota turned back. At their rank they could starve all the others.
+    deferred: Heap
     blocks: bool  # a kept job may have to wait for another to start
     spare_row: int  # its last attempt, if that was fruitless, or NONE
     busy: bool

@@ -91,12 +91,14 @@ def check(case):
     return result
 
 
-@pytest.mark.parametrize("seed", range(CASES))
+# The further seeds draw rare meetings of rules: a quota with an ordered queue, Apollo with `fcfs`,
+# and fair shares with one scheduler.
+@pytest.mark.parametrize("seed", sorted({*range(CASES), 713, 1208, 2781, 3354, 4822, 4838}))
 def test_every_job_that_fits_finishes_and_no_work_is_made_or_lost(seed):
     check(draw_scenario(seed))
 
 
-@pytest.mark.parametrize("seed", range(CASES // 25))
+@pytest.mark.parametrize("seed", sorted({*range(CASES // 25), 42, 107}))
 @pytest.mark.parametrize("architecture", ARCHITECTURES + PROBING)
 def test_actors_give_the_tables_of_the_local_engine(architecture, seed):
     case = draw_scenario(f"{architecture} {seed}", architecture)

@@ -83,9 +83,13 @@ class SteppedCell(CellActor):
     """Waits for an answer only when the simulated clock needs it, so decisions overlap."""
 
     def install(self) -> None:
-        commit = self.simulation.setup.scenario.commit
-        # Victims are chosen from the containers as they are when a decision begins.
-        self._overlaps = commit.traits.overlaps and commit.preempt == "none"
+        scenario = self.simulation.setup.scenario
+        commit = scenario.commit
+        # Victims are chosen from the containers as they are when a decision begins. Which of two
+        # containers that end together pulls first depends on the order that events were added in.
+        self._overlaps = (
+            commit.traits.overlaps and commit.preempt == "none" and not scenario.jobs.pulls
+        )
         self._due: list[tuple[float, int]] = []  # a heap of the schedulers that owe an answer
 
     def take_turn(self) -> int | None:

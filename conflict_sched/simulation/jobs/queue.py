@@ -38,7 +38,10 @@ def enqueue(run: Run, job: int) -> None:
     scheduler = run.jobs.scheduler[job]
     state = run.schedulers[scheduler]
     run.retries.pending[job], run.retries.ready[job] = True, run.now
-    if call(state.admit, job):
+    if state.ranked and run.retries.turned_back[job]:
+        push(state.deferred, run.now, run.retries.order[job], job)
+        state.kept += 1
+    elif call(state.admit, job):
         state.kept += 1
     else:
         _push(run, state, job)
@@ -84,8 +87,16 @@ def first_waiting(run: Run, scheduler: int) -> int:
 
 @inline
 def _pick(run: Run, scheduler: int) -> bool:
-    state = run.schedulers[scheduler]
-    job = call(state.pick, scheduler) if state.kept > 0 else NONE
+    """Move a kept job to the queue. A deferred one has its turn only when no other can."""
+    state, job = run.schedulers[scheduler], NONE
+    while job == NONE and state.kept > 0:
+        if state.kept > state.deferred.count:
+            job = call(state.pick, scheduler)
+        if job != NONE or state.deferred.count == 0:
+            break
+        job = pop(state.deferred)
+        if call(state.admit, job):
+            job = NONE
     if job != NONE:
         state.kept -= 1
         _push(run, state, job)

@@ -34,6 +34,7 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
     """After an attempt, send the job back to its queue, unless it has all it needs or must end."""
     retries, found_room = run.retries, receipt.claims > 0
     retries.pending[job] = False
+    retries.turned_back[job] = receipt.hold != NOT_HELD and receipt.held_by == QUOTA
     if found_room:
         retries.hopeless[job] = retries.stalled[job] = 0
     if wanted(run, job) == 0:

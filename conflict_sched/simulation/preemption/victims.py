@@ -63,7 +63,9 @@ def _standing(rules: Rules, victim: int) -> float:
 def _may_evict(rules: Rules, job: int, victim: int) -> bool:
     run, priority = rules.run, rules.run.jobs.priority
     if rules.rule == FAIR:
-        return _share(rules, run.jobs.scheduler[victim], run.progress.shape[victim], -1) >= 1
+        rival = run.jobs.scheduler[victim]
+        has_excess = _share(rules, rival, run.progress.shape[victim], -1) >= 1
+        return has_excess and rival != run.jobs.scheduler[job]
     is_safe = rules.rule == BORG and priority[victim] >= rules.production
     return priority[victim] < priority[job] and not is_safe
 

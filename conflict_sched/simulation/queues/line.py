@@ -41,7 +41,8 @@ def install_lines(run: Run, queues: list[object]) -> Lines:
         run,
         committed=hook(_committed, lines),
         concluded=hook(_concluded, lines),
-        closed=hook(_leave, lines),
+        satisfied=hook(_make_way, lines),
+        closed=hook(_make_way, lines),
         freed=hook(_freed, lines),
     )
     return lines
@@ -92,6 +93,16 @@ def _leave(lines: Lines, job: int) -> int:
         lines.stage[job] = OUTSIDE
         lines.behind[lines.ahead[job]] = lines.behind[job]
         lines.ahead[lines.behind[job]] = lines.ahead[job]
+    return 0
+
+
+def _make_way(lines: Lines, job: int) -> int:
+    """A job may cease to need room between attempts, as when a queued claim of Apollo's starts."""
+    run, scheduler = lines.run, lines.run.jobs.scheduler[job]
+    if lines.stage[job] in (AWAY, HELD):
+        _leave(lines, job)
+        if not run.schedulers[scheduler].busy:
+            next_decision(run, scheduler)
     return 0
 
 
