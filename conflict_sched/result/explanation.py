@@ -58,7 +58,8 @@ class Explanation:
         setting = ", ".join(f"{name} {value:.6g}" for name, value in self.setting.items())
         parts += [
             f"The game that sized it:\n{_text(self.players)}",
-            f"Its cost in seconds by size, against those rivals:\n{_text(self._near_choice())}",
+            "By size, against those rivals: its cost in seconds, and the claims that it would lose:"
+            f"\n{_text(self._near_choice())}",
             f"Worked out from: {setting}.",
         ]
         return printable("\n\n".join(parts))
