@@ -1,6 +1,7 @@
 """The `conflict-sched` command. Commands import what they need late, to keep `--help` quick."""
 
 import _thread
+import io
 import logging
 import sys
 import threading
@@ -63,6 +64,8 @@ def main() -> None:
     if logging.lastResort:
         logging.lastResort.setFormatter(_LogText())
     sys.unraisablehook = _repeat_lost_interrupt
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names come from users' files
     try:
         app(prog_name="conflict-sched")
     except (InputError, RunError, OSError) as error:

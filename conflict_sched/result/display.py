@@ -20,7 +20,10 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     """Labels and figures. Whatever a policy or an architecture adds comes last, by its own name."""
     left, scenario = dict(result.summary), result.scenario
     take = left.pop
-    yield "Workload", f"{take('workload')}: {take('jobs'):,} jobs, {take('tasks'):,} tasks"
+    yield (
+        "Workload",
+        f"{take('workload')}: {_count(take('jobs'), 'job')}, {_count(take('tasks'), 'task')}",
+    )
     report = take("workload_report")
     if ignored := report.get("notes", {}).get("columns ignored"):
         yield "", f"columns ignored: {ignored}"
@@ -28,7 +31,7 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
         yield "", line
     yield (
         "Cell",
-        f"{take('machines'):,} machines, {len(take('schedulers')):,} schedulers, "
+        f"{_count(take('machines'), 'machine')}, {_count(len(take('schedulers')), 'scheduler')}, "
         f"{scenario['commit']['architecture']}, {scenario['run']['engine']} engine",
     )
     yield "Policies", _policies(scenario)
@@ -163,6 +166,10 @@ def _policies(scenario: dict[str, Any]) -> str:
     own = any({"sizing", "placement"} & set(table) for table in schedulers["each"].values())
     policies = f"{schedulers['sizing']} sizing, {schedulers['placement']} placement"
     return policies + (" (some schedulers differ)" if own else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _parts(counts: dict[str, int]) -> str:

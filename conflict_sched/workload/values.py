@@ -135,7 +135,7 @@ def whole(table: SourceTable, name: str, blank: int | None = None) -> NDArray[np
     except pa.ArrowInvalid:
         cells = cleaned(column).str.replace(r"\.0*$", "", regex=True)
         small = (cells.str.len() < 19) | (cells <= str(2**63 - 1))
-        table.refuse(cells.notna() & ~(cells.str.fullmatch(r"\d{1,19}") & small), name, problem)
+        table.refuse(cells.notna() & ~(cells.str.fullmatch("[0-9]{1,19}") & small), name, problem)
         integers = pa.array(cells).cast(pa.int64())
     filled = integers.fill_null(-1 if blank is None else blank).to_numpy()
     table.refuse(filled < 0, name, problem)

@@ -137,5 +137,15 @@ def test_values_are_read_as_people_type_them():
     assert [parse_value(text) for text in typed] == [0.5, True, 3, "cap:8", ".hidden", ["a"], ""]
 
 
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path, monkeypatch):
+    jobs = tmp_path / "jobs.csv"
+    header = "job_id,submit_time,tasks,duration,cpu,memory,scheduler"
+    jobs.write_text(f"{header}\n1,0,1,1,1,1,Zoë\n2,0,1,1,1,1,b", "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    keys = ["--set", "workload.format=jobs", "--set", f"workload.path={jobs}"]
+    program = [sys.executable, "-m", "conflict_sched", "run", *keys]
+    assert b"Zo\\xeb" in subprocess.run(program, capture_output=True, check=True).stdout
+
+
 def test_version(command):
     assert command("--version") == (0, __version__ + "\n")

@@ -145,3 +145,14 @@ def test_a_log_that_a_spreadsheet_saved_again(examples, tmp_path):
 def test_a_faulty_log_is_refused_with_its_cause(write, content, message):
     with pytest.raises(InputError, match=message):
         load(write(content, "log.sacct"))
+
+
+def test_spaces_after_the_separators_change_nothing(examples, write):
+    plain = examples / "example.sacct"
+    spaced = write(plain.read_text().replace("|", "| "), "spaced.sacct")
+    pd.testing.assert_frame_equal(load(spaced).jobs, load(plain).jobs)
+
+
+def test_digits_of_another_script_are_refused_with_their_row(log):
+    with pytest.raises(InputError, match="row 2: priority"):
+        log(BASE | {"Priority": "\uff15\uff10"})

@@ -30,7 +30,7 @@ _FIELDS = (
     *("jobid", "jobidraw", *_INSTANTS, "elapsed", "elapsedraw", "timelimit", "timelimitraw"),
     *(*requests.FIELDS, "user", "uid", "priority", "constraints", *_KEPT),
 )
-_NO_TIME = ("Unknown", "None", "unknown", "none", "UNKNOWN", "NONE", "N/A")
+_NO_TIME = ("", "Unknown", "None", "unknown", "none", "UNKNOWN", "NONE", "N/A")
 
 
 def read(path: Path, settings: WorkloadSettings) -> Workload:
@@ -73,7 +73,7 @@ def _started(table: SourceTable, left_out: dict[str, int]) -> SourceTable:
     ids = values.text(frame["jobid" if "jobid" in frame else "jobidraw"])
     never = _among(frame, "nodelist", "none assigned") | _among(frame, "state", "pending", "pd")
     if "start" in frame:
-        never |= frame["start"].isna() | frame["start"].isin(_NO_TIME)
+        never |= frame["start"].isna() | _no_time(frame["start"])
     kept, rows = sift(
         len(frame),
         {
@@ -85,6 +85,10 @@ def _started(table: SourceTable, left_out: dict[str, int]) -> SourceTable:
     left_out |= {"job never started": 0} | rows["left_out"]
     frame = frame.assign(job_id=ids)
     return replace(table, frame=frame if kept.all() else frame[kept])
+
+
+def _no_time(column: pd.Series) -> pd.Series:
+    return column.str.strip().isin(_NO_TIME)
 
 
 def _among(frame: pd.DataFrame, name: str, *words: str) -> NDArray[np.bool_]:
@@ -166,7 +170,7 @@ def _instants(table: SourceTable, name: str) -> Floats:
     if name not in table.frame:
         return np.full(len(table.frame), np.nan)
     column = table.frame[name]
-    table = replace(table, frame=column.mask(column.isin(_NO_TIME)).to_frame())
+    table = replace(table, frame=column.mask(_no_time(column)).to_frame())
     if (stamps := times.timestamps(table, name)) is not None:
         return (stamps - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds().to_numpy()
     cells = values.text(table.frame[name])
