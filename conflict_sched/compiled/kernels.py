@@ -124,15 +124,21 @@ def hook(function: Callable[[S, int, int], int], context: S) -> PairHook: ...
 def hook(function: Callable[[S, int, int], float], context: S) -> FloatHook: ...
 def hook(function: Callable[..., Any], context: State) -> _Bound:
     """Bind a kernel to the state that is its first argument."""
-    (state, *arguments), returns = _annotations(function)
-    kinds = [kind for kind, signature in _SIGNATURES.items() if signature == (arguments, returns)]
-    if not kinds or not isinstance(context, state):
+    kind, state, address = _as_hook(function)
+    if kind is None or not isinstance(context, state):
         raise TypeError(f"{function.__name__} is not a hook of a {type(context).__name__}.")
-    address = 1
-    if not INTERPRETED:
-        compiled = _compile(function, numba_type(returns))
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    return kinds[0](function=address, context=vars(context)["_address"], target=(function, context))
+    return kind(function=address, context=vars(context)["_address"], target=(function, context))
+
+
+@cache
+def _as_hook(function: Callable[..., Any]) -> tuple[type[_Bound] | None, type, int]:
+    """The kind of hook that a kernel makes, the class of its state, and its address."""
+    (state, *arguments), returns = _annotations(function)
+    kind = next((k for k, given in _SIGNATURES.items() if given == (arguments, returns)), None)
+    if kind is None or INTERPRETED:
+        return kind, state, 1
+    compiled = _compile(function, numba_type(returns))
+    return kind, state, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
 class _Callback(State):

@@ -110,6 +110,11 @@ class State:
 
     _numba_type_: ClassVar[Any]
     _annotations: ClassVar[dict[str, Any]]
+    #: The dtype of each array. A cell with many schedulers makes thousands of states, and asking
+    #: Numba's types each time would double that work.
+    _dtypes: ClassVar[dict[str, np.dtype[Any]]]
+    #: The fields that are not numbers, and so need a value.
+    _parts: ClassVar[list[str]]
     #: Whether a field of this type may be left out, and is then one with no fields given.
     _optional: ClassVar[bool] = False
 
@@ -126,21 +131,29 @@ class State:
                 setattr(cls, name, _number(offset, kind))
             offset += 1 + getattr(kind, "ndim", isinstance(kind, _ListType))
         cls._numba_type_ = _StateType(f"{cls.__module__}.{cls.__qualname__}", fields)
+        kinds = {name: kind for name, (_, kind) in fields.items() if kind not in _FORMATS}
+        cls._parts = list(kinds)
+        cls._dtypes = {
+            name: np.dtype(str(kind.dtype))
+            for name, kind in kinds.items()
+            if isinstance(kind, types.Array)
+        }
 
     def __init__(self, **values: Any) -> None:
         fields = self._numba_type_.fields
         words = np.zeros(3 * len(fields), np.int64)
-        views = {code: words.data.cast("B").cast(code) for code, _ in _FORMATS.values()}  # type: ignore[call-overload]
+        raw = words.data.cast("B")
+        views = {"q": raw.cast("q"), "d": raw.cast("d"), "?": raw.cast("?")}
         vars(self).update(_words=words, _views=views, _address=words.ctypes.data)
-        for name, (_, kind) in fields.items():
-            if name not in values and kind not in _FORMATS:
-                values[name] = self._default(name, kind)
+        for name in self._parts:
+            if name not in values:
+                values[name] = self._default(name, fields[name][1])
         for name, value in values.items():
             setattr(self, name, value)
 
     def _default(self, name: str, kind: Any) -> Any:
-        if isinstance(kind, types.Array):
-            return np.empty((0,) * kind.ndim)
+        if name in self._dtypes:
+            return np.empty((0,) * kind.ndim, self._dtypes[name])
         if isinstance(kind, _ListType):
             return ()
         if not self._annotations[name]._optional:
@@ -154,10 +167,12 @@ class State:
             raise AttributeError(f"{type(self).__name__} has no field {name}.")
         offset, kind = self._numba_type_.fields.get(name, (0, None))
         own = vars(self)
-        if isinstance(kind, types.Array):
-            value = np.ascontiguousarray(value, str(kind.dtype))
+        if name in self._dtypes:
+            value = np.ascontiguousarray(value, self._dtypes[name])
             self._check(name, value, value.ndim == kind.ndim)
-            own["_words"][offset : offset + 1 + kind.ndim] = (value.ctypes.data, *value.shape)
+            words = own["_views"]["q"]
+            for place, word in enumerate((value.ctypes.data, *value.shape), offset):
+                words[place] = word
         elif isinstance(kind, _ListType):
             value = tuple(value)
             self._check(name, value, acceptor(self._annotations[name])(value))
