@@ -24,6 +24,7 @@ from conflict_sched.progress import progress
 
 OWN = "local"
 ANSWER_SECONDS = 8.0
+JOIN_TRIES = 3
 #: A socket's path has at most 103 bytes on macOS and 107 on Linux, and Ray adds up to 68.
 _LONGEST_TEMP = 35
 _FROM_ELSEWHERE = (
@@ -151,12 +152,19 @@ def _join(address: str) -> None:
             f"Cannot join the Ray at {address}: no node of it runs on this machine. "
             + _FROM_ELSEWHERE
         )
-    try:
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
-        # The nodes that run here may all be another cluster's.
-        advice = f". {_FROM_ELSEWHERE}" * ("No node info" in str(error.__cause__))
-        raise RunError(f"Cannot join the Ray at {address}: {error}{advice}") from error
+    for tries in range(1, JOIN_TRIES + 1):
+        try:
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+            return
+        except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
+            # The head forks a server for each client, and now and then gRPC aborts in the fork
+            # (Ray's issue 63202). The next try gets a new server.
+            if "Starting Ray client server failed" in str(error) and tries < JOIN_TRIES:
+                ray.shutdown()
+                continue
+            # The nodes that run here may all be another cluster's.
+            advice = f". {_FROM_ELSEWHERE}" * ("No node info" in str(error.__cause__))
+            raise RunError(f"Cannot join the Ray at {address}: {error}{advice}") from error
 
 
 def _check_listening(address: str) -> None:

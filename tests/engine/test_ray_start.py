@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -74,6 +75,24 @@ def test_a_machine_outside_the_cluster_is_told_what_to_do(unconnected, monkeypat
     monkeypatch.setattr(ray_start, "_check_listening", lambda _: None)
     with pytest.raises(RunError, match=r"no node of it runs on this machine.*ray://HEAD:10001"):
         ray_start.connect(address)
+
+
+@pytest.mark.parametrize(
+    ("cause", "tries"), [("Starting Ray client server failed.", 3), ("Version mismatch", 1)]
+)
+def test_only_a_client_server_that_died_is_tried_again(unconnected, monkeypatch, cause, tries):
+    init = Mock(side_effect=ConnectionAbortedError(cause))
+    with ray_start.loopback_environment():
+        monkeypatch.setattr("ray.init", init)
+    monkeypatch.setattr("ray.shutdown", lambda: None)
+    monkeypatch.setattr(ray_start, "_check_listening", lambda _: None)
+    with pytest.raises(RunError, match=cause):
+        ray_start._join("ray://127.0.0.1:10001")
+    assert init.call_count == tries
+
+    init.side_effect = [ConnectionAbortedError(cause)] * (tries - 1) + [None]
+    ray_start._join("ray://127.0.0.1:10001")
+    assert init.call_count == 2 * tries
 
 
 SOCKET_IN_A_WORKER = """
