@@ -17,7 +17,7 @@ from conflict_sched.experiments.league.generated import equal_slots, short_tasks
 from conflict_sched.experiments.league.tuning import best_rules
 from conflict_sched.game.stage.constants import CONSTANTS
 from conflict_sched.workload import load
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 SEEDS = (100, 101)
 ROUNDS, CANDIDATES, KEPT = 8, 16, 5

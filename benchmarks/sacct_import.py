@@ -15,8 +15,8 @@ import pandas as pd
 from trace_import import apart, show, timed
 
 from conflict_sched.workload import load
-from conflict_sched.workload.slurm.rows import XDMOD
-from conflict_sched.workload.store import write
+from conflict_sched.workload.formats.sacct.rows import XDMOD
+from conflict_sched.workload.store.parquet import write
 
 NARROW = ["JobID", "Submit", "Start", "Elapsed", "NCPUS"]
 ROWS_AT_ONCE = 250_000

@@ -24,7 +24,7 @@ from peak_memory import peak_bytes
 
 from conflict_sched import progress
 from conflict_sched.workload.loading import load_workload, settings_for
-from conflict_sched.workload.store import write
+from conflict_sched.workload.store.parquet import write
 
 NEW_IDS = 10**11
 

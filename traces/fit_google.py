@@ -7,8 +7,8 @@ python traces/fit_google.py [FOLDER]
 import sys
 
 from conflict_sched.workload.loading import load_workload
-from conflict_sched.workload.profile import EMBEDDED, fit, write_profile
 from conflict_sched.workload.settings import WorkloadSettings
+from conflict_sched.workload.synthetic.profile import EMBEDDED, fit, write_profile
 
 # The replayed jobs are a tenth of what the cell ran: the rest began before the trace did. So that
 # schedulers compete for room, they get a quarter of the machines, and 40% of those.

@@ -9,10 +9,10 @@ import typer
 from conflict_sched.cli.options import overrides
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.folders import check_file, whole_file
-from conflict_sched.workload.formats import FORMATS
+from conflict_sched.workload.catalogue import FORMATS
 
 if TYPE_CHECKING:
-    from conflict_sched.workload.model import Workload
+    from conflict_sched.workload.model.workload import Workload
     from conflict_sched.workload.settings import WorkloadSettings
 
 app = typer.Typer(help="Fetch, import, describe and fit workloads.", no_args_is_help=True)
@@ -58,8 +58,8 @@ def fetch(
     ] = None,
 ) -> None:
     """Download a public trace into the cache, and check it. Run it again to go on or to repair."""
-    from conflict_sched.workload.cache import cache_folder
-    from conflict_sched.workload.fetch import BUCKET, fetch_google
+    from conflict_sched.workload.formats.google.fetch import BUCKET, fetch_google
+    from conflict_sched.workload.store.cache import cache_folder
 
     if name != "google-2011":
         raise InputError(f"{name!r} cannot be fetched. {suggestion(name, ['google-2011'])}")
@@ -82,7 +82,7 @@ def import_(
 ) -> None:
     """Convert a trace to one Parquet file, and account for each of its rows."""
     from conflict_sched.workload.loading import load_workload
-    from conflict_sched.workload.store import write
+    from conflict_sched.workload.store.parquet import write
 
     settings = _settings(source, format_name, parts, keys)
     _check_output(out, (".parquet", ".pq"), overwrite, settings)
@@ -139,8 +139,8 @@ def fit(
     overwrite: Replace = False,
 ) -> None:
     """Make a profile from a workload, from which synthetic ones like it can be drawn."""
-    from conflict_sched.workload import profile
     from conflict_sched.workload.loading import load_workload
+    from conflict_sched.workload.synthetic import profile
 
     settings = _settings(source, format_name, parts, keys)
     _check_output(out, (".json",), overwrite, settings)

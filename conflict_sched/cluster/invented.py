@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.workload.limits import MAX_MACHINES
-from conflict_sched.workload.model import USUAL_MACHINE, Workload
+from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 
 DEFAULT_MACHINES = 200
 DEFAULT_SIZE = {"cpu": 4.0, "memory": 16.0}

@@ -16,7 +16,7 @@ from conflict_sched.compiled.state import Floats
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.cluster import ClusterSettings
 from conflict_sched.seeds import generator
-from conflict_sched.workload.model import USUAL_MACHINE, Workload
+from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 
 
 def choose_machines(

@@ -8,7 +8,7 @@ from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.simulation.record.attempts import fold_fruitless
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 # Between so many events Python gets a turn, to show progress and to notice Ctrl-C.
 _EVENTS = 20_000

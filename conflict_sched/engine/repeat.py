@@ -16,7 +16,7 @@ from conflict_sched.schedulers.sizing.stage_setup import Nash
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.simulation.state import listen
 from conflict_sched.workload.loading import apply_settings, load_workload
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 _DIFFERS = (
     "Repeating the run gave other decisions, so this one cannot be shown. The toolkit, the "

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from conflict_sched.scenario.loading import Scenario
-    from conflict_sched.workload.model import Workload
+    from conflict_sched.workload.model.workload import Workload
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,9 +18,9 @@ from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
 from conflict_sched.schedulers.building import check_parameters, own_policies
 from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
+from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
-from conflict_sched.workload.machines import read_machines
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 
 def run(

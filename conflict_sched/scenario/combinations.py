@@ -7,7 +7,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.scenario.loading import Scenario, values_of
 from conflict_sched.scenario.policies import PLACEMENT, built_in, places_pods
 from conflict_sched.scenario.tables.live import SIMULATED
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 
 class Feature(NamedTuple):

@@ -10,7 +10,7 @@ from conflict_sched.compiled.state import Floats
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings
 from conflict_sched.schedulers.decision import Decision, Scheduler
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 T = TypeVar("T")
 

@@ -50,7 +50,7 @@ from conflict_sched.simulation.state import (
     SchedulerState,
     Work,
 )
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 
 def _architecture(draft: Draft) -> Extension | None:

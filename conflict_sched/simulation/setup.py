@@ -23,8 +23,8 @@ from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
 from conflict_sched.schedulers.outcomes import Outcomes
 from conflict_sched.simulation.routing import constrain, route
-from conflict_sched.workload.machines import read_machines
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.formats.machines import read_machines
+from conflict_sched.workload.model.workload import Workload
 
 #: Of a view that is refreshed in parts. There is one for each scheduler, up to this.
 MAX_PARTS = 1000

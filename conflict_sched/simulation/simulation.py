@@ -14,7 +14,7 @@ from conflict_sched.simulation.jobs.life import NO_ROOM, close_job
 from conflict_sched.simulation.loop import advance
 from conflict_sched.simulation.record.summary import make_result
 from conflict_sched.simulation.state import NONE
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 _ALL_EVENTS = 1 << 62
 

@@ -1,9 +1,9 @@
 from .description import describe as describe
-from .frames import from_pandas as from_pandas
+from .formats.protobuf.reader import read_decisions as read_decisions
+from .formats.protobuf.writer import write_decisions as write_decisions
+from .formats.protobuf.writer import write_protobuf as write_protobuf
 from .loading import load as load
-from .model import Workload as Workload
+from .model.from_pandas import from_pandas as from_pandas
+from .model.workload import Workload as Workload
 from .plots import plot as plot
-from .protobuf_writer import write_decisions as write_decisions
-from .protobuf_writer import write_protobuf as write_protobuf
-from .readers.protobuf import read_decisions as read_decisions
-from .store import save as save
+from .store.parquet import save as save

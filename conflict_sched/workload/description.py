@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conflict_sched.workload.jobs import check_workload
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.jobs import check_workload
+from conflict_sched.workload.model.workload import Workload
 
 _QUANTILES = {"min": 0, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 

@@ -9,16 +9,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.workload import store
-from conflict_sched.workload.cache import cache_folder, parsed_once
-from conflict_sched.workload.formats import FORMATS, file_in, format_of
-from conflict_sched.workload.jobs import check_workload
-from conflict_sched.workload.kinds import naming_the_kind
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.catalogue import FORMATS, file_in, format_of
+from conflict_sched.workload.model.jobs import check_workload
+from conflict_sched.workload.model.workload import Workload
+from conflict_sched.workload.parsing.file_hints import naming_the_kind
+from conflict_sched.workload.parsing.tables import is_parquet
 from conflict_sched.workload.reshape import reshape
 from conflict_sched.workload.settings import WorkloadSettings
-from conflict_sched.workload.synthetic import generate
-from conflict_sched.workload.tables import is_parquet
+from conflict_sched.workload.store import parquet
+from conflict_sched.workload.store.cache import cache_folder, parsed_once
+from conflict_sched.workload.synthetic.generator import generate
 
 _SOURCE_KEYS = (
     *("path", "parts", "resources", "columns", "gpu_spec"),
@@ -85,10 +85,10 @@ def _original(settings: WorkloadSettings, cache: bool) -> Workload:
         path = cache_folder() / settings.format
     elif not path.exists():
         raise InputError(f"{path} does not exist.")
-    if path.is_file() and is_parquet(path) and store.is_stored(path):
+    if path.is_file() and is_parquet(path) and parquet.is_stored(path):
         if settings.parts or settings.resources or settings.columns or settings.gpu_spec:
             raise InputError(f"{path} is imported already: how it is read is settled.")
-        return store.load(path)
+        return parquet.load(path)
     path = file_in(path, settings.format)
     reader, cached = FORMATS[settings.format]
     parse = partial(import_module(reader).read, path, settings)

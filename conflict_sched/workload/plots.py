@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from conflict_sched import plotting
 from conflict_sched.binning import Floats, mean_level
 from conflict_sched.errors import InputError
-from conflict_sched.workload.jobs import check_workload
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.jobs import check_workload
+from conflict_sched.workload.model.workload import Workload
 
 _BINS = 100
 _MAX_SHAPES = 2_000

@@ -8,9 +8,9 @@ import numpy as np
 
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
-from conflict_sched.workload.further import with_priority
-from conflict_sched.workload.jobs import INSTANTS, check_size
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.extra_columns import with_priority
+from conflict_sched.workload.model.jobs import INSTANTS, check_size
+from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 
 # Each use of the seed has its own stream, so that turning one on leaves the others as they were.

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, Strict, field_validator, model_vali
 
 from conflict_sched.errors import suggestion
 from conflict_sched.settings import MAX_SECONDS, Location, Seconds, Seed, Settings
-from conflict_sched.workload.formats import FORMATS
+from conflict_sched.workload.catalogue import FORMATS
 from conflict_sched.workload.limits import MAX_JOBS, MAX_MACHINES, MAX_TASKS
 
 Number = Annotated[float, Strict()]

@@ -7,7 +7,7 @@ import pytest
 
 import conflict_sched
 from conflict_sched import InputError, workload
-from conflict_sched.workload import messages
+from conflict_sched.workload.formats.protobuf import messages
 from tests.in_process import run_in_process
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 from conflict_sched import InputError, RunError
 from conflict_sched.cli.trace import app
-from conflict_sched.workload import fetch, load
+from conflict_sched.workload import load
+from conflict_sched.workload.formats.google import fetch
 
 LAST = "task_events/part-00001-of-00500.csv.gz"
 

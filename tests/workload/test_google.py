@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from conflict_sched import InputError
 from conflict_sched.workload import load
-from conflict_sched.workload.readers import batches, time_order
-from conflict_sched.workload.readers.google_tasks import END, OTHER, SCHEDULE, SUBMIT, TaskHistory
+from conflict_sched.workload.formats.google.tasks import END, OTHER, SCHEDULE, SUBMIT, TaskHistory
+from conflict_sched.workload.parsing import batches, time_order
 
 
 @pytest.fixture

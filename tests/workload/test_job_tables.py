@@ -9,8 +9,9 @@ import pytest
 
 from conflict_sched import InputError
 from conflict_sched.workload import from_pandas, load
+from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.loading import apply_settings
-from conflict_sched.workload.machines import check_machines, read_machines
+from conflict_sched.workload.model.machines import check_machines
 from conflict_sched.workload.settings import WorkloadSettings
 
 HEADER = "job_id,submit_time,tasks,duration,cpu,memory\n"

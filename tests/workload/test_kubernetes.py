@@ -8,8 +8,8 @@ import yaml
 import conflict_sched
 from conflict_sched import InputError
 from conflict_sched.workload import load
-from conflict_sched.workload.machines import read_machines
-from conflict_sched.workload.quantities import quantity
+from conflict_sched.workload.formats.machines import read_machines
+from conflict_sched.workload.parsing.quantities import quantity
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pods have no end", "ignore:.*manifests have none")
 RULE = "requiredDuringSchedulingIgnoredDuringExecution"

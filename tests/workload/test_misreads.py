@@ -10,8 +10,9 @@ import pytest
 
 import conflict_sched
 from conflict_sched import InputError
-from conflict_sched.workload import from_pandas, load, sheets
-from conflict_sched.workload.machines import read_machines
+from conflict_sched.workload import from_pandas, load
+from conflict_sched.workload.formats.machines import read_machines
+from conflict_sched.workload.parsing import sheets
 
 HEADER = "job_id,submit_time,tasks,duration,cpu,memory"
 MAX = {"schedulers.sizing": "max"}

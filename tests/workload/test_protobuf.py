@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conflict_sched import InputError, workload
-from conflict_sched.workload import messages
-from conflict_sched.workload.protobuf_writer import write_protobuf
-from conflict_sched.workload.readers.protobuf import read_decisions
+from conflict_sched.workload.formats.protobuf import messages
+from conflict_sched.workload.formats.protobuf.reader import read_decisions
+from conflict_sched.workload.formats.protobuf.writer import write_protobuf
 
 pytest.importorskip("google.protobuf")
 

@@ -9,7 +9,7 @@ from scipy.stats import ks_2samp
 
 from conflict_sched.workload import load
 from conflict_sched.workload.loading import load_workload, settings_for
-from conflict_sched.workload.profile import EMBEDDED, fit, read_profile
+from conflict_sched.workload.synthetic.profile import EMBEDDED, fit, read_profile
 
 GOOGLE = "traces/clusterdata-2011-2"
 

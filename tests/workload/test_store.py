@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from conflict_sched import InputError
-from conflict_sched.workload import load, save, store
-from conflict_sched.workload.readers import tr
+from conflict_sched.workload import load, save
+from conflict_sched.workload.formats import tr
+from conflict_sched.workload.store import parquet as store
 
 
 @pytest.mark.parametrize("name", ["jobs.csv", "example.swf", "alibaba-gpu-2023", "google-2011"])

@@ -3,7 +3,7 @@ from scipy.stats import ks_2samp
 
 from conflict_sched import InputError
 from conflict_sched.workload import load
-from conflict_sched.workload.profile import fit, write_profile
+from conflict_sched.workload.synthetic.profile import fit, write_profile
 
 
 def test_the_default_is_seeded_and_says_that_it_is_synthetic():

@@ -4,7 +4,7 @@ import pandas as pd
 from pandas.api.types import is_float_dtype
 
 from conflict_sched.cluster.rows import DATASET, distinct, parse_labels
-from conflict_sched.workload.tables import plain_name
+from conflict_sched.workload.parsing.tables import plain_name
 
 
 def as_jobs_spell_them(machines: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 from conflict_sched.cluster.units import LARGEST, to_units
 from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.errors import InputError
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 MAX_PODS = 20_000_000
 Times = TypeVar("Times", float, Floats)

@@ -14,7 +14,7 @@ from conflict_sched.commit.bookings.demands import Demands, read_demands
 from conflict_sched.compiled.state import Floats, IntGrid
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.pods import PodSettings, topology_name
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 HOSTS, EDGES, GROUPS = "pods.hosts", "pods.edges", "pods.groups"
 MAX_BOOKINGS = 2_000_000

@@ -5,7 +5,7 @@ import pandas as pd
 
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 #: In the order of `quota.MEASURES`. Only an owner that is barred has a limit on jobs.
 ABSOLUTE = ["jobs", "cpu_hours", "memory_hours"]

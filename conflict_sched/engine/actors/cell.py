@@ -14,7 +14,7 @@ from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import decision_time
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 #: Requests kept for schedulers that restart, in all.
 JOURNAL_BYTES = 1 << 30

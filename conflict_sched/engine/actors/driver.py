@@ -18,7 +18,7 @@ from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.simulation.assembly import set_up
 from conflict_sched.simulation.setup import Setup
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 #: Roughly what a process needs for itself once it has loaded Ray, Numba and pandas.
 _ACTOR_BYTES = 200e6

@@ -21,7 +21,7 @@ from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.users.hooks import failure
 from conflict_sched.schedulers.users.view import Job, View
 from conflict_sched.simulation.state import NONE
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 
 class SchedulingEnv(AECEnv):

@@ -9,7 +9,7 @@ from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Source, load_scenario
 from conflict_sched.simulation.setup import make_draft
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 if TYPE_CHECKING:
     from conflict_sched.engine.environment.aec import SchedulingEnv

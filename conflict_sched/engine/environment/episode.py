@@ -16,7 +16,7 @@ from conflict_sched.schedulers.decision import set_size
 from conflict_sched.simulation.loop import advance
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.simulation.state import NONE, Run, listen
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 _EVENTS = 1 << 62
 

@@ -5,7 +5,7 @@ from conflict_sched.engine.live.cell import LiveCell
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 
 def simulate(scenario: Scenario, workload: Workload) -> Record:

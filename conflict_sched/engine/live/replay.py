@@ -17,7 +17,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.schedulers.decision import Decision
 from conflict_sched.simulation.extensions.pods import Pods
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 _FINAL_STATE = {
     "jobs": ("job_id", "containers", "attempts", "placed_time", "finish_time", "status"),

@@ -26,7 +26,7 @@ from conflict_sched.experiments.batch.task import (
 from conflict_sched.progress import progress
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 
 #: What it costs to start Ray and load the kernels in its workers, and the latter alone.

@@ -17,7 +17,7 @@ from conflict_sched.engine.running import simulate
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.batch.metrics import Metrics, identify, measure
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 
 def _build() -> str:

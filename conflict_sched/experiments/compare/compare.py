@@ -22,7 +22,7 @@ from conflict_sched.experiments.sweep.sweep import RESULTS
 from conflict_sched.folders import check_output, whole_folder
 from conflict_sched.game.student import interval
 from conflict_sched.scenario.loading import Source
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -20,7 +20,7 @@ from conflict_sched.scenario.policies import built_in
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings
 from conflict_sched.simulation.routing import route
 from conflict_sched.workload.loading import apply_settings, load_workload
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 STRATEGIES = ("nash", "max", "fraction:0.5", "cap:128", "cap:512")
 MAX_STRATEGIES = 100

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from conflict_sched.workload.frames import from_pandas
 from conflict_sched.workload.loading import load
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.from_pandas import from_pandas
+from conflict_sched.workload.model.workload import Workload
 
 
 def short_tasks(

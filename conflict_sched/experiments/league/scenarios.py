@@ -11,9 +11,9 @@ from typing import Any
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.experiments.league.generated import equal_slots, short_tasks
 from conflict_sched.scenario.loading import Source, load_scenario
-from conflict_sched.workload.cache import cache_folder
 from conflict_sched.workload.loading import load
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
+from conflict_sched.workload.store.cache import cache_folder
 
 Location = str | PathLike[str]
 Choice = Location | Iterable[Location] | Mapping[str, Source] | None

@@ -19,7 +19,7 @@ from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, means
 from conflict_sched.experiments.batch.store import MARKER, Store
 from conflict_sched.scenario.loading import Source
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,7 +12,7 @@ from conflict_sched.scenario.loading import Scenario
 from conflict_sched.seeds import generator
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.loading import load
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 # A list of what is shown, not of what is hidden: `estimate` and `deadline` can give away the truth.
 _DECLARED = ("tasks", "param", "owner", "job_class")

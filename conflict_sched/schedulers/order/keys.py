@@ -3,7 +3,7 @@
 from conflict_sched.commit.bookings.demands import declared_durations, total_demands
 from conflict_sched.compiled.state import Floats
 from conflict_sched.scenario.tables.pods import QueueOrder
-from conflict_sched.workload.model import Workload
+from conflict_sched.workload.model.workload import Workload
 
 
 def queue_keys(order: QueueOrder, workload: Workload) -> Floats | None:

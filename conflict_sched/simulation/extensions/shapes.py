@@ -12,7 +12,7 @@ from conflict_sched.schedulers.placement.moulding import amdahl, core_units, req
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.setup import Draft, Setup
 from conflict_sched.simulation.state import Run, listen
-from conflict_sched.workload.messages import TENANCY
+from conflict_sched.workload.formats.protobuf.messages import TENANCY
 
 # Other containers take a sliver of the tenancy, so that a machine which has one is not unused.
 _SLIVER = 1e-9

@@ -1,0 +1,1 @@
+"""Google's traces of 2011 and 2019."""

@@ -1,0 +1,1 @@
+"""GPUACS's requests for pods and links."""

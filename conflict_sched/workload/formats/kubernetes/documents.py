@@ -1,0 +1,122 @@
+"""The objects in files of JSON or YAML, out of the lists that hold them."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from conflict_sched.errors import InputError
+from conflict_sched.workload.parsing.json_files import read_text
+
+#: Values in a YAML file, with each alias counted as all that it stands for.
+MAX_VALUES = 50_000_000
+#: How many of them aliases may add.
+MAX_REPEATED = 5_000_000
+MAX_DEPTH = 100
+_NAME = re.compile(r"(?i)[^.].*\.(json|jsonl|ya?ml)(\.gz|\.bz2|\.zst)?")
+_SPACE = re.compile(r"\s*")
+
+
+class Object(NamedTuple):
+    kind: str
+    fields: dict[str, Any]
+    #: Its file and its place there, for messages.
+    where: str
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Leaves every value but null as text, so that a label of 1.10 or `no` stays as written."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in rules if tag.endswith((":null", ":merge"))]
+    for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def holds_objects(path: Path) -> bool:
+    return bool(_NAME.fullmatch(path.name))
+
+
+def read_objects(path: Path) -> list[Object]:
+    """The objects of a file, or of a folder's files of JSON and YAML."""
+    files = sorted(filter(holds_objects, path.iterdir())) if path.is_dir() else [path]
+    objects = []
+    for file in files:
+        items = (item for document in _documents(file) for item in _items(document))
+        for number, (kind, fields) in enumerate(items, 1):
+            where = f"{file}, item {number}"
+            if not isinstance(fields, dict):
+                raise InputError(f"{where} is not a Kubernetes object. Use kubectl's -o json.")
+            objects.append(Object(str(fields.get("kind") or kind or _kind(fields)), fields, where))
+    return objects
+
+
+def _documents(path: Path) -> list[Any]:
+    text = read_text(path)
+    is_json = not {".yaml", ".yml"} & {*path.suffixes} and re.match(r"\s*[\[{]", text)
+    try:
+        if is_json:
+            return list(_json_values(text))
+        _check_expansion(text, path)
+        return list(yaml.load_all(text, _Loader))
+    except InputError:
+        raise
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        cause = " ".join(str(error).replace('"<unicode string>", ', "").split())[:300]
+        raise InputError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {cause}.") from None
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """One value, or several in a row, as jq and `kubectl get --watch` print them."""
+    decoder, place = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, place)) and space.end() < len(text):
+        value, place = decoder.raw_decode(text, space.end())
+        yield value
+
+
+def _check_expansion(text: str, path: Path) -> None:
+    """A few lines of aliases can stand for billions of values, so count before building any."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    values = repeated = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            size = sizes.get(event.anchor, 1)
+            values, repeated = values + size, repeated + size
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        else:
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, values))
+            values += 1
+        if values > MAX_VALUES or repeated > MAX_REPEATED or len(opened) > MAX_DEPTH:
+            raise InputError(
+                f"{path} is past a limit on YAML: {MAX_VALUES:,} values, {MAX_REPEATED:,} of them "
+                f"by aliases, and {MAX_DEPTH} levels. Use kubectl's -o json."
+            )
+
+
+def _items(document: Any) -> Iterator[tuple[str, Any]]:
+    """Each item, with the kind that a list such as a PodList implies."""
+    for one in document if isinstance(document, list) else [document]:
+        if isinstance(one, dict) and isinstance(one.get("items", 0), list | None):
+            kind = str(one.get("kind") or "").removesuffix("List")
+            yield from ((kind, item) for item in one["items"] or ())
+        elif one is not None:
+            yield "", one
+
+
+def _kind(fields: dict[str, Any]) -> str:
+    for part, key, kind in (
+        ("spec", "containers", "Pod"),
+        ("status", "allocatable", "Node"),
+        ("status", "capacity", "Node"),
+    ):
+        if isinstance(fields.get(part), dict) and key in fields[part]:
+            return kind
+    return "object of no kind"

@@ -1,0 +1,21 @@
+"""A file of machines: a table, or Kubernetes' nodes."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from conflict_sched.workload.formats.kubernetes.documents import holds_objects, read_objects
+from conflict_sched.workload.formats.kubernetes.nodes import node_table
+from conflict_sched.workload.model.machines import AMOUNTS, USUAL, checked_machines
+from conflict_sched.workload.parsing.file_hints import naming_the_kind
+from conflict_sched.workload.parsing.tables import read_table
+
+
+def read_machines(path: str | Path) -> pd.DataFrame:
+    """The machines of a table, or of Kubernetes' nodes, checked as `check_machines` does."""
+    path = Path(path)
+    if holds_objects(path):
+        return checked_machines(node_table(read_objects(path), path))
+    with naming_the_kind(path, None):
+        table = read_table(path, (), numbers=AMOUNTS, usual=USUAL)
+    return checked_machines(table)

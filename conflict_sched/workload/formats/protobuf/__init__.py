@@ -1,0 +1,1 @@
+"""Disneyland's protobuf messages."""

@@ -1,0 +1,204 @@
+"""The `sacct` format: Slurm's accounting log, with whichever columns it was asked for.
+
+A job is rigid: a gang with one task for each of its nodes, which share its CPUs, GiB and GPUs.
+"""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from conflict_sched.errors import InputError
+from conflict_sched.workload.formats.sacct import requests
+from conflict_sched.workload.formats.sacct.requests import Requests, first_known
+from conflict_sched.workload.formats.sacct.rows import read_rows
+from conflict_sched.workload.model.accounting import account, sift
+from conflict_sched.workload.model.jobs import checked_jobs, chosen_resources
+from conflict_sched.workload.model.workload import PRIORITY, Workload
+from conflict_sched.workload.parsing import times, values
+from conflict_sched.workload.parsing.tables import SourceTable, listed
+from conflict_sched.workload.parsing.values import Floats
+from conflict_sched.workload.settings import WorkloadSettings
+
+_INSTANTS = ("submit", "eligible", "start", "end")
+_KEPT = ("partition", "account", "qos", "state", "cluster")
+_FIELDS = (
+    *("jobid", "jobidraw", *_INSTANTS, "elapsed", "elapsedraw", "timelimit", "timelimitraw"),
+    *(*requests.FIELDS, "user", "uid", "priority", "constraints", *_KEPT),
+)
+_NO_TIME = ("", "Unknown", "None", "unknown", "none", "UNKNOWN", "NONE", "N/A")
+
+
+def read(path: Path, settings: WorkloadSettings) -> Workload:
+    table = read_rows(path, settings.columns, _FIELDS)
+    _check_columns(table)
+    read = len(table.frame) + table.blank_rows
+    left_out = {"empty row, or the rest of a name": table.blank_rows}
+    table = _started(table, left_out)
+    notes: dict[str, Any] = {}
+    jobs = _jobs(table, notes)
+    if (idle := ~(jobs["cpu"] > 0)).any():
+        left_out["job never started"] += int(idle.sum())
+        jobs = jobs[~idle]
+    jobs = _told_apart(jobs, left_out)
+    found = [name for name in ("cpu", "memory", "gpu") if name in jobs]
+    resources = chosen_resources(found, settings.resources, path)
+    workload = checked_jobs(SourceTable(jobs, str(path)), resources, priority=PRIORITY)
+    rows = {"jobs": account(read, len(jobs), left_out)}
+    return replace(workload, name=path.name, report={"rows": rows, "notes": notes})
+
+
+def _check_columns(table: SourceTable) -> None:
+    names = set(table.frame)
+    needs = {
+        "Submit": names & {"submit", "eligible", "start"},
+        "Elapsed, or Start and End": names & {"elapsed", "elapsedraw"} or {"start", "end"} <= names,
+        "NCPUS or AllocTRES": names & {*requests.CPU_FIELDS},
+        "JobID": names & {"jobid", "jobidraw"},  # without it, steps would count as jobs
+    }
+    if missing := [what for what, met in needs.items() if not met]:
+        raise InputError(
+            f"{table.source} has no column {'; '.join(missing)}. Its columns are: "
+            f"{listed(table.written.values())}. Export it again with those in sacct's --format."
+        )
+
+
+def _started(table: SourceTable, left_out: dict[str, int]) -> SourceTable:
+    """The rows of jobs that ran, with their ids under `job_id`."""
+    frame = table.frame
+    ids = values.text(frame["jobid" if "jobid" in frame else "jobidraw"])
+    never = _among(frame, "nodelist", "none assigned") | _among(frame, "state", "pending", "pd")
+    if "start" in frame:
+        never |= frame["start"].isna() | _no_time(frame["start"])
+    kept, rows = sift(
+        len(frame),
+        {
+            "header again": ids.str.lower().isin(["jobid", "jobidraw"]),
+            "step of a job": ids.str.contains(".", regex=False),
+            "job never started": never,
+        },
+    )
+    left_out |= {"job never started": 0} | rows["left_out"]
+    frame = frame.assign(job_id=ids)
+    return replace(table, frame=frame if kept.all() else frame[kept])
+
+
+def _no_time(column: pd.Series) -> pd.Series:
+    return column.str.strip().isin(_NO_TIME)
+
+
+def _among(frame: pd.DataFrame, name: str, *words: str) -> NDArray[np.bool_]:
+    if name not in frame:
+        return np.zeros(len(frame), bool)
+    return values.text(frame[name]).str.lower().isin(words).to_numpy(copy=True)
+
+
+def _jobs(table: SourceTable, notes: dict[str, Any]) -> pd.DataFrame:
+    frame, held = table.frame, Requests(table)
+    # Where the log has no nodes, each CPU is placed by itself.
+    tasks = np.fmax(np.where(np.isnan(held.nodes), held.cpus, held.nodes), 1)
+    columns: dict[str, Any] = {
+        "job_id": frame["job_id"],
+        **_times(table, notes),
+        "tasks": tasks,
+        "cpu": held.cpus / tasks,
+        "memory": np.nan_to_num(memory := held.memory) / tasks,
+        "gang": True,
+        PRIORITY: values.whole(table, "priority", blank=0),
+    }
+    if (gpus := np.nan_to_num(held.gpus)).any():
+        columns["gpu"] = gpus / tasks
+    if not np.isnan(limit := _length(table, "timelimit", 60)).all():
+        columns["time_limit"] = columns["estimate"] = np.where(limit > 0, limit, np.nan)
+    if owner := next((name for name in ("user", "uid", "account") if name in frame), None):
+        columns["owner"] = frame[owner]
+    columns |= {name: frame[name].astype("category") for name in _KEPT if name in frame}
+    notes |= {
+        "jobs sized by their request, for want of an allocation": _count(
+            np.isnan(held.allocated_cpus) & (held.cpus > 0)
+        ),
+        "jobs without a number of nodes, placed a CPU at a time": _count(np.isnan(held.nodes)),
+        "jobs without a request for memory": _count(np.isnan(memory)),
+        "jobs that ask for a type of GPU, which is not modelled": _count(held.gpu_type),
+        "jobs that ask for features, which are not modelled": _count(
+            frame["constraints"].notna() if "constraints" in frame else []
+        ),
+    }
+    for name in ("partition", "cluster"):
+        if name in frame and len(names := columns[name].cat.categories) > 1:
+            notes[f"{name}s, replayed as one cell"] = listed(names)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _count(flags: Any) -> int:
+    return int(np.count_nonzero(flags))
+
+
+def _times(table: SourceTable, notes: dict[str, Any]) -> dict[str, Floats]:
+    frame = table.frame
+    submit, eligible, start, end = (_instants(table, name) for name in _INSTANTS)
+    arrival = first_known(lambda: submit, lambda: eligible, lambda: start)
+    table.refuse(np.isnan(arrival), next(n for n in _INSTANTS if n in frame), "It must be a time.")
+    latest = np.fmax.reduce([np.fmax.reduce(one, initial=0) for one in (arrival, start, end)])
+    # Elapsed leaves out time spent suspended, and is right when the clocks change.
+    duration = first_known(
+        lambda: _length(table, "elapsed", 1), lambda: np.where(np.isnan(end), latest, end) - start
+    )
+    source = next(name for name in ("elapsed", "elapsedraw", "end") if name in frame)
+    table.refuse(~(duration >= 0), source, "The job needs a length of time that is not negative.")
+    origin = arrival.min() if len(arrival) else 0.0
+    running = _among(frame, "state", "running", "suspended")
+    notes |= {
+        "time 0": str(pd.Timestamp(origin, unit="s")) if len(arrival) else "",
+        "jobs cut while running": _count(np.isnan(end) if "end" in frame else running),
+        "jobs without Submit, which arrive when eligible or started": _count(np.isnan(submit)),
+        "jobs held or dependent, which the replay starts sooner": _count(eligible > submit + 1),
+        "jobs that start before they arrive, as when clocks go back": _count(start < arrival),
+    }
+    columns = {"submit_time": arrival - origin, "duration": duration}
+    if "start" in frame and not {"submit", "eligible"}.isdisjoint(frame):
+        columns["recorded_start"] = np.maximum(start, arrival) - origin
+    return columns
+
+
+def _instants(table: SourceTable, name: str) -> Floats:
+    """Seconds since 1970, which is also what sacct prints with SLURM_TIME_FORMAT=%s."""
+    if name not in table.frame:
+        return np.full(len(table.frame), np.nan)
+    column = table.frame[name]
+    table = replace(table, frame=column.mask(_no_time(column)).to_frame())
+    if (stamps := times.timestamps(table, name)) is not None:
+        return (stamps - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds().to_numpy()
+    cells = values.text(table.frame[name])
+    problem = "It must be a time such as 2024-03-31T14:05:00. Unset SLURM_TIME_FORMAT."
+    table.refuse(~cells.str.fullmatch(r"(\d{9,10})?"), name, problem)
+    return values.numbers(replace(table, frame=cells.mask(cells == "").to_frame()), [name])[name]
+
+
+def _length(table: SourceTable, name: str, raw_unit: int) -> Floats:
+    """Seconds, from a field such as Elapsed or else from ElapsedRaw, which counts in `raw_unit`."""
+    if name in table.frame:
+        return values.each_distinct(table, name, partial(times.seconds_in, slurm=True))
+    if (raw := f"{name}raw") not in table.frame:
+        return np.full(len(table.frame), np.nan)
+    table = replace(table, frame=times.without_endless(table.frame[raw]).to_frame())
+    return values.numbers(table, [raw])[raw] * raw_unit
+
+
+def _told_apart(jobs: pd.DataFrame, left_out: dict[str, int]) -> pd.DataFrame:
+    """Ids come again after a reset or a requeue, and whole rows where exports overlap."""
+    shared = jobs["job_id"].duplicated(keep=False)
+    if not shared.any():
+        return jobs
+    same = [name for name in ("job_id", "submit_time", "recorded_start", "cluster") if name in jobs]
+    again = jobs.loc[shared, same].duplicated(keep="last")
+    left_out["job that is listed again"] = int(again.sum())
+    twins = jobs.loc[again.index[~again], same].sort_values(same[1:], kind="stable")
+    turn = twins.groupby("job_id").cumcount()
+    names = (twins["job_id"] + "#" + (turn + 1).astype("str"))[turn > 0]
+    jobs = jobs.drop(again.index[again])
+    return jobs.assign(job_id=names.reindex(jobs.index).fillna(jobs["job_id"]))

@@ -1,0 +1,271 @@
+"""The checks that every table of jobs passes, whichever format or script it came from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import is_list_like
+
+from conflict_sched.errors import InputError
+from conflict_sched.settings import MAX_SECONDS
+from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
+from conflict_sched.workload.model import extra_columns
+from conflict_sched.workload.model.workload import PRIORITY, Workload
+from conflict_sched.workload.parsing import quantities, times, values
+from conflict_sched.workload.parsing.tables import SourceTable, plain_name
+from conflict_sched.workload.parsing.values import Floats
+
+REQUIRED = ("job_id", "submit_time", "tasks", "duration")
+_TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
+#: Instants on the clock of `submit_time`, which are NaN where a job has none.
+INSTANTS = ("deadline", "recorded_start")
+_TIMES = ("submit_time", "duration", *INSTANTS, "estimate", "transfer_time")
+_CPU_RANGE = ("cpu_min", "cpu_max")
+_FURTHER_NUMBERS = ("base_containers", "param", *_CPU_RANGE)
+_FLAGS = ("gang", "gpu_required")
+_OPTIONAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", *_FURTHER_NUMBERS, *_FLAGS)
+NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS)
+_KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
+
+
+def required_columns(resources: Sequence[str] | None) -> tuple[str, ...]:
+    return (*REQUIRED, *map(plain_name, resources or ("cpu", "memory")))
+
+
+def chosen_resources(found: Sequence[str], wanted: Sequence[str] | None, path: Path) -> list[str]:
+    """Of the resources that a log has, those in `workload.resources`."""
+    chosen = list(found if wanted is None else map(plain_name, wanted))
+    if absent := [name for name in chosen if name not in found]:
+        raise InputError(
+            f"workload.resources: no job in {path} asks for {', '.join(absent)}. "
+            f"They ask for: {', '.join(found)}."
+        )
+    return chosen
+
+
+def checked_jobs(
+    table: SourceTable,
+    resources: Sequence[str] | None = None,
+    task_durations: ArrayLike | None = None,
+    priority: str | None = None,
+) -> Workload:
+    """A workload of the table's jobs, in order of submission, or a message on the first fault."""
+    others = [name for name in table.frame if name not in _KNOWN]
+    ranking: tuple[str, ...] = ()
+    if priority is not None:
+        ranking = (plain_name(priority), PRIORITY)
+        extra_columns.priorities(table, ranking[0])  # checked here, where a fault can name its row
+    if resources is None:
+        absent = [name for name in _OPTIONAL if name not in table.frame]
+        resources = extra_columns.find_resources(
+            table, [n for n in others if n not in ranking], absent
+        )
+    resources = tuple(map(plain_name, resources))
+    extra_columns.check_resources(table, resources, _KNOWN)
+    kept = extra_columns.kept_columns(table, [name for name in others if name not in resources])
+    notes: dict[str, Any] = {}
+    if ignored := [name for name in others if name not in (*resources, *ranking)]:
+        notes["columns ignored"] = ", ".join(ignored)
+
+    columns: dict[str, Any] = _read_numbers(table, resources, notes)
+    _check_numbers(table, columns, resources)
+    _fill_blanks(columns)
+    columns |= {"job_id": values.identifiers(table, "job_id").array, **_read_words(table)}
+    if task_durations is None and "task_durations" in table.frame:
+        task_durations = _listed_tasks(table, columns["tasks"])
+    durations = None if task_durations is None else _checked_tasks(table, columns, task_durations)
+    order = [name for name in (*REQUIRED, *resources, *_OPTIONAL) if name in columns]
+    jobs = pd.DataFrame({name: columns[name] for name in order} | kept)
+    workload = Workload(
+        jobs=jobs, resources=resources, task_durations=durations, report={"notes": notes}
+    )
+    if priority is not None:
+        workload = extra_columns.with_priority(workload, priority)
+    rows = _submission_order(jobs)
+    return workload if rows is None else workload.take(rows)
+
+
+def users_jobs(
+    table: SourceTable,
+    resources: Sequence[str] | None,
+    task_durations: ArrayLike | None = None,
+    priority: str | None = None,
+) -> Workload:
+    """As `checked_jobs`, for a table whose times are not known to be seconds."""
+    for name in ("submit_time", *INSTANTS):
+        if name in table.frame:
+            times.refuse_packed_dates(table, name)
+    return checked_jobs(table, resources, task_durations, priority)
+
+
+def check_size(workload: Workload) -> None:
+    """The limits on what is left once the window and the sample are taken."""
+    sizes = (
+        ("jobs", len(workload.jobs), MAX_JOBS),
+        ("tasks", workload.jobs["tasks"].sum(), MAX_TASKS),
+    )
+    for what, count, limit in sizes:
+        if count > limit:
+            raise InputError(
+                f"{workload.name} has {count:,} {what}. The limit is {limit:,}. Keep a part of it "
+                "with workload.start and workload.end, or with workload.sample."
+            )
+
+
+def check_workload(workload: Workload) -> None:
+    """Catch a workload that was built or changed by hand, and so has skipped its checks."""
+    advice = "Build it with conflict_sched.workload.from_pandas."
+    if not isinstance(workload, Workload):
+        raise InputError(f"A workload cannot be a {type(workload).__name__}. {advice}")
+    jobs, resources = workload.jobs, workload.resources
+    if missing := [name for name in (*REQUIRED, *resources) if name not in jobs]:
+        raise InputError(f"The workload has no column {', '.join(missing)}. {advice}")
+    table = SourceTable(jobs, "The workload")
+    names = [name for name in (*NUMBERS, *resources) if name in jobs]
+    _check_numbers(table, values.numbers(table, names), resources)
+    for name in names:
+        if name not in INSTANTS:
+            table.refuse(jobs[name].isna(), name, f"It must be a number. {advice}")
+    values.identifiers(table, "job_id")
+    if not jobs["submit_time"].is_monotonic_increasing:
+        raise InputError(f"The workload's jobs are not in order of submit_time. {advice}")
+    if workload.task_durations is not None:
+        columns = {"tasks": jobs["tasks"].to_numpy(np.int64), "duration": jobs["duration"]}
+        _checked_tasks(table, columns, workload.task_durations)
+
+
+def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> dict[str, Floats]:
+    columns = {}
+    if (submitted := times.timestamps(table, "submit_time")) is not None:
+        origin = submitted.min()
+        notes["time 0"] = str(origin)
+        columns["submit_time"] = (submitted - origin).dt.total_seconds().to_numpy()
+        for name in (name for name in INSTANTS if name in table.frame):
+            if (stamps := times.timestamps(table, name)) is not None:
+                columns[name] = (stamps - origin).dt.total_seconds().to_numpy()
+            else:
+                given = table.frame[name].notna()
+                table.refuse(given, name, "It must be a date, as submit_time is.")
+    if "estimate" in table.frame:
+        estimates = times.without_endless(table.frame["estimate"])
+        table = replace(table, frame=table.frame.assign(estimate=estimates))
+    for name in _TIMES:
+        unread = name in table.frame and name not in columns
+        if unread and (seconds := times.lengths_of_time(table, name)) is not None:
+            columns[name] = seconds
+    names = [name for name in (*NUMBERS, *resources) if name in table.frame and name not in columns]
+    amounts = [name for name in names if name in (*resources, *_CPU_RANGE)]
+    return columns | quantities.numbers(table, names, amounts)
+
+
+def _check_numbers(
+    table: SourceTable, columns: dict[str, Floats], resources: Sequence[str]
+) -> None:
+    for name, column in columns.items():
+        if name in (*REQUIRED, "cpu", "memory"):
+            table.refuse(np.isnan(column), name, "It must be a number.")
+        values.check_amounts(table, name, column)
+        if name in _TIMES:
+            problem = f"Times are seconds, up to {MAX_SECONDS:.0e}. Is this in a smaller unit?"
+            table.refuse(column > MAX_SECONDS, name, problem)
+        elif name in ("tasks", "base_containers"):
+            partial = (column < 1) | (column > np.floor(column))
+            table.refuse(partial, name, "It must be a whole number, and at least 1.")
+    tasks = columns["tasks"]
+    table.refuse(tasks > MAX_TASKS_PER_JOB, "tasks", f"The limit is {MAX_TASKS_PER_JOB:,} a job.")
+    for name in (name for name in _CPU_RANGE if name in columns):
+        if resources[0] != "cpu":
+            raise InputError(f"{table.source} has {name}, so cpu must be its first resource.")
+        bound, cpu = columns[name], columns["cpu"]
+        outside = bound > cpu if name == "cpu_min" else bound < cpu
+        table.refuse(outside, name, "The job's cpu must lie from cpu_min to cpu_max.")
+        endless = (bound != cpu) & (np.minimum(bound, cpu) == 0)
+        table.refuse(endless, name, "A range of CPU cannot begin at 0.")
+    if "base_containers" in columns:
+        problem = "A job has at most one container a task."
+        table.refuse(columns["base_containers"] > tasks, "base_containers", problem)
+    for name in (name for name in INSTANTS if name in columns):
+        problem = "It is before submit_time. It must be an instant, not a length of time."
+        table.refuse(columns[name] < columns["submit_time"], name, problem)
+
+
+def _fill_blanks(columns: dict[str, Any]) -> None:
+    """An empty cell means what an absent column means."""
+    for name, column in columns.items():
+        if name not in INSTANTS and (blank := np.isnan(column)).any():
+            usual = {
+                "estimate": columns["duration"],
+                **dict.fromkeys(_CPU_RANGE, columns.get("cpu")),
+                "base_containers": np.ceil(np.sqrt(columns["tasks"])),
+            }
+            columns[name] = np.where(blank, usual.get(name, 0.0), column)
+    for name in {"tasks", "base_containers"} & set(columns):
+        columns[name] = columns[name].astype(np.int64)
+
+
+def _read_words(table: SourceTable) -> dict[str, Any]:
+    words = {name: values.text(table.frame[name]) for name in _TEXT if name in table.frame}
+    if "gpu_models" in words:
+        listed = words["gpu_models"].str.contains(r"^[\[({]")
+        table.refuse(listed, "gpu_models", "Write the models as plain text, such as T4|V100M32.")
+        words["gpu_models"] = values.models(words["gpu_models"])
+    if "labels" in words:
+        words["labels"] = values.labels(table, "labels")
+    if "scheduler" in words:
+        if (unnamed := words["scheduler"] == "").all():
+            del words["scheduler"]
+        else:
+            table.refuse(unnamed, "scheduler", "Name a scheduler for every job, or for none.")
+    if "job_class" in words:
+        classes = words["job_class"] = words["job_class"].str.lower().replace("", "batch")
+        table.refuse(~classes.isin(["batch", "service"]), "job_class", "Write batch or service.")
+    columns: dict[str, Any] = {name: column.array for name, column in words.items()}
+    return columns | {name: values.flags(table, name) for name in _FLAGS if name in table.frame}
+
+
+def _listed_tasks(table: SourceTable, tasks: NDArray[np.int64]) -> ArrayLike:
+    lists = table.frame["task_durations"]
+    lengths = [len(cell) if is_list_like(cell) else 0 for cell in lists]
+    table.refuse(lengths != tasks, "task_durations", "It must be a list, with a number a task.")
+    return np.concatenate([[], *lists])
+
+
+def _checked_tasks(table: SourceTable, columns: dict[str, Any], given: ArrayLike) -> Floats:
+    tasks = columns["tasks"]
+    try:
+        durations = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{table.source}: task_durations must be one list of numbers.") from None
+    if durations.shape != (tasks.sum(),):
+        raise InputError(
+            f"{table.source} has {tasks.sum():,} tasks, but {durations.size:,} task durations. "
+            "Give one flat list, job after job."
+        )
+    if len(tasks):
+        starts = np.cumsum(tasks) - tasks
+        sound = np.logical_and.reduceat((durations >= 0) & (durations <= MAX_SECONDS), starts)
+        table.refuse(~sound, "job_id", "A task of this job has a negative or endless duration.")
+        means = np.add.reduceat(durations, starts) / tasks
+        agree = np.isclose(means, columns["duration"], rtol=1e-3)
+        table.refuse(~agree, "duration", "It must be the mean of the job's task durations.")
+        columns["duration"] = means
+    return durations
+
+
+def _submission_order(jobs: pd.DataFrame) -> NDArray[np.intp] | None:
+    """None if the jobs are in order. Ties go by id, so that the order of rows never matters."""
+    submitted, ids = jobs["submit_time"], jobs["job_id"]
+    if (np.diff(submitted) > 0).all():
+        return None
+    # Shorter names first, so that job9 comes before job10.
+    keys = [submitted, ids] if ids.dtype == np.int64 else [submitted, ids.str.len(), ids]
+    table = pa.table({str(place): pa.array(key) for place, key in enumerate(keys)})
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    rows = order.to_numpy().astype(np.intp)
+    return None if (np.diff(rows) > 0).all() else rows

@@ -1,0 +1,1 @@
+"""From files to tables and values, with no knowledge of any one format."""

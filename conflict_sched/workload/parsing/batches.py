@@ -1,0 +1,82 @@
+"""Tables too large to hold, in JSON lines, Parquet or CSV, read a batch of rows at a time."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.json
+import pyarrow.parquet as pq
+
+from conflict_sched.workload.parsing.tables import (
+    SourceTable,
+    find_header,
+    from_frame,
+    is_parquet,
+    open_text,
+    plain_name,
+    reading,
+    require_columns,
+)
+
+_BYTES_PER_BATCH = 16 << 20
+_ROWS_PER_BATCH = 500_000
+
+
+def batches(
+    path: Path, required: Collection[str], optional: Collection[str]
+) -> Iterator[SourceTable]:
+    """Only these columns. A nested field `b` of `a` is the column `a_b`."""
+    wanted, separator, row = {*required, *optional}, ",", 1
+    with reading(path):
+        if is_parquet(path):
+            pieces = _parquet(path, required, wanted)
+        elif {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes)):
+            pieces = _json_lines(path)
+        else:
+            above, separator, header = find_header(path, wanted)
+            pieces, row = _csv(path, above, separator, header), above + 2
+        for piece in pieces:
+            flat = piece.flatten()
+            require_columns(str(path), flat.column_names, required)
+            kept = [i for i, name in enumerate(flat.column_names) if plain_name(name) in wanted]
+            # Arrow's types, or a column of ids with one gap would be rounded to floats.
+            frame = flat.select(kept).to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+            frame.index = pd.RangeIndex(row, row + len(piece))
+            row += len(piece)
+            yield from_frame(frame, str(path), required, separator)
+
+
+def _parquet(path: Path, required: Collection[str], wanted: set[str]) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        require_columns(str(path), file.schema_arrow.empty_table().flatten().column_names, required)
+        names = [
+            name
+            for name in file.schema_arrow.names
+            if any(column.startswith(plain_name(name)) for column in wanted)
+        ]
+        for batch in file.iter_batches(_ROWS_PER_BATCH, columns=names):
+            yield pa.Table.from_batches([batch])
+
+
+def _json_lines(path: Path) -> Iterator[pa.Table]:
+    with open_text(path) as lines:
+        while block := (lines.read(_BYTES_PER_BATCH) + lines.readline()).strip().encode():
+            options = pyarrow.json.ReadOptions(block_size=len(block) + 1)
+            yield pyarrow.json.read_json(pa.BufferReader(block), options)
+
+
+def _csv(path: Path, above: int, separator: str, header: list[str]) -> Iterator[pa.Table]:
+    with pyarrow.csv.open_csv(
+        path,
+        pyarrow.csv.ReadOptions(
+            skip_rows=above + 1, column_names=header, block_size=_BYTES_PER_BATCH
+        ),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(header, pa.string()), strings_can_be_null=True
+        ),
+    ) as reader:
+        for batch in reader:
+            yield pa.Table.from_batches([batch])

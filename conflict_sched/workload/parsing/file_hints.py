@@ -1,0 +1,52 @@
+"""What a file that could not be read seems to be. It only ever adds a sentence to an error."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from conflict_sched.errors import InputError
+from conflict_sched.workload.parsing.tables import open_text, reading
+
+_NUMBER = r"-?[\d.]+"
+# A pattern in the first lines, what it suggests, and the format to name. The first match counts.
+_SIGNS = (
+    (r"\bjob.?id\b.*\bsubmit.time\b|\bsubmit.time\b.*\bjob.?id\b", "a table of jobs", "jobs"),
+    (r"\bjobid(raw)?\b", "the output of Slurm's sacct", "sacct"),
+    (r"\|\d{4}-\d\d-\d\dT[\d:]+\|\d{4}-", "the output of Slurm's sacct, with no header", "sacct"),
+    (r'^(- )?apiVersion:|"apiVersion"|"metadata" ?:', "Kubernetes objects", "kubernetes"),
+    (r"^(namespace +)?name +(ready|status) ", "kubectl's table, not its -o json", "kubernetes"),
+    (r"\bcollection_id\b", "events of Google's 2019 trace", "google-2019"),
+    (r"\bcpu_milli\b", "a list from Alibaba's 2023 trace", "alibaba-gpu-2023"),
+    (
+        r"\A\d+,\d?,\d+,\d+,\d*,\d(,[^,\n]*){7}$",
+        "task events of Google's 2011 trace",
+        "google-2011",
+    ),
+    (rf"^; *MaxProcs|^ *{_NUMBER}([ \t]+{_NUMBER}){{17}} *$", "a log in SWF", "swf"),
+    (rf"\A *{_NUMBER}( +{_NUMBER}){{3,}} *$", "an input of Hawk or Eagle", "tr"),
+    (r'"tasks" ?: ?\[', "requests for GPUACS", "gpuacs"),
+)
+
+
+@contextmanager
+def naming_the_kind(path: Path, read_as: str | None) -> Iterator[None]:
+    """Add what the file seems to be to an error, unless it was read as just that."""
+    try:
+        yield
+    except InputError as error:
+        opening = _opening(path)
+        found = (kind for sign, *kind in _SIGNS if re.search(sign, opening, re.I | re.M))
+        what, name = next(found, ("", read_as))
+        if name == read_as:
+            raise
+        advice = f' Set workload.format = "{name}", or give --format {name}.' if read_as else ""
+        raise InputError(f"{error} It seems to be {what}.{advice}") from None
+
+
+def _opening(path: Path) -> str:
+    try:
+        with reading(path), open_text(path) as file:
+            return file.read(4000)
+    except InputError:
+        return ""

@@ -1,1 +1,0 @@
-"""One module a format. Each has `read(path, settings)`, and is listed in `workload.formats`."""

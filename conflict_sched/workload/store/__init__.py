@@ -1,0 +1,1 @@
+"""Workloads on disk: imported ones, and the cache of parsed traces."""

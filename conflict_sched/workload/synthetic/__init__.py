@@ -1,0 +1,1 @@
+"""Workloads drawn by seed from a profile."""
