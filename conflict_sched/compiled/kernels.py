@@ -99,6 +99,15 @@ class _Bound(State):
     function: int
     context: int
     target: PythonOnly[Any]  # keeps alive what the two addresses point to
+    python: PythonOnly[Any]  # the function that `python_hook` was given
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.function:
+            raise TypeError(
+                "A hook holds addresses in this process, so a run cannot be pickled, nor a part "
+                "of it copied alone. Copy the whole simulation or environment with copy.deepcopy."
+            )
+        return type(self), ()
 
 
 class Hook(_Bound):
@@ -150,7 +159,7 @@ class _Callback(State):
 def python_hook(function: Callable[[int], int]) -> Hook:
     """A hook that runs Python. What it raises comes out of the `entry` that the caller is under."""
     if INTERPRETED:
-        return Hook(function=1, target=(operator.call, function))
+        return Hook(function=1, target=(operator.call, function), python=function)
     callback = _Callback()
 
     def guarded(argument: int) -> int:
@@ -164,7 +173,9 @@ def python_hook(function: Callable[[int], int]) -> Hook:
 
     callback.pointer = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(guarded)
     callback.function = ctypes.cast(callback.pointer, ctypes.c_void_p).value or 0
-    return hook(_call_python, callback)
+    bound = hook(_call_python, callback)
+    bound.python = function
+    return bound
 
 
 def _call_python(callback: _Callback, argument: int) -> int:

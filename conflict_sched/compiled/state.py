@@ -8,7 +8,7 @@ object owns the arrays, so it must outlive the call, and kernels neither allocat
 import hashlib
 import operator
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -139,12 +139,17 @@ class State:
             if isinstance(kind, types.Array)
         }
 
-    def __init__(self, **values: Any) -> None:
-        fields = self._numba_type_.fields
-        words = np.zeros(3 * len(fields), np.int64)
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        """A state has its address before it has its fields, so that a cycle can be copied."""
+        state = super().__new__(cls)
+        words = np.zeros(3 * len(cls._numba_type_.fields), np.int64)
         raw = words.data.cast("B")
         views = {"q": raw.cast("q"), "d": raw.cast("d"), "?": raw.cast("?")}
-        vars(self).update(_words=words, _views=views, _address=words.ctypes.data)
+        vars(state).update(_words=words, _views=views, _address=words.ctypes.data)
+        return state
+
+    def __init__(self, **values: Any) -> None:
+        fields = self._numba_type_.fields
         for name in self._parts:
             if name not in values:
                 values[name] = self._default(name, fields[name][1])

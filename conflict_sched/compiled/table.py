@@ -24,8 +24,8 @@ class Table(State):
 
     def __init__(self, room: int = 1024, **values: Any) -> None:
         super().__init__(**values)
-        table = weakref.proxy(self)  # so that the columns are freed as soon as a run is dropped
-        self.grow = python_hook(lambda rows: table._resize(max(rows, 2 * table.room)))
+        table: Any = weakref.ref(self)  # so that the columns are freed as soon as a run is dropped
+        self.grow = python_hook(lambda rows: table()._resize(max(rows, 2 * table().room)))
         self._resize(max(room, 1))
 
     def columns(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
+import copy
 import importlib
 import json
 import os
+import pickle
 import subprocess
 import sys
 
@@ -158,3 +160,17 @@ def test_kernels_give_the_same_result_as_plain_python_with_bounds_checks():
         compiled = conflict_sched.run(base, change).summary
         for field in ("finished_jobs", "attempts", "conflicts", "mean_response_time"):
             assert summary[field] == pytest.approx(compiled[field]), (change, field)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_no_copy_or_pickle_of_a_hook_carries_its_addresses(duplicate):
+    for bound in (hook(scaled, Inner()), python_hook(abs)):
+        with pytest.raises(TypeError, match="holds addresses"):
+            duplicate(bound)
+
+
+def test_a_state_can_be_pickled_unless_it_has_a_hook_in_use():
+    outer = pickle.loads(pickle.dumps(Outer(inner=Inner(), others=[Other(value=5)])))
+    assert entry(add_up)(outer, Inner(), np.ones(1, np.int64)) == 6
+    with pytest.raises(TypeError, match="holds addresses"):
+        pickle.dumps(Heap())
