@@ -1,5 +1,8 @@
 """The learning environments, against their libraries' own tests and against ordinary runs."""
 
+import copy
+import gc
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -8,9 +11,11 @@ import pytest
 import conflict_sched
 from conflict_sched import InputError, RunError
 from tests.in_process import SMALL, crowded
+from tests.simulation.cells import PLAIN, job, workload
 
 pettingzoo = pytest.importorskip("pettingzoo.test")
 checker = pytest.importorskip("gymnasium.utils.env_checker")
+vector = pytest.importorskip("gymnasium.vector")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
@@ -19,10 +24,14 @@ def make(change=None, **options):
 
 
 def play(env, act, seed=0):
+    env.reset(seed)
+    return play_on(env, act)
+
+
+def play_on(env, act, turns=2**62):
     """Returns each agent's rewards, summed."""
     totals = Counter()
-    env.reset(seed)
-    for agent in env.agent_iter():
+    for agent in env.agent_iter(turns):
         observation, reward, ended, _, _ = env.last()
         totals[agent] += reward
         env.step(None if ended else act(observation))
@@ -93,3 +102,95 @@ def test_bad_arguments():
         make(agents=["s9"])
     with pytest.raises(InputError, match="one agent"):
         make().gymnasium()
+
+
+def test_a_run_in_which_no_agent_has_a_turn_still_pays_every_agent():
+    gangs = [job(0, [100, 100], gang=True), job(0, [30, 30], scheduler="b", gang=True)]
+    env = conflict_sched.environment(PLAIN, workload=workload(gangs, [4]))
+    assert play(env, lambda _: pytest.fail("A gang has no size to choose.")) == {
+        "a": -101,
+        "b": -31,
+    }
+
+
+def by_observation(observation):
+    return int(1000 * observation.sum()) % 5
+
+
+def test_a_copy_steps_by_itself():
+    env = make(agents=["s0", "s2"])
+    totals = play(env, by_observation)
+    expected = env.result()
+    env.reset(0)
+    before = play_on(env, by_observation, turns=20)
+    twin = copy.deepcopy(env)
+    assert (twin.job["job_id"], twin.view.now) == (env.job["job_id"], env.view.now)
+    play_on(env, lambda _: 1)
+    assert env.result().summary != expected.summary
+    env.close()
+    del env
+    gc.collect()
+    before.update(play_on(twin, by_observation))
+    assert before == pytest.approx(totals)
+    assert_same_tables(twin.result(), expected)
+    assert_same_tables(twin.copy().result(), expected)
+
+
+def test_a_copy_of_the_gymnasium_form_steps_and_resets_as_the_original_does():
+    def go_on(env):
+        steps = [env.step(2) for _ in range(5)]
+        steps += [env.reset(), env.step(2)]
+        return [(observation.tolist(), *rest) for observation, *rest in steps]
+
+    env = copy.deepcopy(make(agents="s0").gymnasium())
+    env.reset(seed=3)
+    env.step(4)
+    twin = copy.deepcopy(env)
+    assert go_on(env) == go_on(twin)
+
+
+def test_a_copy_can_import_its_policys_files_after_the_original_is_closed(tmp_path):
+    (tmp_path / "late_cap.py").write_text("CAP = 2\n")
+    (tmp_path / "late_rival.py").write_text(
+        "def size(job, view):\n    if view.now < 30:\n        return 1\n"
+        "    import late_cap\n    return late_cap.CAP\n"
+    )
+    (tmp_path / "scenario.toml").write_text('[schedulers]\nsizing = "late_rival:size"\n')
+    keys = {key: value for key, value in SMALL.items() if key != "schedulers.sizing"}
+    path = list(sys.path)
+    env = conflict_sched.environment(
+        tmp_path / "scenario.toml", keys, agents="s0", workload=crowded()
+    )
+    env.reset()
+    twin = env.copy()
+    env.close()
+    play_on(twin, lambda _: 1)
+    assert twin.result().jobs["containers"].max() == 2
+    twin.close()
+    assert sys.path == path
+
+
+def episodes(envs, first_seed):
+    """Five for each of the parallel copies, as their first observations."""
+    played = []
+    for seed in (first_seed, None, None, None, None):
+        steps = [envs.reset(seed=seed)[0]] + [envs.step([3] * 4)[0] for _ in range(5)]
+        played += [b"".join(step[index].tobytes() for step in steps) for index in range(4)]
+    return played
+
+
+def test_parallel_copies_play_distinct_episodes_that_a_seed_repeats():
+    envs = vector.SyncVectorEnv([lambda: make(agents="s0").gymnasium()] * 4)
+    assert len(set(episodes(envs, None))) == 20
+    seeded = episodes(envs, 0)
+    assert len(set(seeded)) == 20
+    assert episodes(envs, 0) == seeded
+
+
+def test_environments_with_consecutive_seeds_go_on_to_distinct_episodes():
+    env, seeds = make(), []
+    for seed in (0, None, None, 1, None, None, 0, None, None):
+        play(env, lambda _: 3, seed)
+        seeds.append(env.result().scenario["seed"])
+    assert len(set(seeds)) == 6
+    assert seeds[6:] == seeds[:3]

@@ -20,11 +20,15 @@ from conflict_sched.errors import InputError, RunError
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.users.hooks import failure
 from conflict_sched.schedulers.users.view import Job, View
+from conflict_sched.seeds import generator
+from conflict_sched.simulation.copying import Copyable
 from conflict_sched.simulation.state import NONE
 from conflict_sched.workload.model.workload import Workload
 
+_SEEDS = 2**53
 
-class SchedulingEnv(AECEnv):
+
+class SchedulingEnv(AECEnv, Copyable):
     """An agent takes a turn whenever its scheduler has a job's size to choose.
 
     Its rewards add up to minus the seconds that its jobs spend in the system, and their charges.
@@ -49,7 +53,7 @@ class SchedulingEnv(AECEnv):
         spaces = gymnasium.spaces
         self.action_spaces = {name: spaces.Discrete(count) for name in agents}
         self.observation_spaces = {name: spaces.Box(0, 1, (len(FEATURES),)) for name in agents}
-        self._open = ExitStack()
+        self._importing: _Importing | None = None
 
     def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
@@ -58,15 +62,17 @@ class SchedulingEnv(AECEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
-        """Begin the run with this seed, or else with the one after the last."""
+        """Begin the run with this seed, or else with the scenario's and then with ones drawn."""
         self.close()
         seed = self._seed if seed is None else int(seed)
-        scenario, self._seed = self._scenario.model_copy(update={"seed": seed}), seed + 1
-        self._open.enter_context(scenario.importing())
+        scenario = self._scenario.model_copy(update={"seed": seed})
+        # Parallel copies get consecutive seeds, so counting on would repeat each other's episodes.
+        self._seed = int(generator(seed, "next episode").integers(_SEEDS))
+        importing = _Importing(scenario)
         self._episode = Episode(
             scenario, self._workload, dict.fromkeys(self.possible_agents, self._least_tasks)
         )
-        self._open.callback(self._episode.simulation.close)
+        self._importing = importing
         self.agents = list(self.possible_agents)
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
@@ -76,9 +82,11 @@ class SchedulingEnv(AECEnv):
         self._observations = {name: np.zeros(len(FEATURES), np.float32) for name in self.agents}
         self._owed = dict.fromkeys(self.agents, 0.0)
         self._next_turn()
-        # Time that passed before the first turn is paid later, as rewards must begin at 0.
-        self._owed, self.rewards = self.rewards, self._owed
-        self._cumulative_rewards = dict(self.rewards)
+        # Rewards must begin at 0, so the time before the first turn is paid after it. A run that
+        # had no turn has already ended, and its agents keep what they have been paid.
+        if self._scheduler != NONE:
+            self._owed, self.rewards = self.rewards, self._owed
+            self._cumulative_rewards = dict(self.rewards)
 
     def observe(self, agent: str) -> Observation:
         """What the agent saw at its latest turn."""
@@ -144,10 +152,26 @@ class SchedulingEnv(AECEnv):
         return SingleAgentEnv(self)
 
     def close(self) -> None:
-        self._open.close()
+        if self._importing is not None:
+            self._episode.simulation.close()
+            self._importing.close()
+            self._importing = None
 
 
-class SingleAgentEnv(gymnasium.Env):
+class _Importing(ExitStack):
+    """Keeps the folders of users' policies on Python's path until it is closed or dropped."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__()
+        self._scenario = scenario
+        self.enter_context(scenario.importing())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy adds the folders again, because it may outlast the original."""
+        return _Importing, (self._scenario,)
+
+
+class SingleAgentEnv(gymnasium.Env, Copyable):
     def __init__(self, aec: SchedulingEnv) -> None:
         self.aec, (agent,) = aec, aec.possible_agents
         self.action_space = aec.action_space(agent)
@@ -155,7 +179,8 @@ class SingleAgentEnv(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, dict]:
         super().reset(seed=seed)
-        self.aec.reset(seed)
+        # Until it is seeded Gymnasium's stream is random, so unseeded copies differ as well.
+        self.aec.reset(int(self.np_random.integers(_SEEDS)) if seed is None else seed)
         observation, _, ended, _, _ = self.aec.last()
         if ended:
             raise InputError("The agent has no job to size.")
