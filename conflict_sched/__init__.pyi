@@ -22,6 +22,6 @@ from .schedulers.users.hooks import Later as Later
 from .schedulers.users.view import Job as Job
 from .schedulers.users.view import Outcome as Outcome
 from .schedulers.users.view import View as View
-from .workload.model import Workload as Workload
+from .workload.model.workload import Workload as Workload
 
 __version__: str
