@@ -135,6 +135,21 @@ def test_a_job_waits_until_several_times_its_lack_has_been_released():
     assert waiting(30, patience=3) == 3 * 60
 
 
+def test_pulled_tasks_wait_only_for_the_share_of_the_size_that_lacks_room():
+    game = StageGame([1] * 10, [Player(40, 9)], releases=[(100, 200)], tasks="pull")
+    waiting = game.cost_curve(0)["waiting"]
+    assert waiting[10] == 0
+    assert waiting[20] == pytest.approx((64 + 64 * 3.36 * 10 / 200) * 10 / 20)
+    assert waiting[40] == pytest.approx((64 + 64 * 3.36 * 30 / 200) * 30 / 40)
+
+
+@pytest.mark.parametrize(("tasks", "uneven_waves"), [("split", 9), ("pull", 1)])
+def test_pulled_tasks_straggle_only_in_the_last_wave(tasks, uneven_waves):
+    curve = StageGame(ROOMY, [Player(90, 7)], dispersion=0.5, tasks=tasks).cost_curve(0)
+    expected = 7 * (9 + 0.5 * np.sqrt(2 * uneven_waves * np.log(10)))
+    assert curve["run_time"][10] == pytest.approx(expected)
+
+
 def test_each_retry_costs_a_pause_and_another_decision():
     players = [Player(10, 9, job_time=2, container_time=0), Player(10, 9, containers=10)]
     row = StageGame([1] * 100, players, accept="all-or-nothing").cost_curve(0).loc[10]

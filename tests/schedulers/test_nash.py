@@ -39,6 +39,53 @@ def test_a_toll_gives_the_square_root_rule():
     assert result.jobs["containers"].tolist() == [40]
 
 
+def test_pulling_shortens_the_wait_for_room_by_the_share_that_is_free():
+    # 10 of the 80 slots are free. Under either rule the rest would come at the same time.
+    jobs = [{"tasks": 70, "duration": 100, "gang": True}]
+    jobs += [{"tasks": 20, "duration": 500, "submit_time": 1}]
+    split, pull = (
+        run(jobs, changes={"jobs.tasks": rule}).explain(1).costs["waiting"][20]
+        for rule in ("split", "pull")
+    )
+    assert pull == pytest.approx(split * 10 / 20)
+    assert split > 0
+
+
+@pytest.mark.parametrize("elastic", [False, True])
+def test_an_elastic_job_pays_for_room_only_until_a_task_ends(elastic):
+    earlier = [{"tasks": 1, "duration": 50, "submit_time": 10 * n} for n in range(20)]
+    job = {"tasks": 40, "duration": 50, "submit_time": 200}
+    keys = {"jobs.tasks": "pull", "jobs.release": "container", "jobs.elastic": elastic}
+    game = run([*earlier, job], changes=keys).explain(20)
+    price, horizon, share = (game.setting[name] for name in ("price", "horizon", "share"))
+
+    k = game.costs.index.to_numpy()
+    held = 50 if elastic else 40 * 50 / k
+    crowding = ((1 - k * share) ** -3.73 - 1) / 3.73 - 0.91 * k * share
+    expected = price * held * horizon / (held + horizon) * crowding
+    assert game.costs["room"].to_numpy() == pytest.approx(expected)
+    assert expected.min() > 0
+
+
+def test_under_a_price_it_expects_half_of_a_rivals_claims_to_come_first():
+    # Half of the 80 slots are held, and a gang of 16 is being placed when the last job is sized.
+    jobs = [
+        {"tasks": 40, "duration": 1e4, "gang": True},
+        {"tasks": 16, "duration": 1e4, "gang": True, "submit_time": 100, "scheduler": "s1"},
+        {"tasks": 12, "duration": 30, "submit_time": 100.01},
+    ]
+    costs = run(jobs, changes={"commit.price": "congestion"}).explain(2).costs
+
+    def potential(share):
+        return 10 * share**8 / (1 - 0.98 * share)
+
+    before = (40 + 16 / 2) / 80
+    rise = 2 * (potential(before + costs.index / 80) - potential(before))  # for cpu and memory
+    held = costs["retrying"] + costs["run_time"]
+    expected = rise * held * 100.01 / (held + 100.01)
+    assert costs["room"].to_numpy() == pytest.approx(expected.to_numpy())
+
+
 @pytest.mark.parametrize(
     "architecture", ["shared", "monolithic", "partitioned", "offers", "apollo"]
 )

@@ -156,3 +156,17 @@ def test_spaces_after_the_separators_change_nothing(examples, write):
 def test_digits_of_another_script_are_refused_with_their_row(log):
     with pytest.raises(InputError, match="row 2: priority"):
         log(BASE | {"Priority": "\uff15\uff10"})
+
+
+@pytest.mark.parametrize("elapsed", [{"Elapsed": "00:20:00"}, {"ElapsedRaw": "1200"}])
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        pytest.param("2024-03-01T08:00:00", "2024-03-01T11:00:00", id="suspended"),
+        pytest.param("2024-03-31T01:50:00", "2024-03-31T03:10:00", id="clocks go forward"),
+        pytest.param("2024-10-27T02:50:00", "2024-10-27T02:10:00", id="clocks go back"),
+    ],
+)
+def test_elapsed_is_the_duration_where_end_less_start_differs(log, elapsed, start, end):
+    row = {"JobID": "7", "Submit": start, "Start": start, "End": end, "NCPUS": "8"}
+    assert log(row | elapsed).jobs["duration"].tolist() == [1200]
