@@ -68,6 +68,8 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
         ("pods.queue", "moldable.core", "moldable.serial_fraction"), ("", lambda _: True)
     ),
 }
+#: Scenarios that earlier releases stored list these, though nobody chose them.
+_FORMER_DEFAULTS = {"commit.production_priority": 9}
 
 
 def warn_of_idle_keys(scenario: Scenario) -> None:
@@ -82,7 +84,8 @@ def _changed(scenario: Scenario) -> Iterator[str]:
     for key, _ in keys():
         if key.count(".") == 1 and key not in ("schedulers.count", "schedulers.each"):
             (usual,) = values_of(default, key)
-            if any(value != usual for value in values_of(scenario, key)):
+            defaults = (usual, _FORMER_DEFAULTS.get(key, usual))
+            if any(value not in defaults for value in values_of(scenario, key)):
                 yield key
 
 

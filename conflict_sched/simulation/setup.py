@@ -13,6 +13,7 @@ from conflict_sched.cluster.machines import choose_machines, left_by_background
 from conflict_sched.cluster.units import amounts, to_units, unit_scale
 from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, IntGrid, Ints
+from conflict_sched.scenario.defaults import for_workload
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.schedulers.board import Board, empty_board
@@ -131,6 +132,7 @@ class Setup(Draft):
 
 
 def make_draft(scenario: Scenario, workload: Workload) -> Draft:
+    scenario = for_workload(scenario, workload)
     cluster, table = scenario.cluster, workload.jobs
     file = cluster.machines_file
     own = scenario.read(file, read_machines) if file else workload.machines

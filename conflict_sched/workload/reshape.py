@@ -8,8 +8,8 @@ import numpy as np
 
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
-from conflict_sched.workload.model.extra_columns import with_priority
 from conflict_sched.workload.model.jobs import INSTANTS, check_size
+from conflict_sched.workload.model.priorities import with_priority
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 
@@ -19,8 +19,7 @@ _SAMPLE_STREAM, _ESTIMATE_STREAM = 1, 2
 
 def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
     """Apply the settings in a fixed order, and report the load before and after each change."""
-    if settings.priority is not None:
-        workload = with_priority(workload, settings.priority)
+    workload = with_priority(workload, settings.priority)
     if workload.jobs.empty:
         return workload
     if settings.start or settings.end is not None:

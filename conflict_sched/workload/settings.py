@@ -58,7 +58,7 @@ class WorkloadSettings(Settings):
     priority: str | None = Field(
         None,
         description="The column of whole numbers that gives priorities. Higher is more important. "
-        "Default: the trace's own, or none.",
+        "Default: the trace's own, or the column `priority`.",
     )
     seed: Seed = Field(0, description="Seeds the synthetic jobs, the sample and the estimates.")
 

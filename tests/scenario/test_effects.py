@@ -36,3 +36,8 @@ def test_one_schedulers_own_key_counts_too():
 
 def test_a_stored_scenario_which_lists_every_key_gives_no_warning():
     assert warned(load_scenario().resolved() | {"workload": {}}) == []
+
+
+def test_a_former_default_in_a_stored_scenario_gives_no_warning():
+    assert warned({"commit.production_priority": 9}) == []
+    assert warned({"commit.production_priority": 5}) == ["commit.production_priority"]

@@ -24,6 +24,7 @@ from conflict_sched.experiments.batch.task import (
     without_progress,
 )
 from conflict_sched.progress import progress
+from conflict_sched.scenario.defaults import DefaultsTaken, for_workload
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 from conflict_sched.workload.model.workload import Workload
@@ -72,6 +73,11 @@ class Runner:
         self._known: dict[str, Outcome] = {}
         self._pool: on_ray.Pool | None = None
         self._pace = _Pace()
+        self._defaults = DefaultsTaken()
+
+    def stored_scenario(self) -> dict[str, Any]:
+        """The resolved scenario from which the same overrides give the runs so far again."""
+        return self._defaults.resolved(self.scenario)
 
     def summaries(
         self, changes: Changes, label: str = "Simulating", report: Report | None = None
@@ -142,8 +148,12 @@ class Runner:
             groups[scenario.workload].append(position)
         for settings, positions in groups.items():
             shared = self._shared(settings)
-            runs = {i: PendingRun.of(scenarios[i], shared, self.metrics) for i in positions}
-            yield from batch.admit(runs)
+            yield from batch.admit({i: self._pending(scenarios[i], shared) for i in positions})
+
+    def _pending(self, scenario: Scenario, shared: SharedWorkload) -> PendingRun:
+        complete = for_workload(scenario, shared.workload)
+        self._defaults.add(scenario, complete)
+        return PendingRun.of(complete, shared, self.metrics)
 
     def _load(self, settings: WorkloadSettings) -> SharedWorkload:
         given = self._workload

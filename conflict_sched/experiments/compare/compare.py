@@ -41,7 +41,8 @@ class Comparison(Tabulated):
     #: A row a run, arm after arm: the compared keys, `seed` and the summary.
     results: pd.DataFrame
     varied: tuple[str, ...]
-    #: The resolved scenario that the compared values were applied to.
+    #: The resolved scenario that the compared values were applied to. A default that depends on
+    #: them is left out.
     scenario: dict[str, Any]
     #: The figure of the summary that `table` and `plot` are about.
     metric: str = RESPONSE_TIME
@@ -210,7 +211,7 @@ def compare(
         check_metric(first, (), metric, of="the baseline's")
     results = grid.table(runner.summaries(changes, "Comparing"))
     added = tuple(columns_of(runner.metrics, results))
-    comparison = Comparison(results, tuple(grid.axes), runner.scenario.resolved(), metric, added)
+    comparison = Comparison(results, tuple(grid.axes), runner.stored_scenario(), metric, added)
     if out is not None:
         comparison.save(out, overwrite=overwrite)
     return comparison

@@ -15,6 +15,7 @@ from conflict_sched.game.empirical.findings import Plan, play
 from conflict_sched.game.empirical.switches import Family
 from conflict_sched.game.empirical.table import Outcome, Players, Run, Simulator
 from conflict_sched.game.finite.normal_form import Groups
+from conflict_sched.scenario.defaults import for_workload
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.policies import built_in
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings
@@ -70,6 +71,7 @@ def empirical_game(
         if workload is None
         else apply_settings(workload, base.workload)
     )
+    base = for_workload(base, jobs)
     players = _players(base, jobs, tuple(rules))
     plan = Plan.of(players, base.seed, seeds, fresh_seeds, max_profiles, select, extra_runs)
     choices = list(rules.values())
@@ -180,6 +182,8 @@ class _Batches:
         # The scenario's own rule plays no part, and must not cost time or be refused.
         common = {
             "seed": run.seed,
+            # The tables below must not change the default number of schedulers.
+            "schedulers.count": len(self._names),
             "schedulers.toll": run.toll,
             "schedulers.sizing": keys[0]["sizing"],
         }

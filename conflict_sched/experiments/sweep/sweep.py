@@ -34,7 +34,8 @@ class Sweep(Tabulated):
     #: A row a run: the varied keys, `seed`, the summary, and `error` where the run failed.
     results: pd.DataFrame
     varied: tuple[str, ...]
-    #: The resolved scenario that the varied keys were applied to.
+    #: The resolved scenario that the varied keys were applied to. A default that depends on them
+    #: is left out.
     scenario: dict[str, Any]
     #: How many runs were found in the store rather than simulated.
     reused: int = 0
@@ -144,7 +145,7 @@ def sweep(
     results = grid.table([outcome.summary for outcome in outcomes])
     results["error"] = pd.Series([outcome.error for outcome in outcomes], dtype="str")
     reused = sum(outcome.reused for outcome in outcomes)
-    done = Sweep(results, tuple(grid.axes), runner.scenario.resolved(), reused)
+    done = Sweep(results, tuple(grid.axes), runner.stored_scenario(), reused)
     if runner.store:
         # The description travels inside the table, so that one write replaces both.
         described = results.copy()

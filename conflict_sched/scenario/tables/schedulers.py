@@ -11,6 +11,8 @@ from conflict_sched.scenario.policies import look_up
 from conflict_sched.settings import Seconds, Settings
 
 MAX_SCHEDULERS = 10_000
+#: The queues in which a job that cannot start holds back the later ones.
+_BLOCKING = ("fcfs", "easy")
 
 
 def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
@@ -91,11 +93,20 @@ class SchedulersSettings(SchedulerSettings):
         8,
         ge=1,
         le=MAX_SCHEDULERS,
-        description="How many. Jobs are spread by seed. Ignored if the workload names them.",
+        description="How many. Jobs are spread by seed. The default is 1 under `fcfs` and `easy`, "
+        "unless `each` is given. Ignored if the workload names them.",
     )
     each: dict[str, SchedulerSettings] = Field(
         {}, description="Any key above for one scheduler, as `each.s0.job_time`."
     )
+
+    @model_validator(mode="after")
+    def _one_blocking_queue(self) -> Self:
+        """Such a queue holds back only its own scheduler's jobs, so a rival's would pass."""
+        if self.queue in _BLOCKING and not self.each and "count" not in self.model_fields_set:
+            # The key stays unset, so that the default follows an override of the queue.
+            self.__dict__["count"] = 1
+        return self
 
     def of(self, name: str) -> SchedulerSettings:
         own = self.each.get(name)

@@ -38,8 +38,13 @@ class CommitSettings(Settings):
     price: Literal["none", "congestion"] = Field(
         "none", description="Charge each container, in seconds, for what its room costs others."
     )
-    production_priority: Annotated[int, Strict()] = Field(
-        9, ge=-(2**62), le=2**62, description="borg: jobs of this priority or more are not evicted."
+    production_priority: Annotated[int, Strict()] | None = Field(
+        None,
+        ge=-(2**62),
+        le=2**62,
+        description="borg: jobs of this priority or more are not evicted. Default: 9 for Google "
+        "2011 and 120 for 2019, or else the least priority of a `service` job, if every `batch` "
+        "job is below it. Otherwise it must be given.",
     )
     offer_interval: Seconds = Field(
         1.0, ge=0.001, description="offers: seconds from a change to the next round of offers."

@@ -1,8 +1,7 @@
-"""A jobs table's further columns: each is a resource, the priority, or kept for the user."""
+"""A jobs table's further columns: each is a resource, or is kept for the user."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -11,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
-from conflict_sched.errors import InputError, suggestion
-from conflict_sched.workload.model.workload import PRIORITY, Workload
+from conflict_sched.errors import InputError
+from conflict_sched.workload.model.workload import PRIORITY
 from conflict_sched.workload.parsing import values
-from conflict_sched.workload.parsing.tables import SourceTable, plain_name
+from conflict_sched.workload.parsing.tables import SourceTable
 
 #: Columns that a run adds to its table of jobs. A user's own of such a name is kept as `given_...`.
 _OF_RESULTS = (
@@ -34,14 +33,17 @@ def find_resources(
     table: SourceTable, further: Collection[str], absent: Collection[str]
 ) -> tuple[str, ...]:
     """cpu, memory and the further numbers. `absent` are the known columns that the table lacks."""
+    extra = [name for name in further if name not in ("cpu", "memory")]
+    found = sorted(name for name in extra if _is_resource(table.frame[name]))
     for name in further:
-        for meant in get_close_matches(name, absent, n=1, cutoff=0.8):
+        # Only numbers can have been meant as priorities.
+        likely = [one for one in absent if one != PRIORITY or name in found]
+        for meant in get_close_matches(name, likely, n=1, cutoff=0.8):
             raise InputError(
                 f"{table.source} has a column {name!r}. Did you mean {meant!r}? "
                 "If not, list the resource columns in workload.resources."
             )
-    extra = (name for name in further if name not in ("cpu", "memory"))
-    return ("cpu", "memory", *sorted(name for name in extra if _is_resource(table.frame[name])))
+    return ("cpu", "memory", *found)
 
 
 def _is_resource(column: pd.Series) -> bool:
@@ -64,11 +66,12 @@ def kept_columns(table: SourceTable, names: Collection[str]) -> dict[str, Any]:
     kept = {}
     for name in names:
         taken = name in (*_OF_RESULTS, *_OF_SOME_RESULTS)
-        kept[_aside(name, table.frame.columns) if taken else name] = _typed(table, name)
+        kept[unused_name(name, table.frame.columns) if taken else name] = _typed(table, name)
     return kept
 
 
-def _aside(name: str, others: Collection[str]) -> str:
+def unused_name(name: str, others: Collection[str]) -> str:
+    """The name under which a user's column is kept when its own is taken."""
     while name in others:
         name = f"given_{name}"
     return name
@@ -84,46 +87,21 @@ def _typed(table: SourceTable, name: str) -> Any:
     if types.is_signed_integer_dtype(column) and not column.hasnans:
         return column.to_numpy(np.int64)
     if types.is_float_dtype(column):
-        return _narrowed(column.to_numpy(np.float64, na_value=np.nan), name)
+        return _narrowed(column.to_numpy(np.float64, na_value=np.nan))
     text = values.text(column)
     if (integers := values.as_integers(text)).dtype == np.int64:
         return integers.to_numpy()
     # 007 is a name, and so is a number too long for a double.
     if values.holds_numbers(column) and not text.str.fullmatch(r"0\d+|\d{16,}").any():
         with suppress(InputError):  # a slip leaves the column as the text that it is
-            return _narrowed(values.numbers(table, [name])[name], name)
+            return _narrowed(values.numbers(table, [name])[name])
     return text.array
 
 
-def _narrowed(numbers: values.Floats, name: str) -> NDArray[Any]:
-    filled = np.nan_to_num(numbers) if name == PRIORITY else numbers
-    return filled.astype(np.int64) if _are_whole(filled).all() else numbers
+def _narrowed(numbers: values.Floats) -> NDArray[Any]:
+    return numbers.astype(np.int64) if are_whole(numbers).all() else numbers
 
 
-def _are_whole(numbers: values.Floats) -> NDArray[np.bool_]:
+def are_whole(numbers: values.Floats) -> NDArray[np.bool_]:
+    """Which of the numbers an integer can stand for exactly."""
     return (numbers == np.floor(numbers)) & (np.abs(numbers) <= _EXACT)
-
-
-def priorities(table: SourceTable, column: str) -> NDArray[np.int64]:
-    """A column as priorities. A blank is 0."""
-    if column not in table.frame:
-        hint = suggestion(column, table.frame.columns)
-        raise InputError(f"workload.priority: {table.source} has no column {column!r}. {hint}")
-    numbers = values.numbers(table, [column])[column]
-    numbers = np.where(np.isnan(numbers), 0, numbers)
-    table.refuse(~_are_whole(numbers), column, "A priority must be a whole number.")
-    return numbers.astype(np.int64)
-
-
-def with_priority(workload: Workload, column: str) -> Workload:
-    """The workload with its priorities from this column, which is then no resource."""
-    jobs, column = workload.jobs, plain_name(column)
-    if column not in jobs and f"given_{column}" in jobs:
-        column = f"given_{column}"
-    chosen = priorities(SourceTable(jobs, workload.name), column)
-    if column != PRIORITY and PRIORITY in jobs and not np.array_equal(jobs[PRIORITY], chosen):
-        jobs = jobs.rename(columns={PRIORITY: _aside(PRIORITY, jobs.columns)})
-    resources = tuple(name for name in workload.resources if name not in (column, PRIORITY))
-    if not resources:
-        raise InputError(f"workload.priority names {column}, which is the only resource.")
-    return replace(workload, jobs=jobs.assign(**{PRIORITY: chosen}), resources=resources)

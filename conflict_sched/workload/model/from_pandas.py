@@ -30,7 +30,7 @@ def from_pandas(
 
     `resources` defaults to cpu, memory and every further column of numbers. `task_durations` is
     flat, and follows the rows of `jobs`; a column of lists with that name does as well. `priority`
-    names the column of priorities.
+    names the column of priorities, if that is not `priority`.
 
     Examples:
         >>> import pandas as pd

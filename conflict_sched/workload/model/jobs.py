@@ -15,7 +15,7 @@ from pandas.api.types import is_list_like
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
-from conflict_sched.workload.model import extra_columns
+from conflict_sched.workload.model import extra_columns, priorities
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing import quantities, times, values
 from conflict_sched.workload.parsing.tables import SourceTable, plain_name
@@ -57,18 +57,27 @@ def checked_jobs(
 ) -> Workload:
     """A workload of the table's jobs, in order of submission, or a message on the first fault."""
     others = [name for name in table.frame if name not in _KNOWN]
-    ranking: tuple[str, ...] = ()
-    if priority is not None:
-        ranking = (plain_name(priority), PRIORITY)
-        extra_columns.priorities(table, ranking[0])  # checked here, where a fault can name its row
+    ranked_by = priorities.priority_column(table.frame, priority)
+    ranking = () if ranked_by is None else (ranked_by, PRIORITY)
     if resources is None:
         absent = [name for name in _OPTIONAL if name not in table.frame]
+        absent += [] if ranked_by else [PRIORITY]
         resources = extra_columns.find_resources(
             table, [n for n in others if n not in ranking], absent
         )
     resources = tuple(map(plain_name, resources))
     extra_columns.check_resources(table, resources, _KNOWN)
+    if PRIORITY in resources and priority is None:
+        raise InputError(
+            "workload.resources: priority is no resource. Leave it out, or rename that column "
+            f"of {table.source}."
+        )
     kept = extra_columns.kept_columns(table, [name for name in others if name not in resources])
+    if ranked_by is not None:
+        # They are read here, where a fault can name its row in the file.
+        ranks = priorities.read_priorities(table, ranked_by)
+        if ranked_by == PRIORITY:
+            kept[PRIORITY] = ranks
     notes: dict[str, Any] = {}
     if ignored := [name for name in others if name not in (*resources, *ranking)]:
         notes["columns ignored"] = ", ".join(ignored)
@@ -85,8 +94,7 @@ def checked_jobs(
     workload = Workload(
         jobs=jobs, resources=resources, task_durations=durations, report={"notes": notes}
     )
-    if priority is not None:
-        workload = extra_columns.with_priority(workload, priority)
+    workload = priorities.with_priority(workload, priority)
     rows = _submission_order(jobs)
     return workload if rows is None else workload.take(rows)
 
@@ -133,6 +141,8 @@ def check_workload(workload: Workload) -> None:
         if name not in INSTANTS:
             table.refuse(jobs[name].isna(), name, f"It must be a number. {advice}")
     values.identifiers(table, "job_id")
+    if priorities.priority_column(jobs):
+        priorities.read_priorities(table, PRIORITY)
     if not jobs["submit_time"].is_monotonic_increasing:
         raise InputError(f"The workload's jobs are not in order of submit_time. {advice}")
     if workload.task_durations is not None:

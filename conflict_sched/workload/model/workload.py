@@ -68,7 +68,7 @@ class Workload:
     @property
     def priority(self) -> NDArray[np.int64]:
         """Each job's priority, and 0 where there is none. Higher is more important."""
-        column = None if PRIORITY in self.resources else self.jobs.get(PRIORITY)
+        column = self.jobs.get(PRIORITY)
         if column is None or column.dtype.kind != "i":
             return np.zeros(len(self.jobs), np.int64)
         return column.to_numpy(np.int64)

@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from conflict_sched.errors import InputError, check_version
 from conflict_sched.folders import check_file, whole_file
 from conflict_sched.workload.model.jobs import check_workload
+from conflict_sched.workload.model.priorities import with_stored_priority
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.parsing.tables import is_parquet, reading
 
@@ -86,7 +87,7 @@ def load(path: Path) -> Workload:
             intact = False
     if not intact:
         raise InputError(f"{path} is damaged: it does not match its checksum. Import it again.")
-    return workload
+    return with_stored_priority(workload, str(path))
 
 
 def _unpack_workload(file: pq.ParquetFile, about: dict[str, Any]) -> Workload:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from conflict_sched.errors import InputError
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS
 from conflict_sched.workload.model.jobs import checked_jobs
-from conflict_sched.workload.model.workload import Workload
+from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing.tables import SourceTable
 from conflict_sched.workload.parsing.values import Floats
 from conflict_sched.workload.settings import WorkloadSettings
@@ -48,8 +48,11 @@ def generate(settings: WorkloadSettings) -> Workload:
         submit_time=_draw_arrivals(profile, count, seconds, random),
         job_class=np.where(jobs["service"], "service", "batch"),
     ).drop(columns=["stretch", "service", *([] if jobs["gang"].any() else ["gang"])])
+    # A profile of an earlier release may have fitted the priorities as a resource.
+    jobs = jobs.drop(columns=PRIORITY, errors="ignore")
+    resources = [name for name in profile.resources if name != PRIORITY]
     return replace(
-        checked_jobs(SourceTable(jobs, "The synthetic workload"), profile.resources, durations),
+        checked_jobs(SourceTable(jobs, "The synthetic workload"), resources, durations),
         machines=_machines(profile, settings.machines),
         name=f"synthetic, fitted to {profile.source}",
     )

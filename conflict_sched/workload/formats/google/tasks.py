@@ -129,9 +129,7 @@ class TaskHistory:
         del durations
 
         jobs = self._job_table(tasks, task_durations)
-        workload = checked_jobs(
-            SourceTable(jobs, source), ("cpu", "memory"), task_durations, "priority"
-        )
+        workload = checked_jobs(SourceTable(jobs, source), ("cpu", "memory"), task_durations)
         rows = account(self._read, used, {**self._left_out, "task never scheduled": never_rows})
         notes = {
             "tasks cut at the end of the files": len(cut),

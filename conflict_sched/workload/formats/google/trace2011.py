@@ -23,6 +23,7 @@ from conflict_sched.workload.formats.google.tasks import (
     SUBMIT,
     TaskHistory,
 )
+from conflict_sched.workload.model.production import PRODUCTION_PRIORITY
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.parsing.tables import (
     SourceTable,
@@ -34,8 +35,6 @@ from conflict_sched.workload.parsing.tables import (
 from conflict_sched.workload.settings import WorkloadSettings
 
 PARTS = 500
-#: Google calls priorities from 9 up "production".
-_SERVICE_PRIORITY = 9
 _KINDS = np.array([SUBMIT, SCHEDULE, END, END, END, END, END, OTHER, OTHER], np.int8)
 _PART_NAME = re.compile(r"(.*)part-(\d+)-of-(\d+)\.csv(\.gz)?", re.IGNORECASE)
 _WHOLE, _REAL = pa.int64(), pa.float64()
@@ -91,7 +90,7 @@ def part_range(text: str) -> range:
 def read(path: Path, settings: WorkloadSettings) -> Workload:
     parts = _find_parts(path, settings.parts)
     files = list(parts.values())
-    history = TaskHistory(_SERVICE_PRIORITY)
+    history = TaskHistory(PRODUCTION_PRIORITY["google-2011"])
     with progress("Reading Google's task events", len(files)) as report:
         for done, events in enumerate(_read_ahead(files)):
             if events["time"].iloc[0] < history.last_time:

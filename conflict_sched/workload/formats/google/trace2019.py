@@ -23,6 +23,7 @@ from conflict_sched.workload.formats.google.tasks import (
     TaskHistory,
 )
 from conflict_sched.workload.model.accounting import account
+from conflict_sched.workload.model.production import PRODUCTION_PRIORITY
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.parsing import values
 from conflict_sched.workload.parsing.batches import batches
@@ -30,8 +31,6 @@ from conflict_sched.workload.parsing.tables import SourceTable
 from conflict_sched.workload.parsing.time_order import in_time_order
 from conflict_sched.workload.settings import WorkloadSettings
 
-#: Google's production tier begins here.
-_SERVICE_PRIORITY = 120
 _KINDS = np.array([SUBMIT, OTHER, OTHER, SCHEDULE, *[END] * 5, OTHER, OTHER], np.int8)
 _REQUEST = ("resource_request_cpus", "resource_request_memory")
 _CAPACITY = ("capacity_cpus", "capacity_memory")
@@ -42,7 +41,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     files = _files(path, "instance") if path.is_dir() else [path]
     if not files:
         raise InputError(f"{path} has no instance_events files in JSON lines, Parquet or CSV.")
-    history = TaskHistory(_SERVICE_PRIORITY)
+    history = TaskHistory(PRODUCTION_PRIORITY["google-2019"])
     with progress("Reading Google's instance events"):
         for events in in_time_order(_instance_events(files, history)):
             history.add(events)

@@ -31,6 +31,7 @@ from conflict_sched.workload.settings import WorkloadSettings
 
 _PARTS = {"tasks": ("tasks",), "hosts": ("hosts", "topology"), "resources": ("resources",)}
 _LINK = ("source", "destination", "bandwidth_min", "bandwidth_max")
+_RESERVED = ("id", "cpu", "memory", "pods", "machine", "count", "priority")
 _ENDS = ("min", "max")
 Part = tuple[dict[str, Any], Path]
 
@@ -82,7 +83,7 @@ def _resource_names(part: Part | None) -> list[str]:
         raise InputError(f"{part[1]}: the resources must include vcpu and ram.")
     further = sorted(names - {"vcpu", "ram", "allocated_resources"})
     for name in further:
-        taken = name in ("id", "cpu", "memory", "pods", "machine", "count") or hasattr(Entry, name)
+        taken = name in _RESERVED or hasattr(Entry, name)
         if taken or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise InputError(f"{part[1]}: {name!r} cannot name a resource. Use another plain word.")
     return ["vcpu", "ram", *further]

@@ -162,11 +162,13 @@ def _workload(
     table["job_id"] += ("#" + (repeat + 1).astype("str")).where(repeat > 0, "")
     if (table["scheduler"] == "default-scheduler").all():
         del table["scheduler"]  # which leaves schedulers.count free to vary
+    if not table[PRIORITY].any() and all(job.pod.spec.priority is None for job in jobs):
+        del table[PRIORITY]  # the files give none
     if notes.setdefault("constraints not modelled", counted(unmodelled)):
         warnings.warn(f"{path}: these are not modelled: {counted(unmodelled)}.", stacklevel=1)
     source = SourceTable(table.set_axis(table.index + 1), str(path))
     kept = chosen_resources(resources, settings.resources, path)
-    workload = checked_jobs(source, kept, priority=PRIORITY)
+    workload = checked_jobs(source, kept)
     notes["time 0"] = workload.report["notes"].get("time 0")
     return replace(workload, extras={USUAL_MACHINE: _usual_node(selected)})
 

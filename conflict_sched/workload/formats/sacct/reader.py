@@ -47,7 +47,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     jobs = _told_apart(jobs, left_out)
     found = [name for name in ("cpu", "memory", "gpu") if name in jobs]
     resources = chosen_resources(found, settings.resources, path)
-    workload = checked_jobs(SourceTable(jobs, str(path)), resources, priority=PRIORITY)
+    workload = checked_jobs(SourceTable(jobs, str(path)), resources)
     rows = {"jobs": account(read, len(jobs), left_out)}
     return replace(workload, name=path.name, report={"rows": rows, "notes": notes})
 
@@ -108,8 +108,9 @@ def _jobs(table: SourceTable, notes: dict[str, Any]) -> pd.DataFrame:
         "cpu": held.cpus / tasks,
         "memory": np.nan_to_num(memory := held.memory) / tasks,
         "gang": True,
-        PRIORITY: values.whole(table, "priority", blank=0),
     }
+    if "priority" in frame and frame["priority"].notna().any():
+        columns[PRIORITY] = values.whole(table, "priority", blank=0)
     if (gpus := np.nan_to_num(held.gpus)).any():
         columns["gpu"] = gpus / tasks
     if not np.isnan(limit := _length(table, "timelimit", 60)).all():

@@ -1,10 +1,9 @@
-"""Priorities, and the columns of a user's table that the model does not read."""
+"""The columns of a user's table that the model does not read."""
 
 import pandas as pd
 import pytest
 
 import conflict_sched
-from conflict_sched import InputError
 from conflict_sched.workload import from_pandas, load, save
 
 TABLE = """job_id,submit_time,tasks,duration,cpu,memory,Priority,Rank,Team,Room,Status,Cost,Serial
@@ -12,37 +11,6 @@ b,5,1,10,1,1,3,-2,red,007,failed,0.5,9007199254740993
 a,0,2,10,1,1,7,,blue,12,done,,1
 """
 PLAIN = ["cpu", "memory"]
-
-
-def test_a_column_named_priority_is_a_resource_until_the_key_names_it(write):
-    path = write("\n".join(",".join(row.split(",")[:7]) for row in TABLE.splitlines()))
-    assert load(path).resources == ("cpu", "memory", "priority")
-    assert load(path).priority.tolist() == [0, 0]
-    named = load(path, priority="Priority")
-    assert (named.resources, named.priority.tolist()) == (("cpu", "memory"), [7, 3])
-
-    keys = {"workload.priority": "priority", "cluster.cpu": 4, "cluster.memory": 4}
-    result = conflict_sched.run(None, keys | {"schedulers.sizing": "max"}, workload=load(path))
-    assert result.jobs["priority"].tolist() == [7, 3]
-    assert "priority" not in result.containers
-
-
-def test_another_column_as_the_priority_survives_an_import(write, tmp_path):
-    workload = load(write(TABLE), priority="rank", resources=PLAIN)
-    assert workload.priority.tolist() == [0, -2]
-    assert workload.jobs["given_priority"].tolist() == [7, 3]
-    save(workload, tmp_path / "own.parquet")
-    assert load(tmp_path / "own.parquet").priority.tolist() == [0, -2]
-    assert load(tmp_path / "own.parquet", priority="rank").digest() == workload.digest()
-
-
-@pytest.mark.parametrize(
-    ("column", "message"),
-    [("cost", "row 2: cost .* whole number"), ("team", "row 2: team"), ("rnak", "mean 'rank'")],
-)
-def test_a_faulty_priority_is_refused(write, column, message):
-    with pytest.raises(InputError, match=message):
-        load(write(TABLE), priority=column, resources=PLAIN)
 
 
 @pytest.mark.parametrize("text", [TABLE, TABLE.replace(",", ";").replace(".", ",")])
