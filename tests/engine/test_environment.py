@@ -97,6 +97,15 @@ def test_a_bad_action_names_the_agent_and_the_job(action):
     env.step(1)
 
 
+def test_a_closed_environment_and_its_copy_refuse_to_step():
+    env = make()
+    env.reset()
+    env.close()
+    for one in (env, env.copy(), make()):
+        with pytest.raises(RunError, match="Call reset first"):
+            one.step(1)
+
+
 def test_bad_arguments():
     with pytest.raises(InputError, match="no scheduler 's9'"):
         make(agents=["s9"])

@@ -93,6 +93,8 @@ class SchedulingEnv(AECEnv, Copyable):
         return self._observations[agent]
 
     def step(self, action: Any) -> None:
+        if self._importing is None:
+            raise RunError("The environment is closed, or has not begun. Call reset first.")
         agent = self.agent_selection
         if self.terminations[agent]:
             self._was_dead_step(action)
