@@ -13,7 +13,13 @@ from conflict_sched.game.empirical.check import check_equilibrium
 from conflict_sched.game.empirical.findings import Plan, play
 from conflict_sched.game.empirical.search import Candidate
 from conflict_sched.game.empirical.switches import Family
-from conflict_sched.game.empirical.table import CostTable, Outcome, Players, Simulator, Totals
+from conflict_sched.game.empirical.table import (
+    CostTable,
+    Players,
+    SchedulerFigures,
+    Simulator,
+    Totals,
+)
 
 
 def simulator(cost, sizes, strategies, containers=lambda a: 1.0, heed_toll=()):
@@ -26,7 +32,7 @@ def simulator(cost, sizes, strategies, containers=lambda a: 1.0, heed_toll=()):
     def outcome(run):
         times = np.array([cost(run, i) for i in everyone], dtype=float)
         held = np.array([containers(a) for a in run.profile])
-        return Outcome(times, held, np.ones(len(times)), *np.zeros((2, len(times))))
+        return SchedulerFigures(times, held, np.ones(len(times)), *np.zeros((2, len(times))))
 
     return Simulator(players, lambda runs: list(map(outcome, runs)), heed_toll)
 
@@ -182,7 +188,7 @@ def test_the_jobs_that_a_scheduler_is_dealt_do_not_decide_the_game():
     assert found.equilibrium.deviations[0].gain.high == pytest.approx(-0.5)
 
 
-def test_an_edge_of_one_seat_sticks_to_no_strategy():
+def test_an_edge_of_one_scheduler_sticks_to_no_strategy():
     def cost(run, i):  # only the last scheduler is hurt by b
         return 1 + 4 * (i == 3 and run.profile[i])
 

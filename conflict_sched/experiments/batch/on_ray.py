@@ -7,7 +7,7 @@ from typing import Any
 
 from conflict_sched.engine import ray_start
 from conflict_sched.errors import RunError
-from conflict_sched.experiments.batch.task import BUILD, Outcome, PendingRun, attempt_on_worker
+from conflict_sched.experiments.batch.task import BUILD, EndedRun, PendingRun, attempt_on_worker
 from conflict_sched.experiments.batch.workers import WorkerWatch
 
 #: How often a run is started again after its worker or node has died.
@@ -15,7 +15,7 @@ RETRIES = 3
 _LOOK_SECONDS = 2.0
 _LEAST_IN_FLIGHT = 8
 
-Finished = list[tuple[PendingRun, Outcome]]
+Finished = list[tuple[PendingRun, EndedRun]]
 
 
 def cores() -> int:
@@ -74,7 +74,7 @@ class Pool:
         for reference in ready:
             del self._flying[reference]
 
-    def _outcome(self, reference: Any) -> Outcome:
+    def _outcome(self, reference: Any) -> EndedRun:
         errors = self._ray.exceptions
         try:
             return self._ray.get(reference)
@@ -82,4 +82,4 @@ class Pool:
             raise RunError(f"The Ray cluster was lost: {error}") from error
         except errors.RayError as error:
             cause = str(error).strip().splitlines()[-1]
-            return Outcome(error=f"{type(error).__name__}: {cause}", traceback=str(error))
+            return EndedRun(error=f"{type(error).__name__}: {cause}", traceback=str(error))

@@ -17,7 +17,7 @@ from conflict_sched.experiments.batch.grid import label_of
 from conflict_sched.experiments.batch.metrics import MetricsGiven, read_metrics
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.batch.task import (
-    Outcome,
+    EndedRun,
     PendingRun,
     SharedWorkload,
     attempt,
@@ -70,7 +70,7 @@ class Runner:
         self._workload = workload
         self._workers = workers
         self._shared = lru_cache(_WORKLOADS_KEPT)(self._load)
-        self._known: dict[str, Outcome] = {}
+        self._known: dict[str, EndedRun] = {}
         self._pool: on_ray.Pool | None = None
         self._pace = _Pace()
         self._defaults = DefaultsTaken()
@@ -91,7 +91,7 @@ class Runner:
         label: str = "Simulating",
         report: Report | None = None,
         strict: bool = False,
-    ) -> list[Outcome]:
+    ) -> list[EndedRun]:
         """The outcome of each run, in order. All overrides are checked before any run starts.
 
         `report` is told how many runs of the batch have ended, in place of a progress bar.
@@ -170,14 +170,14 @@ class _Batch:
     """Which runs of one batch have ended, and how."""
 
     def __init__(
-        self, changes: Changes, known: dict[str, Outcome], store: Store | None, strict: bool
+        self, changes: Changes, known: dict[str, EndedRun], store: Store | None, strict: bool
     ) -> None:
         self.left = len(changes)
         self.report: Report = lambda _: None
         self._changes, self._known, self._store, self._strict = changes, known, store, strict
         self._keys: dict[int, str] = {}
         self._first: dict[str, int] = {}
-        self._fresh: dict[str, Outcome] = {}
+        self._fresh: dict[str, EndedRun] = {}
 
     def admit(self, tasks: Mapping[int, PendingRun]) -> list[PendingRun]:
         """Those of the tasks that have to be simulated."""
@@ -190,7 +190,7 @@ class _Batch:
         if self._store:
             for key, summary in zip(list(new), self._store.load(new), strict=True):
                 if summary is not None:
-                    self._known[key] = Outcome(summary=summary, reused=True)
+                    self._known[key] = EndedRun(summary=summary, reused=True)
                     del new[key]
         self.advance(len(tasks) - len(new))
         return list(new.values())
@@ -207,7 +207,7 @@ class _Batch:
             if self._strict and outcome.error is not None:
                 raise _error(self._changes[self._first[task.key]], outcome)
 
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[EndedRun]:
         keys = (self._keys[position] for position in range(len(self._changes)))
         return [self._fresh.get(key) or self._known[key] for key in keys]
 
@@ -238,7 +238,7 @@ class _Pace:
         return left * (self._total - self._slowest) / max(1, self.runs - 1) + self._earlier_batches
 
 
-def _record(task: PendingRun, outcome: Outcome) -> dict[str, Any]:
+def _record(task: PendingRun, outcome: EndedRun) -> dict[str, Any]:
     return {
         "scenario": task.scenario.resolved(),
         "summary": outcome.summary,
@@ -248,7 +248,7 @@ def _record(task: PendingRun, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _error(change: Mapping[str, Any], outcome: Outcome) -> Exception:
+def _error(change: Mapping[str, Any], outcome: EndedRun) -> Exception:
     which = ", ".join(_assignments(change))
     kind = InputError if outcome.bad_input else RunError
     error = kind(f"The run with {which or 'no overrides'} failed: {outcome.error}")

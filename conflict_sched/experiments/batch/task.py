@@ -36,7 +36,7 @@ _NOT_FIGURES = ("format_version", "workload_report")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class EndedRun:
     """A run's summary or, if it failed, its error. If only a metric failed, it has both."""
 
     summary: dict[str, Any] | None = None
@@ -73,7 +73,7 @@ class PendingRun:
         return cls(scenario, shared, metrics, hashlib.sha256(repr(parts).encode()).hexdigest()[:32])
 
 
-def attempt(scenario: Scenario, workload: Workload, metrics: Metrics) -> Outcome:
+def attempt(scenario: Scenario, workload: Workload, metrics: Metrics) -> EndedRun:
     """Simulate in this process. What goes wrong is returned, so that other runs can go on."""
     start = time.perf_counter()
     compiling: list[float] = []
@@ -84,7 +84,7 @@ def attempt(scenario: Scenario, workload: Workload, metrics: Metrics) -> Outcome
             result = simulate(scenario, workload, lean)
     except (Exception, SystemExit) as error:
         is_worded = isinstance(error, InputError | RunError)
-        return Outcome(
+        return EndedRun(
             error=str(error) if is_worded else f"{type(error).__name__}: {error}",
             traceback=traceback.format_exc(),
             bad_input=isinstance(error, InputError),
@@ -92,14 +92,14 @@ def attempt(scenario: Scenario, workload: Workload, metrics: Metrics) -> Outcome
     figures = {name: value for name, value in result.summary.items() if name not in _NOT_FIGURES}
     measured, faults = measure(result, metrics)
     seconds = time.perf_counter() - start - sum(compiling)
-    return Outcome(summary=figures | measured, error=" ".join(faults) or None, seconds=seconds)
+    return EndedRun(summary=figures | measured, error=" ".join(faults) or None, seconds=seconds)
 
 
 def attempt_on_worker(
     scenario: Scenario, workload: Workload, metrics: Metrics, build: str
-) -> Outcome:
+) -> EndedRun:
     if build != BUILD:
-        return Outcome(
+        return EndedRun(
             error="A Ray worker has another build of conflict_sched or NumPy than this process. "
             "Install the same on every node, and restart Python if its files have changed."
         )

@@ -13,7 +13,7 @@ from conflict_sched.experiments.game.families import RuleFamily, read_families
 from conflict_sched.experiments.game.result import EmpiricalGame
 from conflict_sched.game.empirical.findings import Plan, play
 from conflict_sched.game.empirical.switches import Family
-from conflict_sched.game.empirical.table import Outcome, Players, Run, Simulator
+from conflict_sched.game.empirical.table import Players, Run, SchedulerFigures, Simulator
 from conflict_sched.game.finite.normal_form import Groups
 from conflict_sched.scenario.defaults import for_workload
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
@@ -169,7 +169,7 @@ class _Batches:
         self.keys: list[dict[str, Any]] = [{"sizing": rule} for rule in rules]
         self._done = 0
 
-    def __call__(self, runs: list[Run]) -> list[Outcome]:
+    def __call__(self, runs: list[Run]) -> list[SchedulerFigures]:
         label = f"Simulating runs {self._done + 1:,} to {self._done + len(runs):,}"
         summaries = self._runner.summaries(list(map(self._overrides, runs)), label)
         self._done += len(runs)
@@ -189,7 +189,7 @@ class _Batches:
         }
         return common | {"schedulers.each": each}
 
-    def _outcome(self, run: Run, summary: Mapping[str, Any]) -> Outcome:
+    def _outcome(self, run: Run, summary: Mapping[str, Any]) -> SchedulerFigures:
         figures = [summary["schedulers"][name] for name in self._names]
         for name, own, a in zip(self._names, figures, run.profile, strict=True):
             if not own["finished_jobs"]:
@@ -199,8 +199,11 @@ class _Batches:
                     f"{self.keys[a]['sizing']}, so it has no mean response time. "
                     f"The game needs {remedy}."
                 )
-        return Outcome(
-            *(np.array([own.get(field, 0.0) for own in figures]) for field in Outcome._fields)
+        return SchedulerFigures(
+            *(
+                np.array([own.get(field, 0.0) for own in figures])
+                for field in SchedulerFigures._fields
+            )
         )
 
 
@@ -208,7 +211,7 @@ def _runs_table(simulator: Simulator) -> pd.DataFrame:
     players, runs = simulator.players, simulator.runs
     profiles, seeds, tolls = zip(*runs, strict=True)
     by_run = {"run": range(len(runs)), "seed": seeds, "toll": tolls}
-    figures = zip(Outcome._fields, zip(*runs.values(), strict=True), strict=True)
+    figures = zip(SchedulerFigures._fields, zip(*runs.values(), strict=True), strict=True)
     return pd.DataFrame(
         {name: np.repeat(values, len(players.schedulers)) for name, values in by_run.items()}
         | {"scheduler": np.tile(players.schedulers, len(runs))}

@@ -12,7 +12,7 @@ import numpy as np
 from conflict_sched.game.empirical.intervals import skewed_interval
 from conflict_sched.game.empirical.search import Candidate
 from conflict_sched.game.empirical.switches import Family, Switch, Switches
-from conflict_sched.game.empirical.table import Outcome, Profile, Run, Simulator, Totals
+from conflict_sched.game.empirical.table import Profile, Run, SchedulerFigures, Simulator, Totals
 
 #: An equilibrium is established if no switch can gain more than this share of the mean cost.
 TOLERANCE = 0.03
@@ -164,5 +164,5 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
     return estimate(ratio + (above - ratio * below) / below.mean())
 
 
-def _totals(outcomes: Sequence[Outcome]) -> Totals:
+def _totals(outcomes: Sequence[SchedulerFigures]) -> Totals:
     return Totals(*np.transpose([outcome.totals() for outcome in outcomes]))

@@ -36,16 +36,16 @@ def payoff_arrays(findings: Findings, strategies: list[int]) -> np.ndarray:
     shape = (len(strategies),) * len(players.schedulers)
     grid = np.indices(shape).reshape(len(shape), -1)
     # Sorting a group's choices gives the table's profile, and says whose cost is whose.
-    seats = np.empty_like(grid)
+    order = np.empty_like(grid)
     for group in map(np.array, players.groups):
-        seats[group] = group[grid[group].argsort(axis=0)]
+        order[group] = group[grid[group].argsort(axis=0)]
     known, rows = np.unique(
-        np.ravel_multi_index(tuple(np.take_along_axis(grid, seats, 0)), shape), return_inverse=True
+        np.ravel_multi_index(tuple(np.take_along_axis(grid, order, 0)), shape), return_inverse=True
     )
     profiles = np.take(strategies, np.transpose(np.unravel_index(known, shape)))
     table = np.array([costs[tuple(profile)] for profile in profiles.tolist()])
     payoffs = np.empty(grid.shape)
-    np.put_along_axis(payoffs, seats, -table[rows].T, axis=0)
+    np.put_along_axis(payoffs, order, -table[rows].T, axis=0)
     return payoffs.reshape(len(shape), *shape)
 
 

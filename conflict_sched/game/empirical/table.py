@@ -26,7 +26,7 @@ class Run(NamedTuple):
     toll: float
 
 
-class Outcome(NamedTuple):
+class SchedulerFigures(NamedTuple):
     """What a run gave each scheduler. Response time is over its finished jobs."""
 
     mean_response_time: np.ndarray
@@ -85,8 +85,8 @@ class Players:
 
     def joined(self, lineups: Iterable[Iterable[int]]) -> Profile:
         """The profile in which each group plays its lineup."""
-        seats = zip(chain(*self.groups), chain(*map(sorted, lineups)), strict=True)
-        return tuple(strategy for _, strategy in sorted(seats))
+        choices = zip(chain(*self.groups), chain(*map(sorted, lineups)), strict=True)
+        return tuple(strategy for _, strategy in sorted(choices))
 
     def lineups(self, profile: Profile) -> list[list[int]]:
         return [[profile[member] for member in group] for group in self.groups]
@@ -106,15 +106,16 @@ class Players:
     def neighbours(self, profile: Profile) -> list[Profile]:
         return [self.after(profile, move) for move in self.moves(profile)]
 
-    def seats(self, seed: int) -> np.ndarray:
+    def permutation(self, seed: int) -> np.ndarray:
         """Who stands in for each scheduler on this seed: any of its group, with equal chance.
 
         Otherwise a small edge, such as going first in a tie, would stick to one strategy.
         """
-        rng, seats = generator(seed, "seats"), np.arange(len(self.schedulers))
+        # The stream's name decides its draws, so stored games need this one to repeat.
+        rng, order = generator(seed, "seats"), np.arange(len(self.schedulers))
         for group in self.groups:
-            seats[list(group)] = rng.permutation(group)
-        return seats
+            order[list(group)] = rng.permutation(group)
+        return order
 
 
 class Simulator:
@@ -123,12 +124,12 @@ class Simulator:
     def __init__(
         self,
         players: Players,
-        simulate: Callable[[list[Run]], Sequence[Outcome]],
+        simulate: Callable[[list[Run]], Sequence[SchedulerFigures]],
         heed_toll: Iterable[int] = (),
     ) -> None:
         """`heed_toll` are the strategies that act on the toll. Others' runs serve every toll."""
         self.players = players
-        self.runs: dict[Run, Outcome] = {}
+        self.runs: dict[Run, SchedulerFigures] = {}
         #: Those of the players' strategies, and then of any that a search has added.
         self.labels = list(players.strategies)
         self._simulate, self._heed_toll = simulate, set(heed_toll)
@@ -140,15 +141,18 @@ class Simulator:
         self._heed_toll |= {self.labels.index(label)} if heeds_toll else set()
         return self.labels.index(label)
 
-    def __call__(self, runs: Sequence[Run]) -> list[Outcome]:
-        seats = {seed: self.players.seats(seed) for seed in {run.seed for run in runs}}
-        seated = [self._seated(run, seats[run.seed]) for run in runs]
-        if missing := [run for run in dict.fromkeys(seated) if run not in self.runs]:
+    def __call__(self, runs: Sequence[Run]) -> list[SchedulerFigures]:
+        orders = {seed: self.players.permutation(seed) for seed in {run.seed for run in runs}}
+        permuted = [self._permuted(run, orders[run.seed]) for run in runs]
+        if missing := [run for run in dict.fromkeys(permuted) if run not in self.runs]:
             self.runs.update(zip(missing, self._simulate(missing), strict=True))
-        return [Outcome(*(field[seats[run.seed]] for field in self.runs[run])) for run in seated]
+        return [
+            SchedulerFigures(*(field[orders[run.seed]] for field in self.runs[run]))
+            for run in permuted
+        ]
 
-    def _seated(self, run: Run, seats: np.ndarray) -> Run:
-        profile = tuple(run.profile[place] for place in seats.argsort())
+    def _permuted(self, run: Run, order: np.ndarray) -> Run:
+        profile = tuple(run.profile[place] for place in order.argsort())
         return Run(profile, run.seed, 0.0 if self._heed_toll.isdisjoint(profile) else run.toll)
 
 
@@ -206,12 +210,12 @@ class CostTable:
         before, after = self.entries[profile], self.entries[self.players.after(profile, move)]
         return before.costs[move.group, move.old], after.costs[move.group, move.new]
 
-    def _outcomes(self, profiles: Sequence[Profile]) -> list[list[Outcome]]:
+    def _outcomes(self, profiles: Sequence[Profile]) -> list[list[SchedulerFigures]]:
         runs = [Run(profile, seed, self.toll) for profile in profiles for seed in self._seeds]
         outcomes = iter(self._simulator(runs))
         return [[next(outcomes) for _ in self._seeds] for _ in profiles]
 
-    def _costs(self, outcomes: Sequence[Outcome]) -> np.ndarray:
+    def _costs(self, outcomes: Sequence[SchedulerFigures]) -> np.ndarray:
         """A row a scheduler and a column a seed."""
         return np.transpose([outcome.costs(self.toll) for outcome in outcomes])
 
@@ -226,7 +230,7 @@ class CostTable:
             luck[list(group)] -= luck[list(group)].mean(axis=0)
         return luck
 
-    def _add(self, profile: Profile, outcomes: Sequence[Outcome]) -> None:
+    def _add(self, profile: Profile, outcomes: Sequence[SchedulerFigures]) -> None:
         costs: dict[tuple[int, int], list[np.ndarray]] = {}
         for member, cost in enumerate(self._costs(outcomes) - self._luck):
             costs.setdefault((self.players.group_of[member], profile[member]), []).append(cost)

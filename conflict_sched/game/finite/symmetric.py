@@ -54,8 +54,8 @@ class SymmetricGame:
             axes = np.ix_(range(strategies[g]), *(range(len(each.choices)) for each in rivals[g]))
             index = {member: axes[0]}
             for group, lineups, axis in zip(groups, rivals[g], axes[1:], strict=True):
-                for seat, rival in enumerate(player for player in group if player != member):
-                    index[rival] = lineups.choices[axis, seat]
+                for place, rival in enumerate(player for player in group if player != member):
+                    index[rival] = lineups.choices[axis, place]
             tables.append(payoffs[member][tuple(index[player] for player in sorted(index))])
         return cls(tables, rivals)
 

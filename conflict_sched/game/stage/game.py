@@ -90,7 +90,7 @@ class StageGame:
         stage.players, stage.dispersion = len(self.players), float(dispersion)
         stage.history, stage.horizon, stage.spread = history, rules.horizon * history, rules.doubt
         _fill_cell(stage, machines, releases)
-        _fill_seats(stage, self.players, machines.sum(axis=0))
+        _fill_participants(stage, self.players, machines.sum(axis=0))
         self._stage = stage
         self._ask(reading.PREPARE)
 
@@ -241,9 +241,9 @@ def _fill_cell(
         stage.released[:, release[0] < HORIZONS] += amount[:, None]
 
 
-def _fill_seats(stage: Stage, players: Sequence[Player], free: NDArray[np.float64]) -> None:
+def _fill_participants(stage: Stage, players: Sequence[Player], free: NDArray[np.float64]) -> None:
     for participant, player in zip(stage.participants, players, strict=False):
-        _fill_seat(participant, player)
+        _fill_participant(participant, player)
     work = [p.arrival_rate * p.tasks * p.duration for p in players]
     load = work @ np.array([p.shape for p in players])
     for resource, row in enumerate(zip(free + stage.released[:, -1], free, load, strict=True)):
@@ -252,7 +252,7 @@ def _fill_seats(stage: Stage, players: Sequence[Player], free: NDArray[np.float6
     stage.miss = stage.rules.miss * (geometric_mean(allowed) if allowed else 0.0)
 
 
-def _fill_seat(participant: Participant, player: Player) -> None:
+def _fill_participant(participant: Participant, player: Player) -> None:
     participant.tasks, participant.duration, participant.queue = (
         int(player.tasks),
         player.duration,
