@@ -50,7 +50,7 @@ def has_model(job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
         return np.ones(len(machines), bool)
     wanted = set(job["gpu_models"].lower().split("|"))
     offered = machines.get("gpu_model", pd.Series("", machines.index)).fillna("").str.lower()
-    return np.array([bool(wanted & set(own.split("|"))) for own in offered])
+    return np.array([bool(wanted & set(own.split("|"))) for own in offered], bool)
 
 
 def _wrong_models(record: Record) -> Iterator[str]:
