@@ -19,6 +19,7 @@ class Cell(State):
     free: IntGrid
     total: Ints  # capacity of the machines that are up
     used: Ints
+    machines: Int32s  # all their numbers
     allowed: FlagGrid  # (constraints, machines)
     #: A ring of the machines last changed. Copies and indexes catch up from it, each at its pace.
     log: Int32s
@@ -32,6 +33,7 @@ def empty_cell(capacity: IntGrid, allowed: FlagGrid | None = None) -> Cell:
         free=capacity.copy(),
         total=capacity.sum(axis=0),
         used=np.zeros(resources),
+        machines=np.arange(machines, dtype=np.int32),
         allowed=np.ones((1, machines)) if allowed is None else allowed,
         log=np.zeros(1 << machines.bit_length()),
     )

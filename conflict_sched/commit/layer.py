@@ -43,14 +43,12 @@ class CommitLayer(State):
     receipt: Receipt
     checks: list[Check]  # in the order of `simulation.assembly`
     preemption: Check  # lends the victims' room, so it comes after all that could hold the job
-    #: (scheduler) Takes the place of `take_room` and fills in the receipt, where room is reserved
-    #: on an offer, queued for, or booked.
-    other_room: Hook
+    room: Hook  # (scheduler) judges the claims, and fills in the receipt. See `simulation.rooms`
     books: bool  # whether room is kept in calendars, and not in the cell
 
     serial: int  # transactions so far
     #: For each machine: its last claim's serial and scheduler, and the other scheduler before that.
-    claims: IntGrid
+    claimants: IntGrid
     #: For each scheduler and machine, the serial when a receipt last showed the one the other.
     #: It is empty unless `by_sequence`.
     shown: IntGrid
@@ -65,7 +63,7 @@ def commit_layer(cell: Cell, schedulers: int, by_sequence: bool, whole: bool) ->
         by_sequence=by_sequence,
         all_or_nothing=whole,
         receipt=Receipt(),
-        claims=np.tile([0, NOBODY, NOBODY], (len(cell.free), 1)),
+        claimants=np.tile([0, NOBODY, NOBODY], (len(cell.free), 1)),
         shown=np.zeros((schedulers * by_sequence, len(cell.free)), np.int64),
         conflicts=Conflicts(),
     )
@@ -82,10 +80,7 @@ def commit(layer: CommitLayer, scheduler: int, now: float) -> None:
         if receipt.hold != NOT_HELD:
             return
     call(layer.preemption.test, scheduler)
-    if layer.other_room.function:
-        call(layer.other_room, scheduler)
-    else:
-        receipt.accepted = receipt.started = take_room(layer, transaction)
+    call(layer.room, scheduler)
     call(layer.preemption.apply, scheduler)
     for check in range(len(checks)):
         call(checks[check].apply, scheduler)
@@ -151,20 +146,20 @@ def note_shown(layer: CommitLayer, scheduler: int, machine: int) -> None:
 @inline
 def overtaken_since(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
     # A scheduler's view includes its own commits, however old the rest of it is.
-    scheduler, serial = transaction.scheduler, layer.claims[machine, _SERIAL]
+    scheduler, serial = transaction.scheduler, layer.claimants[machine, _SERIAL]
     seen, parts = transaction.serial, layer.part_serials.shape[1]
     if parts > 0 and transaction.is_stale:
-        seen = layer.part_serials[scheduler, part_of(machine, layer.claims.shape[0], parts)]
+        seen = layer.part_serials[scheduler, part_of(machine, layer.claimants.shape[0], parts)]
     return (
         serial > seen
-        and layer.claims[machine, _LAST] != scheduler
+        and layer.claimants[machine, _LAST] != scheduler
         and serial > layer.shown[scheduler, machine]
     )
 
 
 @inline
 def sign(layer: CommitLayer, machine: int, scheduler: int) -> None:
-    claims = layer.claims
+    claims = layer.claimants
     last = claims[machine, _LAST]
     claims[machine, _BEFORE] = last if last != scheduler else claims[machine, _BEFORE]
     claims[machine, _SERIAL], claims[machine, _LAST] = layer.serial, scheduler
@@ -174,9 +169,9 @@ def sign(layer: CommitLayer, machine: int, scheduler: int) -> None:
 def reject(
     layer: CommitLayer, transaction: Transaction, machine: int, overtaken: bool, fitted: bool
 ) -> None:
-    winner, cause = layer.claims[machine, _LAST], SEQUENCE if overtaken else NO_FIT
+    winner, cause = layer.claimants[machine, _LAST], SEQUENCE if overtaken else NO_FIT
     if winner == transaction.scheduler:
-        winner = layer.claims[machine, _BEFORE]
+        winner = layer.claimants[machine, _BEFORE]
     if layer.cell.free[machine, 0] == DOWN:
         winner, cause = NOBODY, MACHINE_DOWN
     record_conflict(layer.conflicts, transaction.attempt, machine, winner, cause, fitted)

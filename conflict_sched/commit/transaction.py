@@ -3,16 +3,28 @@
 from typing import Any
 
 from conflict_sched.compiled.state import Int32s, Ints, PythonOnly, State
+from conflict_sched.compiled.table import Table
+
+
+class Victims(Table):
+    claim: Int32s
 
 
 class Transaction(State):
-    """Claims for containers of one job, one on each of the first `count` machines."""
+    """A scheduler's commands for one job: take, evict or wait.
+
+    It proposes a claim on each of the first `count` machines, and names the containers to evict
+    for them. Or it claims nothing, and asks to `wait`.
+    """
 
     scheduler: int
     job: int
     shape: Ints
     machines: Int32s
     count: int
+    victims: Victims  # in the order of eviction. Each of a gang's containers is listed
+    searched: bool  # for victims, which uses up `Decision.first_candidate`
+    wait: float  # seconds, or 0
     whole: bool  # a gang, which takes all or nothing whatever the layer's rule
     serial: int  # `CommitLayer.serial` when the snapshot was taken
     is_stale: bool  # that was at a refresh, and not as the decision began
@@ -35,7 +47,7 @@ class Receipt(State):
 
     claims: int  # none if the job was held, since no rival took the room
     accepted: int  # these are now at the front of the transaction's machines
-    started: int  # the first of them, which have their room. The others have the promise of it
+    started: int  # the first of them, which have their room. The others are pending
     hold: int
     held_by: int
     until: float  # infinite if the job is rejected for good

@@ -6,7 +6,7 @@ from contextlib import closing
 from conflict_sched.progress import progress
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.simulation.record.attempts import fold_fruitless
+from conflict_sched.simulation.core.attempt_log import drop_fruitless
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.model.workload import Workload
 
@@ -18,7 +18,7 @@ def simulate(scenario: Scenario, workload: Workload, lean: bool = False) -> Reco
     """With `lean` the attempts table may lack rows. The rest of the result is the same."""
     with closing(Simulation(scenario, workload)) as simulation:
         if lean:
-            fold_fruitless(simulation.run)
+            drop_fruitless(simulation.run)
         with progress("Simulating", len(workload.jobs)) as report:
             while simulation.advance(most=_EVENTS) < math.inf:
                 report(simulation.run.closed)

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pandas as pd
 
-from conflict_sched.compiled.kernels import python_hook
 from conflict_sched.errors import InputError
 from conflict_sched.game.stage.reading import cost_curve, players_of, setting_of
 from conflict_sched.result.explanation import SizingGame
@@ -13,8 +12,8 @@ from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario, load_scenario
 from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.sizing.stage_setup import Nash
+from conflict_sched.simulation.core.notices import ANSWERED, in_python, observe
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.simulation.state import listen
 from conflict_sched.workload.loading import apply_settings, load_workload
 from conflict_sched.workload.model.workload import Workload
 
@@ -63,7 +62,7 @@ def _run_to(simulation: Simulation, attempts: pd.DataFrame, row: int) -> SizingG
             found.append(_read(simulation, scheduler) if same else _DIFFERS)
         return 0
 
-    listen(run, answered=python_hook(answered))
+    observe(run, [ANSWERED], in_python({ANSWERED: answered}))
     while not found and simulation.advance(most=1000) < math.inf:
         pass
     ids = simulation.setup.workload.jobs["job_id"].to_numpy()
@@ -82,9 +81,9 @@ def _read(simulation: Simulation, scheduler: int) -> SizingGame | str:
         return "No game was played: it had no choice of size, or there was no room at all."
     stage = policy.stage
     players = players_of(stage)
-    seats = policy.seats[: stage.players]
+    playing = policy.player_jobs[: stage.players]
     jobs = setup.workload.jobs["job_id"].array
-    names = [setup.names[setup.scheduler[job]] if job >= 0 else "later jobs" for job in seats]
-    players.insert(0, "job_id", pd.array([jobs[j] if j >= 0 else None for j in seats], object))
+    names = [setup.names[setup.scheduler[job]] if job >= 0 else "later jobs" for job in playing]
+    players.insert(0, "job_id", pd.array([jobs[j] if j >= 0 else None for j in playing], object))
     players.index = pd.Index(names, name="scheduler")
     return SizingGame(players, cost_curve(stage, 0), setting_of(stage))

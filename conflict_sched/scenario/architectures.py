@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Traits:
-    #: In `simulation.architectures`, if it has its own kind of room or of snapshot.
+    #: In `simulation.rooms`, if it has its own kind of room or of snapshot.
     module: str | None = None
     #: Whether a rival can take the room that a claim asks for.
     conflicts: bool = False
@@ -34,7 +34,7 @@ ARCHITECTURES = {
     "shared": Traits(conflicts=True),
     "monolithic": Traits(one_scheduler=True, places_late=True),
     "partitioned": Traits(partitions=True),
-    "offers": Traits("offers", on_offer=True, hides_room=True),
+    "offers": Traits("offer", on_offer=True, hides_room=True),
     "apollo": Traits("apollo.extension", hides_room=True, queues_claims=True),
     **dict.fromkeys(
         ("sparrow", "hawk", "eagle"), Traits("probes.extension", queues_claims=True, probes=True)

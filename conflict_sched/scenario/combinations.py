@@ -62,7 +62,7 @@ _REAL = Feature(
 _PREEMPTION = Feature("commit.preempt", lambda scenario: scenario.commit.preempt != "none")
 _ELASTIC = Feature("jobs.elastic", lambda scenario: scenario.jobs.elastic)
 _WHOLE, _OMEGA = _is("commit.accept", "all-or-nothing"), _is("jobs.retry", "omega")
-_WAKE, _EASY = _is("jobs.retry", "wake"), _is("schedulers.queue", "easy")
+_EASY = _is("schedulers.queue", "easy")
 _PROBES = Feature("sparrow, hawk or eagle", lambda scenario: scenario.commit.traits.probes)
 _CENTRAL = Feature("hawk or eagle", lambda s: s.commit.architecture in ("hawk", "eagle"))
 _EARLY = Feature('probes.binding other than "late"', lambda s: s.probes.binding != "late")
@@ -112,17 +112,19 @@ CLASHES = (
     Clash(_APOLLO, _SEQUENCE, _NO_REJECTION),
     Clash(_APOLLO, _WHOLE, _NO_REJECTION),
     Clash(_APOLLO, _OMEGA, _NO_REJECTION),
-    Clash(_APOLLO, _SELECTIVE, "It would queue claims on machines that the placement ruled out."),
     Clash(_APOLLO, _PODS, "A booked start cannot wait in a machine's queue."),
     _GANGS_IN_QUEUES,
-    Clash(_APOLLO, _WAKE, "Its claims wait on their machines, so no job has to be woken."),
-    Clash(_APOLLO, _EASY, "A claim that queues on a machine has no known start."),
-    Clash(_APOLLO, _PREEMPTION, "A claim that does not fit waits on its machine."),
-    Clash(_APOLLO, _ELASTIC, "Machines publish waits that assume that a job keeps its size."),
-    *(Clash(_PROBES, other, _NO_VIEW) for other in (_REFRESH, _PODS, _SELECTIVE, _EASY, _LIVE)),
+    Clash(_APOLLO, _EASY, "Every job gets claims at once, so none waits at the head of a line."),
+    Clash(
+        _APOLLO,
+        _PREEMPTION,
+        "Freed room goes to the machine's queue, so no claim can make its own.",
+    ),
+    *(Clash(_PROBES, other, _NO_VIEW) for other in (_REFRESH, _PODS, _SELECTIVE, _EASY)),
+    Clash(_PROBES, _LIVE, "A scheduler only draws machines, so there is no decision to race."),
     *(
         Clash(_PROBES, other, "A probe waits on its machine, and no claim is rejected.")
-        for other in (_SERVICE, _SEQUENCE, _WHOLE, _OMEGA, _WAKE, _PREEMPTION)
+        for other in (_SERVICE, _SEQUENCE, _WHOLE, _OMEGA, _PREEMPTION)
     ),
     Clash(_PROBES, _ELASTIC, "Every task has a container of its own."),
     _GANGS_OF_PROBES,
@@ -142,13 +144,10 @@ CLASHES = (
         ),
         "The predictor makes the estimates.",
     ),
-    Clash(_OFFERS, _EASY, "Room that is reserved on one offer is offered to a rival on the next."),
     Clash(_OFFERS, _PREEMPTION, "An offer holds only what is free."),
-    Clash(_PODS, _WAKE, "A booking waits for a time, and not for a release."),
     Clash(_PODS, _EASY, "Bookings already backfill, around every reservation."),
     Clash(_PODS, _PREEMPTION, "A booking is a promise of room."),
     Clash(_PODS, _ELASTIC, "A job's pods and links are booked as one."),
-    Clash(_PREEMPTION, _SELECTIVE, "It would claim machines that the placement ruled out."),
     Clash(_PODS, _is("jobs.release", "container"), "A job's pods and links are booked as one."),
     _MIXED,
     PODS_WITH_SLOWDOWNS,

@@ -9,6 +9,7 @@ from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings, SchedulersSettings
 from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.preemption.planning import by_rule
 from conflict_sched.schedulers.users.hooks import observer, python_policy
 
 
@@ -21,6 +22,8 @@ def install_policies(context: Context) -> None:
         if not places_pods(settings.placement):  # a job of pods is a gang, with no size to choose
             scheduler.sizing = _build(context, "sizing", settings.sizing)
         scheduler.placement = _build(context, "placement", settings.placement)
+    if context.scenario.commit.preempt != "none":
+        scheduler.preemption = by_rule(context)
     if any(hasattr(own, "observe") for own in scheduler.own.values()):
         scheduler.observer = observer(context)
 

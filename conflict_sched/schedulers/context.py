@@ -29,7 +29,7 @@ class Context:
     machines: pd.DataFrame
     workload: Workload
     #: What this scheduler sees besides machines, by name. Only the cell's extensions write to them.
-    ledgers: dict[str, Any]
+    published: dict[str, Any]
     common: dict[Any, Any]
 
     @property

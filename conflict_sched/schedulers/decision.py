@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from conflict_sched.cluster.cell import Cell, fits, permits
+from conflict_sched.commit.running import Running
 from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
 from conflict_sched.compiled.state import Floats, Int32s, Ints, PythonOnly, State
 from conflict_sched.schedulers.board import Board
 from conflict_sched.schedulers.jobs import Jobs
-from conflict_sched.schedulers.notes import PUT_OFF
 from conflict_sched.schedulers.outcomes import Outcomes
 
 #: What a scheduler is asked. Most architectures ask for the size and the machines at once.
@@ -26,7 +26,9 @@ class Decision(State):
     cell: Cell  # the snapshot, which policies never write to
     ages: Floats  # seconds since each part of it was refreshed. Usually there is one part
     board: Board
+    running: Running  # like the board, it is always current
     outcomes: Outcomes
+    time_limits: Floats  # of each machine, and 0 for none. It is empty unless the placement asks
 
     question: int
     now: float
@@ -37,6 +39,8 @@ class Decision(State):
     containers: int  # k, or 0 if sizing is to choose it
     wanted: int  # containers to place now
     fresh: bool  # the job has never started, so a placement may still change `plan.shape`
+    may_evict: bool
+    first_candidate: int  # the machine at which a search for victims begins
     #: For policies that take a batch: the next jobs of the queue, in order.
     waiting: Ints
     waiting_count: int
@@ -47,13 +51,14 @@ class Decision(State):
 
 
 class Scheduler(State):
-    """A decision with the policies that make it. Both hooks are called with the job."""
+    """A decision with the policies that make it. The hooks are called with the job."""
 
     decision: Decision
     sizing: Hook  # returns k, which is then held to 1..tasks
     placement: Hook  # calls `take` up to `wanted` times
     #: Optional. Runs once the plan is made, at every attempt, to fill in `notes`.
     review: Hook
+    preemption: Hook  # optional: takes more than is free, and names the victims
     observer: Hook  # optional: reads the outcomes
     #: The user's own objects, by the kind of policy that each is.
     own: PythonOnly[dict[str, Any]]
@@ -91,7 +96,17 @@ def fill(decision: Decision, machine: int) -> bool:
 
 @inline
 def is_put_off(decision: Decision) -> bool:
-    return decision.notes[PUT_OFF] > 0
+    return decision.plan.wait > 0
+
+
+@inline
+def is_in_time(decision: Decision, machine: int) -> bool:
+    """Whether the job is expected to end within the machine's time limit."""
+    if decision.time_limits.size == 0:
+        return True
+    jobs, job = decision.jobs, decision.job
+    seconds = jobs.estimate[job] * np.ceil(jobs.tasks[job] / decision.containers)
+    return not 0 < decision.time_limits[machine] < seconds
 
 
 @kernel
@@ -124,11 +139,13 @@ def choose_machines(scheduler: Scheduler) -> None:
     if plan.whole and not complete(decision):
         plan.count = 0
     call(scheduler.review, job)
+    if decision.may_evict and not complete(decision):
+        call(scheduler.preemption, job)
 
 
 @kernel
 def decide(scheduler: Scheduler) -> None:
-    """Answer the question: fill in `containers`, `wanted`, the plan's machines and `notes`."""
+    """Answer the question: fill in `containers`, `wanted`, the plan and `notes`."""
     question = scheduler.decision.question
     if scheduler.decision.outcomes.count > 0:
         call(scheduler.observer, 0)

@@ -1,6 +1,6 @@
-"""Jobs as kernels see them: what is known of each, and how far each has come."""
+"""Jobs as kernels see them: what is known of each."""
 
-from conflict_sched.compiled.state import Flags, Floats, Int8s, IntGrid, Ints, State
+from conflict_sched.compiled.state import Flags, Floats, IntGrid, Ints, State
 
 #: In the order of `result.record.STATUSES`.
 FINISHED, ABANDONED, REJECTED, UNSCHEDULABLE, OPEN = range(5)
@@ -14,6 +14,7 @@ class Jobs(State):
     tasks: Ints
     estimate: Floats  # of the mean task duration
     shape: IntGrid
+    smallest: IntGrid  # the same, with the least CPU that a container could be given
     constraint: Ints  # a row of `Cell.allowed`
     deadline: Floats  # NaN where there is none
     base: Ints  # the request that `global-cap` and `relative` grow
@@ -23,29 +24,3 @@ class Jobs(State):
     cpu_range: IntGrid
     job_time: Floats
     container_time: Floats
-
-
-class Progress(State):
-    """What has happened to each job so far. Only `simulation.jobs.life` writes to it.
-
-    Times are NaN until known.
-    """
-
-    status: Int8s
-    ending: Int8s  # why it has that status
-    fixed: Flags  # it has had containers, or the promise of them, so its size and shape stand
-    containers: Ints  # k, as last chosen. For an elastic job, the largest since it started
-    target: Ints  # k, as last chosen. An elastic job sheds what it holds beyond this
-    outdated: Flags  # it is elastic, and due to be sized again
-    shape: IntGrid  # as granted, which a few placements make differ from the request
-    unplaced: Ints  # containers that the job still needs
-    promised: Ints  # those of them that are booked, queued on a machine or set aside on an offer
-    promises: int  # the sum of that
-    held: Ints
-    attempts: Ints
-    started: Floats  # its first container
-    placed: Floats  # its latest container
-    finish: Floats
-    #: The jobs that hold containers are the first `holding` of `holders`, in no useful order.
-    holders: Ints
-    holding: int

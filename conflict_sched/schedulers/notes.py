@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 #: Columns of the attempts table. `regret` is the largest of any player, as a share of its cost.
-#: `put_off` is the seconds after which to ask again, from a policy that claims nothing for now.
-NOTES = ("regret", "cycle", "predicted_conflicts", "put_off")
-REGRET, CYCLE, PREDICTED_CONFLICTS, PUT_OFF = range(4)
+NOTES = ("regret", "cycle", "predicted_conflicts")
+REGRET, CYCLE, PREDICTED_CONFLICTS = range(3)
 #: A game counts as settled if no player could save more than this share of its cost.
 REGRET_TOLERANCE = 1e-3
 

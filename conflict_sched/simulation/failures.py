@@ -5,24 +5,19 @@ from typing import Any
 
 import pandas as pd
 
-from conflict_sched.cluster.cell import switch
 from conflict_sched.cluster.fit import DOWN
-from conflict_sched.compiled.kernels import entry, hook, inline, kernel, notify
+from conflict_sched.compiled.kernels import entry, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream, uniform
 from conflict_sched.compiled.state import Flags, Floats, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.errors import InputError
 from conflict_sched.result.record import Tables
-from conflict_sched.simulation.events import MACHINE, handle, schedule
+from conflict_sched.simulation.core.events import MACHINE, handle, schedule
+from conflict_sched.simulation.core.eviction import switch_machine
+from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.jobs.eviction import (
-    Evictions,
-    allow_evictions,
-    evict_all,
-    report_losses,
-)
+from conflict_sched.simulation.record.tables import started_rows
 from conflict_sched.simulation.setup import Draft, Setup
-from conflict_sched.simulation.state import Run
 
 # An event's value is a machine that comes back, or this for the next in the list or at random.
 _NEXT = -1
@@ -36,7 +31,6 @@ class _Changes(Table):
 
 class _Failures(State):
     run: Run
-    evictions: Evictions
     changes: _Changes  # as they have happened
 
     # Either the trace's events:
@@ -60,7 +54,6 @@ class _MachineFailures(Extension):
         settings = setup.scenario.failures
         self._state = _Failures(
             run=run,
-            evictions=allow_evictions(run),
             changes=_Changes(),
             random=stream(setup.scenario.seed, "failures"),
             interval=86_400 / (settings.rate * len(setup.machines)) if settings.rate else 0.0,
@@ -71,16 +64,15 @@ class _MachineFailures(Extension):
         entry(_schedule_next)(self._state)
 
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
-        state, changes = self._state, self._state.changes.columns()
+        changes = self._state.changes.columns()
         machines = setup.machines["machine"].array.take(changes["machine"])
         tables["machine_events"] = pd.DataFrame(changes | {"machine": machines})
         # Machines go on failing until the last event, which may be a retry that nothing needs.
         begin = tables["jobs"]["submit_time"].min() + setup.scenario.workload.warmup
-        ends = (table.columns()["end"] for table in (run.work.containers, run.attempts))
+        ends = (run.claims.end[started_rows(run)], run.attempts.columns()["end"])
         end = max(times.max(initial=-math.inf) for times in ends)
         within = (begin <= changes["time"]) & (changes["time"] <= end)
         summary["machine_failures"] = int((within & ~changes["up"]).sum())
-        report_losses(state.evictions, tables, summary)
 
 
 def _from_trace(setup: Setup) -> dict[str, Any]:
@@ -133,13 +125,10 @@ def _change(failures: _Failures, value: int) -> int:
         _schedule_next(failures)
     if up != (cell.free[machine, 0] == DOWN):
         return 0
-    if not up:
-        evict_all(failures.evictions, machine)
-        if failures.interval > 0:
-            _schedule(run, run.now + downtime, machine)
+    if not up and failures.interval > 0:
+        _schedule(run, run.now + downtime, machine)
     run.returns += -1 if up else due_back
-    switch(cell, machine, up)
+    switch_machine(run, machine, up)
     row, changes = append(failures.changes, 1), failures.changes
     changes.time[row], changes.machine[row], changes.up[row] = run.now, machine, up
-    notify(run.listeners.switched, machine)
     return 0

@@ -70,7 +70,7 @@ def constrain(
 ) -> tuple[FlagGrid, Ints]:
     """Rows of the machines allowed, of which the first allows all, and each job's row."""
     allowed, row = np.ones((1, len(machines)), np.bool_), np.zeros(len(jobs), np.int64)
-    if "labels" in jobs:
+    if "labels" in jobs or "gpu_required" in jobs:
         from conflict_sched.cluster.labels.constraints import allowed_machines
 
         allowed, row = allowed_machines(jobs, machines, scenario) or (allowed, row)

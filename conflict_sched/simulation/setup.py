@@ -11,8 +11,11 @@ import pandas as pd
 from conflict_sched.cluster.cell import Cell, empty_cell
 from conflict_sched.cluster.machines import choose_machines, left_by_background
 from conflict_sched.cluster.units import amounts, to_units, unit_scale
-from conflict_sched.commit.transaction import Transaction
-from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, IntGrid, Ints
+from conflict_sched.commit.claims import Claims
+from conflict_sched.commit.running import Running, empty_running
+from conflict_sched.commit.transaction import Transaction, Victims
+from conflict_sched.compiled.state import FlagGrid, Flags, FloatGrid, Floats, IntGrid, Ints
+from conflict_sched.errors import InputError
 from conflict_sched.scenario.defaults import for_workload
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
@@ -23,6 +26,7 @@ from conflict_sched.schedulers.decision import Decision, Scheduler
 from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
 from conflict_sched.schedulers.outcomes import Outcomes
+from conflict_sched.schedulers.placement.moulding import core_units
 from conflict_sched.simulation.routing import constrain, route
 from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.model.workload import Workload
@@ -46,6 +50,15 @@ class Draft:
     @property
     def placements(self) -> list[Any]:
         return [self.scenario.schedulers.of(name).placement for name in self.names]
+
+    def placed_by(self, placement: str) -> Flags:
+        """For each job, whether its scheduler has this placement."""
+        return np.array([own == placement for own in self.placements])[self.scheduler]
+
+    @property
+    def can_lose(self) -> bool:
+        """Whether a running container can be taken away."""
+        return self.scenario.failures.enabled or self.scenario.commit.preempt != "none"
 
     @cached_property
     def in_parts(self) -> list[bool]:
@@ -71,7 +84,9 @@ class Setup(Draft):
     scale: Floats  # integer units in one of those
     allowed: FlagGrid
     jobs: Jobs
-    ledgers: dict[str, Any]
+    parties: int
+    party: Ints  # for each job, whose share of the cell it counts towards
+    published: dict[str, Any]
     #: The schedulers whose sizes are chosen by whoever drives the simulation, each with the
     #: fewest tasks of a job that it is asked about.
     learners: Mapping[str, int] = field(default_factory=dict)
@@ -93,8 +108,25 @@ class Setup(Draft):
             self.scenario.commit.price != "none",
         )
 
+    def new_running(self, claims: Claims | None = None, shape: IntGrid | None = None) -> Running:
+        """Without the cell's own claims and shapes, it is a replica."""
+        machines, party = (
+            len(self.machines) * self.can_lose,
+            self.party[: None if self.can_lose else 0],
+        )
+        shape = self.jobs.shape[: len(party)].copy() if shape is None else shape
+        return empty_running(
+            Claims() if claims is None else claims, machines, shape, party, self.parties
+        )
+
     def new_scheduler(
-        self, index: int, cell: Cell, board: Board, common: dict[Any, Any], policies: bool = True
+        self,
+        index: int,
+        cell: Cell,
+        board: Board,
+        running: Running,
+        common: dict[Any, Any],
+        policies: bool = True,
     ) -> Scheduler:
         """A scheduler that reads a cell and a board. Those of one process share a `common` dict.
 
@@ -107,6 +139,7 @@ class Setup(Draft):
             scheduler=index,
             shape=np.zeros(len(self.scale)),
             machines=np.empty(most, np.int32),
+            victims=Victims(room=1),
             is_stale=settings.refresh > 0,
         )
         decision = Decision(
@@ -116,7 +149,11 @@ class Setup(Draft):
             ages=np.zeros(self.parts),
             board=board,
             plan=plan,
+            running=running,
             outcomes=Outcomes(room=4),
+            time_limits=self.machines.get("time_limit", ())
+            if settings.placement == "matching"
+            else (),
             notes=np.full(len(NOTES), np.nan),
             waiting=np.zeros(settings.batch if placement and placement.takes_batch else 0),
             taken=common.setdefault("taken", np.zeros(len(self.machines), np.int32)),
@@ -127,7 +164,7 @@ class Setup(Draft):
         return scheduler
 
     def context(self, scheduler: Scheduler, common: dict[Any, Any]) -> Context:
-        shared = ("scenario", "names", "resources", "scale", "machines", "workload", "ledgers")
+        shared = ("scenario", "names", "resources", "scale", "machines", "workload", "published")
         return Context(scheduler=scheduler, common=common, **{n: getattr(self, n) for n in shared})
 
 
@@ -153,8 +190,33 @@ def _scales(draft: Draft) -> Floats:
     return np.array([one.estimate_scale for one in tables])[draft.scheduler]
 
 
-def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Setup:
-    """`added` and `ledgers` are the extensions' resources and ledgers."""
+def _smallest(draft: Draft, shape: IntGrid, ranges: IntGrid, scale: Floats) -> IntGrid:
+    moulded = draft.placed_by("moldable")
+    if draft.books or not (len(ranges) or moulded.any()):
+        return shape
+    cpu = np.minimum(ranges[:, 0], shape[:, 0]) if len(ranges) else shape[:, 0]
+    core = core_units(draft.scenario.moldable.core, scale[0])
+    return np.column_stack([np.where(moulded, core, cpu), shape[:, 1:]])
+
+
+def _parties(draft: Draft) -> tuple[int, Ints]:
+    """Shares are the owners' where there are several, and otherwise the schedulers'."""
+    jobs = draft.workload.jobs
+    if draft.scenario.commit.preempt != "fair" or jobs.empty:
+        return len(draft.names), draft.scheduler
+    if "owner" in jobs and jobs["owner"].nunique() > 1:
+        party, owners = pd.factorize(jobs["owner"])
+        return len(owners), party
+    if len(draft.names) == 1:
+        raise InputError(
+            'commit.preempt = "fair" shares the cell between owners, or else schedulers, and there '
+            "is only one. Give the jobs an owner column, or use several schedulers."
+        )
+    return len(draft.names), draft.scheduler
+
+
+def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> Setup:
+    """`added` and `published` are the extensions' resources and published."""
     scenario, workload, machines, left = draft.scenario, draft.workload, draft.machines, draft.left
     table = workload.jobs
     resources = (*workload.resources, *added)
@@ -165,21 +227,26 @@ def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Se
     allowed, constraint = constrain(scenario, table, machines, draft.names, draft.scheduler)
 
     tasks = table["tasks"].to_numpy()
+    units, ranges = to_units(shape, scale), to_units(workload.cpu_ranges(), scale[0], 2.0**50)
     jobs = Jobs(
         submit=table["submit_time"],
         scheduler=draft.scheduler,
         tasks=tasks,
-        estimate=ledgers.get("estimate", table.get("estimate", table["duration"]) * _scales(draft)),
-        shape=to_units(shape, scale),
+        estimate=published.get(
+            "estimate", table.get("estimate", table["duration"]) * _scales(draft)
+        ),
+        shape=units,
+        smallest=_smallest(draft, units, ranges, scale),
         constraint=constraint,
         deadline=table.get("deadline", np.full(len(table), np.nan)),
         base=table.get("base_containers", np.ceil(np.sqrt(tasks))),
         gang=np.full(len(table), draft.books) | table.get("gang", False),
         priority=workload.priority,
-        cpu_range=to_units(workload.cpu_ranges(), scale[0], 2.0**50),
+        cpu_range=ranges,
         job_time=draft.decision_times[:, 0],
         container_time=draft.decision_times[:, 1],
     )
+    parties, party = _parties(draft)
     return Setup(
         **{one.name: getattr(draft, one.name) for one in fields(Draft)},
         resources=resources,
@@ -188,5 +255,7 @@ def complete(draft: Draft, added: dict[str, Any], ledgers: dict[str, Any]) -> Se
         scale=scale,
         allowed=allowed,
         jobs=jobs,
-        ledgers=ledgers,
+        parties=parties,
+        party=party,
+        published=published,
     )

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from conflict_sched.compiled.kernels import entry
+from conflict_sched.errors import RunError
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import NOTHING, Decision, decide
-from conflict_sched.schedulers.jobs import OPEN
 from conflict_sched.simulation.assembly import assemble, dismantle, set_up
-from conflict_sched.simulation.jobs.life import NO_ROOM, close_job
-from conflict_sched.simulation.loop import advance
+from conflict_sched.simulation.core.job_state import ENDED, NONE
+from conflict_sched.simulation.core.loop import advance
 from conflict_sched.simulation.record.summary import make_result
-from conflict_sched.simulation.state import NONE
 from conflict_sched.workload.model.workload import Workload
 
 _ALL_EVENTS = 1 << 62
@@ -56,9 +55,14 @@ class Simulation:
         self.advance(most=0)
 
     def result(self) -> Record:
-        """With no events left, nothing can change for the jobs still waiting."""
-        for job in (self.run.progress.status == OPEN).nonzero()[0]:
-            close_job(self.run, int(job), NO_ROOM)
+        """Once no events are left."""
+        (left,) = (self.run.progress.state != ENDED).nonzero()
+        if len(left):
+            job = self.setup.workload.jobs["job_id"].iloc[left[0]]
+            raise RunError(
+                f"Nothing is left to happen, yet job {job} has not ended. This is a fault in "
+                "conflict_sched: please report the scenario."
+            )
         record = make_result(self.run, self.setup, self.extensions)
         for name, state in zip(self.setup.names, self.run.schedulers, strict=True):
             if state.policies.own:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from conflict_sched.cluster.network.clustering import host_groups
 from conflict_sched.cluster.network.paths import Router
 from conflict_sched.cluster.network.topology import build_network
-from conflict_sched.commit.bookings.calendar import Calendar, empty_ledger
+from conflict_sched.commit.bookings.calendar import Calendar, empty_bookings
 from conflict_sched.errors import InputError, RunError
 
 
@@ -128,7 +128,7 @@ def test_the_widest_path_is_the_best_of_all_paths(shape, seed):
 @given(st.integers(0, 10**6))
 def test_what_is_free_is_capacity_less_the_busiest_tick(seed):
     random = np.random.default_rng(seed)
-    calendar = Calendar(np.full((3, 2), 100), empty_ledger(12, 2))
+    calendar = Calendar(np.full((3, 2), 100), empty_bookings(12, 2))
     use = np.zeros((20, 3, 3), int)
     for _ in range(12):
         place, start, amounts = random.integers(3), random.integers(10), random.integers(9, size=2)
@@ -150,8 +150,8 @@ def test_what_is_free_is_capacity_less_the_busiest_tick(seed):
     assert calendar.room_counter(starts, starts + 3, among)(need).tolist() == room
 
 
-def test_a_full_ledger_reuses_released_rows_and_otherwise_says_so():
-    calendar, claim = Calendar(np.full((1, 1), 9), empty_ledger(1, 1)), ([0], [[1]])
+def test_a_full_calendar_reuses_released_rows_and_otherwise_says_so():
+    calendar, claim = Calendar(np.full((1, 1), 9), empty_bookings(1, 1)), ([0], [[1]])
     calendar.release(calendar.book(*claim, 0, 1))
     calendar.book(*claim, 1, 2)
     with pytest.raises(RunError, match="bookings are open at once"):

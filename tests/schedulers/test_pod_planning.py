@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from conflict_sched.cluster.network.paths import Router
 from conflict_sched.cluster.network.topology import build_network
-from conflict_sched.commit.bookings.calendar import Calendar, empty_ledger
+from conflict_sched.commit.bookings.calendar import Calendar, empty_bookings
 from conflict_sched.commit.bookings.demands import Request
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom, decode, encode
 from conflict_sched.engine.running import prepare
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.schedulers.placement.pods import admission
-from conflict_sched.schedulers.placement.pods.admission import Planner
+from conflict_sched.schedulers.placement.pods.admission import PodPlanner
 from conflict_sched.schedulers.placement.pods.hosts import HostChooser, grant, ranking
 
 RESOURCES = ("cpu", "memory", "bandwidth")
@@ -24,9 +24,9 @@ def planner(capacity, method="best-fit", groups=None, top=1):
     network = build_network("dcell", max(len(capacity), 2), 0, len(capacity))
     rank = ranking(method, load_scenario(), RESOURCES[:2], np.ones(2))
     groups = None if groups is None else np.array(groups)
-    return Planner(
-        hosts=Calendar(np.array(capacity), empty_ledger(99, 2)),
-        edges=Calendar(np.full((len(network.edges), 1), 1000), empty_ledger(99, 1)),
+    return PodPlanner(
+        hosts=Calendar(np.array(capacity), empty_bookings(99, 2)),
+        edges=Calendar(np.full((len(network.edges), 1), 1000), empty_bookings(99, 1)),
         chooser=HostChooser(rank, groups, False, top, np.random.default_rng(0)),
         router=Router(network),
         online=True,
@@ -97,7 +97,7 @@ def test_links_get_their_maximum_then_their_minimum_and_then_fail_the_job():
     at_minima = plan(two_hosts, request([[4], [4]], [*links, (0, 1, 400, 500)]))
     assert at_minima.bandwidths.tolist() == [100, 100, 400]
     assert isinstance(plan(two_hosts, request([[4], [4]], [*links, (0, 1, 801, 900)])), NoRoom)
-    assert not two_hosts.hosts.ledger.any() and not two_hosts.edges.ledger.any()
+    assert not two_hosts.hosts.table.any() and not two_hosts.edges.table.any()
 
 
 def test_a_link_within_a_host_costs_nothing():
@@ -143,7 +143,7 @@ def test_online_admission_finds_what_trying_every_tick_finds(seed, method):
             ticks = np.arange(now, job.deadline - job.duration + 1)
             patch.setattr(admission, "online_starts", lambda *_, ticks=ticks: ticks)
             patch.setattr(admission, "slots_in", lambda *_: np.array(math.inf))
-            patch.setattr(Planner, "_promising", lambda *_, ticks=ticks: ticks)
+            patch.setattr(PodPlanner, "_promising", lambda *_, ticks=ticks: ticks)
             np.testing.assert_array_equal(encode(plan(cell, job, now)), encode(found))
         np.testing.assert_equal(decode(encode(found), job), found)
         if isinstance(found, Embedding):

@@ -48,9 +48,9 @@ def decide(placement, machines, job, free=None, held=0, wanted=1, **ranking):
     for name, amounts in (free or {}).items():
         column = setup.resources.index(name)
         cell.free[:, column] = np.multiply(amounts, setup.scale[column])
-    if HELD in setup.ledgers:
-        setup.ledgers[HELD][:] = held
-    scheduler = setup.new_scheduler(0, cell, setup.new_board(), common)
+    if HELD in setup.published:
+        setup.published[HELD][:] = held
+    scheduler = setup.new_scheduler(0, cell, setup.new_board(), setup.new_running(), common)
     decision = scheduler.decision
     decision.wanted, decision.plan.shape[:] = wanted, setup.jobs.shape[0]
     call(scheduler.placement, 0)

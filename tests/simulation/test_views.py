@@ -6,7 +6,7 @@ import pytest
 
 import conflict_sched
 from conflict_sched.experiments.league.generated import short_tasks
-from conflict_sched.simulation import snapshots
+from conflict_sched.simulation.core import snapshots
 from tests.in_process import assert_same
 from tests.simulation.cells import job, simulate, workload
 

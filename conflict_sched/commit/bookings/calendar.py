@@ -9,13 +9,13 @@ from conflict_sched.cluster.fit import EVERY, fits_in
 from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.errors import RunError
 
-# A ledger has a row for each booking: these columns, then its amounts. Doubles hold them exactly.
+# The table has a row for each booking: these columns, then its amounts. Doubles hold them exactly.
 _PLACE, _START, _END, _AMOUNTS = range(4)
 # Row 0 holds only the number of rows in use, so that nobody has to scan the spare ones.
 _COUNT = (0, 0)
 
 
-def empty_ledger(rows: int, amounts: int) -> FloatGrid:
+def empty_bookings(rows: int, amounts: int) -> FloatGrid:
     return np.zeros((rows + 1, _AMOUNTS + amounts))
 
 
@@ -24,11 +24,11 @@ class Calendar:
     """What is booked on a set of places. A booking holds at its start, but not at its end."""
 
     capacity: IntGrid  # (places, amounts)
-    ledger: FloatGrid
+    table: FloatGrid
 
     @property
     def _rows(self) -> FloatGrid:
-        return self.ledger[1 : 1 + int(self.ledger[_COUNT])]
+        return self.table[1 : 1 + int(self.table[_COUNT])]
 
     def spans(self) -> FloatGrid:
         """The start and end of each booking."""
@@ -95,19 +95,19 @@ class Calendar:
         used = self._rows
         spare = 1 + np.flatnonzero(used[:, _END] <= used[:, _START])[: len(places)]
         total = len(used) + len(places) - len(spare)
-        if total >= len(self.ledger):
+        if total >= len(self.table):
             raise RunError(
-                f"More than {len(self.ledger) - 1:,} bookings are open at once, which is the "
+                f"More than {len(self.table) - 1:,} bookings are open at once, which is the "
                 "limit. Use fewer jobs or nearer deadlines."
             )
         rows = np.concatenate((spare, np.arange(len(used), total) + 1))
-        self.ledger[_COUNT] = total
-        self.ledger[rows, _PLACE], self.ledger[rows, _AMOUNTS:] = places, amounts
-        self.ledger[rows, _START], self.ledger[rows, _END] = start, end
+        self.table[_COUNT] = total
+        self.table[rows, _PLACE], self.table[rows, _AMOUNTS:] = places, amounts
+        self.table[rows, _START], self.table[rows, _END] = start, end
         return rows
 
     def release(self, rows: Ints) -> None:
-        self.ledger[rows, _START : _END + 1] = -np.inf
+        self.table[rows, _START : _END + 1] = -np.inf
 
     def copy_from(self, live: "Calendar", places: Ints | None = None) -> None:
         """Bring a stale copy up to date, on some places or on all."""
@@ -116,9 +116,9 @@ class Calendar:
             kept = self._rows[~np.isin(self._rows[:, _PLACE], places)]
             mixed = np.concatenate((kept, rows[np.isin(rows[:, _PLACE], places)]))
             mixed = mixed[mixed[:, _END] > mixed[:, _START]]
-            # Bookings that have ended unseen could otherwise overflow the ledger.
-            rows = mixed if len(mixed) < len(self.ledger) else rows
-        self.ledger[1 : 1 + len(rows)], self.ledger[_COUNT] = rows, len(rows)
+            # Bookings that have ended unseen could otherwise overflow the table.
+            rows = mixed if len(mixed) < len(self.table) else rows
+        self.table[1 : 1 + len(rows)], self.table[_COUNT] = rows, len(rows)
 
 
 def _steps(rows: FloatGrid) -> tuple[Ints, Floats, IntGrid]:

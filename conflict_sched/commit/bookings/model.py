@@ -1,4 +1,4 @@
-"""What the cell and the schedulers both work from: the network, the demands and the ledgers."""
+"""What the cell and the schedulers both work from: the network, the demands and the calendars."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import pandas as pd
 
 from conflict_sched.cluster.network.topology import Network, build_network
 from conflict_sched.cluster.units import to_units, unit_scale
-from conflict_sched.commit.bookings.calendar import Calendar, empty_ledger
+from conflict_sched.commit.bookings.calendar import Calendar, empty_bookings
 from conflict_sched.commit.bookings.demands import Demands, read_demands
 from conflict_sched.compiled.state import Floats, IntGrid
 from conflict_sched.errors import InputError
@@ -39,12 +39,12 @@ def network_for(settings: PodSettings, workload: Workload, machines: int) -> Net
         raise InputError(f"{error} The network is set by {source}.") from None
 
 
-def empty_ledgers(workload: Workload, network: Network) -> dict[str, Any]:
+def empty_calendars(workload: Workload, network: Network) -> dict[str, Any]:
     pods, links = int(workload.jobs["tasks"].sum()), len(workload.extras.get("links", ()))
     hops = min(links * network.vertices, links * _HOPS + _SPARE_HOPS)
     return {
-        HOSTS: empty_ledger(min(pods, MAX_BOOKINGS), len(workload.resources)),
-        EDGES: empty_ledger(min(hops, MAX_BOOKINGS), 1),
+        HOSTS: empty_bookings(min(pods, MAX_BOOKINGS), len(workload.resources)),
+        EDGES: empty_bookings(min(hops, MAX_BOOKINGS), 1),
     }
 
 
@@ -57,11 +57,11 @@ class Model:
     scale: Floats  # integer units in one of the workload's own, for each of its resources
     edge_scale: float
 
-    def seen_in(self, ledgers: Mapping[str, Any]) -> "Model":
+    def seen_in(self, published: Mapping[str, Any]) -> "Model":
         """The same, with the bookings that one scheduler's view has."""
-        hosts, edges = ledgers[HOSTS], ledgers[EDGES]
+        hosts, edges = published[HOSTS], published[EDGES]
         return replace(
-            self, hosts=replace(self.hosts, ledger=hosts), edges=replace(self.edges, ledger=edges)
+            self, hosts=replace(self.hosts, table=hosts), edges=replace(self.edges, table=edges)
         )
 
 
@@ -70,7 +70,7 @@ def build_model(
     workload: Workload,
     capacity: IntGrid,
     scale: Floats,
-    ledgers: Mapping[str, Any],
+    published: Mapping[str, Any],
 ) -> Model:
     network, resources = network_for(settings, workload, len(capacity)), len(workload.resources)
     bandwidth = np.full((len(network.edges), 1), settings.edge_bandwidth)
@@ -78,8 +78,8 @@ def build_model(
     return Model(
         network=network,
         demands=read_demands(workload, scale[:resources], edge_scale[0]),
-        hosts=Calendar(capacity[:, :resources], ledgers[HOSTS]),
-        edges=Calendar(to_units(bandwidth, edge_scale), ledgers[EDGES]),
+        hosts=Calendar(capacity[:, :resources], published[HOSTS]),
+        edges=Calendar(to_units(bandwidth, edge_scale), published[EDGES]),
         scale=scale[:resources],
         edge_scale=edge_scale[0],
     )

@@ -29,7 +29,7 @@ class BookedRoom:
 
     def __init__(self, layer: CommitLayer, model: Model, online: bool, runs_for: Floats) -> None:
         self._layer, self._model, self._online, self._runs_for = layer, model, online, runs_for
-        self._rows: dict[int, tuple[Ints, Ints]] = {}  # of the two ledgers, by job
+        self._rows: dict[int, tuple[Ints, Ints]] = {}  # of the two calendars, by job
         # Edges are claimed as machines are, so a second layer can say who claimed one last.
         edges, schedulers = empty_cell(model.edges.capacity), len(layer.transactions)
         self._edge_layer = commit_layer(edges, schedulers, layer.by_sequence, True)

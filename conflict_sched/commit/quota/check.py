@@ -5,13 +5,14 @@ Nothing happens between the test and the charge, so parallel schedulers cannot o
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, fits, permits
+from conflict_sched.cluster.cell import Cell
+from conflict_sched.cluster.requests import Requests, fits_on
 from conflict_sched.commit.layer import CommitLayer, hold
 from conflict_sched.commit.quota import accounts as quota
 from conflict_sched.commit.quota.accounts import NO_JOB, Book, next_passing
 from conflict_sched.commit.transaction import AFTER_ARRIVAL, BACK_OFF, QUOTA, UNTIL, Transaction
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Flags, FloatGrid, Floats, IntGrid, Ints, State
+from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Ints, State
 
 
 class QuotaCheck(State):
@@ -27,8 +28,7 @@ class QuotaCheck(State):
     request: FloatGrid  # CPU and memory, in the workload's units
     tasks: Ints
     estimate: Floats
-    shape: IntGrid
-    constraint: Ints
+    smallest: Requests
     holds: Ints  # attempts that were turned back
     failed: Ints  # `Cell.changes` when it last passed but found no room
 
@@ -40,12 +40,14 @@ class QuotaCheck(State):
     waived: Flags
 
 
-def on_submitted(check: QuotaCheck, job: int) -> int:
+@kernel
+def on_arrival(check: QuotaCheck, job: int) -> int:
     seconds = check.tasks[job] * check.estimate[job]
     quota.arrive(check.book, job, check.request[job, 0], check.request[job, 1], seconds)
     return 0
 
 
+@kernel
 def on_closed(check: QuotaCheck, job: int) -> int:
     if quota.ARRIVED <= check.book.stage[job] <= quota.SEEN:
         quota.withdraw(check.book, job)
@@ -104,10 +106,9 @@ def _in_demand(check: QuotaCheck, plan: Transaction) -> bool:
 
 @inline
 def _could_use(check: QuotaCheck, job: int, plan: Transaction) -> bool:
+    cell, shape = check.public, check.smallest.shape[job]
     for claim in range(plan.count):
-        machine = int(plan.machines[claim])
-        roomy = fits(check.public, machine, check.shape[job], 1)
-        if roomy and permits(check.public, check.constraint[job], machine):
+        if fits_on(cell, cell.free, plan.machines[claim], shape, check.smallest.constraint[job]):
             return True
     return check.layer.books  # which job a span of time would suit takes a placement to say
 

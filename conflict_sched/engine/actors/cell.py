@@ -44,7 +44,7 @@ class CellActor:
         self._schedulers = schedulers
         room = JOURNAL_BYTES // len(schedulers)
         self.links = [
-            Link(remote, state.decision, state.ledgers, room)
+            Link(remote, state.decision, state.published, room)
             for remote, state in zip(schedulers, self.simulation.run.schedulers, strict=True)
         ]
         self.install()
@@ -67,7 +67,7 @@ class CellActor:
         for name, link in zip(setup.names, self.links, strict=True):
             choices = setup.scenario.schedulers.of(name).choices().values()
             if any(isinstance(choice, Custom) for choice in choices):
-                policies[name] = link.last_word()
+                policies[name] = link.fetch_policies()
         # Arrays that Ray itself, or a later protocol, serialises can arrive read-only.
         return pickle.dumps((result.summary, result.scenario, Tables(**result.tables), policies), 4)
 
@@ -85,7 +85,7 @@ class SteppedCell(CellActor):
     def install(self) -> None:
         scenario = self.simulation.setup.scenario
         commit = scenario.commit
-        # Victims are chosen from the containers as they are when a decision begins. Which of two
+        # Where a search for victims begins depends on the answers before it. Which of two
         # containers that end together pulls first depends on the order that events were added in.
         self._overlaps = (
             commit.traits.overlaps and commit.preempt == "none" and not scenario.jobs.pulls

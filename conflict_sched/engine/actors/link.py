@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from conflict_sched.engine.actors.messages import Answer, Requests, read_answer
+from conflict_sched.engine.actors.messages import Answer, Questions, read_answer
 from conflict_sched.engine.actors.remote import Remote
 from conflict_sched.errors import RunError
 from conflict_sched.schedulers.decision import NOTHING, Decision
@@ -14,11 +14,11 @@ class Link:
     """At most one request is open at a time, and its answer is taken once."""
 
     def __init__(
-        self, remote: Remote, decision: Decision, ledgers: Mapping[str, Any], room: int
+        self, remote: Remote, decision: Decision, published: Mapping[str, Any], room: int
     ) -> None:
         """`room` is how many bytes of requests to keep, in case the actor restarts."""
         self._remote, self._decision, self._room = remote, decision, room
-        self._requests = Requests(decision, ledgers)
+        self._requests = Questions(decision, published)
         self._journal: list[bytes] = []
         self._number = -1
         #: What stands for the answer that is awaited, if any.
@@ -46,7 +46,7 @@ class Link:
             raise RunError(f"Scheduler {self._remote.name} answered a request that is not open.")
         return True
 
-    def last_word(self) -> bytes:
+    def fetch_policies(self) -> bytes:
         """Tell the scheduler its last outcomes. Returns the user's policies, still packed."""
         self._decision.question = NOTHING
         self.ask()

@@ -15,6 +15,7 @@ from conflict_sched.commit.bookings.plans import Embedding, NoRoom
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import Flags, Int32s, IntGrid, State, fields_of
 from conflict_sched.compiled.table import append
+from conflict_sched.engine.actors.running import read_changes, write_changes
 from conflict_sched.schedulers.decision import Decision
 
 
@@ -29,10 +30,10 @@ class _Changes(State):
     listed: Flags  # all False between calls
 
 
-class Requests:
+class Questions:
     """Writes or reads a decision's question, with what has changed since the one before."""
 
-    def __init__(self, decision: Decision, ledgers: Mapping[str, Any]) -> None:
+    def __init__(self, decision: Decision, published: Mapping[str, Any]) -> None:
         cell, board, plan = decision.cell, decision.board, decision.plan
         self._numbers = [
             (state, name)
@@ -50,14 +51,15 @@ class Requests:
             listed=np.zeros(len(cell.free), np.bool_),
         )
         # As unsigned integers, so that a NaN equals itself.
-        self._ledgers = [a.reshape(-1).view(f"u{min(a.itemsize, 8)}") for a in ledgers.values()]
+        self._published = [a.reshape(-1).view(f"u{min(a.itemsize, 8)}") for a in published.values()]
         self._sent: list[Any] | None = None
         self._outcomes = decision.outcomes
+        self._running, self._running_seen = decision.running, 0
         self._list, self._apply = entry(_list_changes), entry(_apply_changes)
 
     def forget(self) -> None:
         """Have the next request hold everything, for a reader that has seen none before it."""
-        self._changes.seen, self._sent = -1, None
+        self._changes.seen, self._sent, self._running_seen = -1, None, 0
 
     def write(self) -> bytes:
         changes = self._changes
@@ -67,15 +69,18 @@ class Requests:
             b"".join(self._whole),
             changes.machines[:count].tobytes(),
             changes.free[:count].tobytes(),
-            self._ledger_changes(),
+            self._published_changes(),
             self._outcomes.count
             and [column.tobytes() for column in self._outcomes.columns().values()],
+            write_changes(self._running, self._running_seen),
         )
-        self._outcomes.count = 0
+        self._outcomes.count, self._running_seen = 0, self._running.changes.count
         return pickle.dumps(parts)
 
     def read(self, request: bytes) -> None:
-        numbers, whole, machines, free, ledgers, outcomes = pickle.loads(request)
+        numbers, whole, machines, free, published, outcomes, running = pickle.loads(request)
+        if running:
+            read_changes(self._running, *running)
         if outcomes:
             append(self._outcomes, len(outcomes[0]) // self._outcomes.kind.itemsize)
             for column, data in zip(self._outcomes.columns().values(), outcomes, strict=True):
@@ -90,18 +95,18 @@ class Requests:
         changes.count = _fill(changes.machines, machines)
         _fill(changes.free, free)
         self._apply(changes)
-        for ledger, (places, values) in zip(self._ledgers, ledgers, strict=True):
+        for array, (places, values) in zip(self._published, published, strict=True):
             where = slice(None) if places is None else np.frombuffer(places, np.int64)
-            ledger[where] = np.frombuffer(values, ledger.dtype)
+            array[where] = np.frombuffer(values, array.dtype)
 
-    def _ledger_changes(self) -> list[tuple[bytes | None, bytes]]:
+    def _published_changes(self) -> list[tuple[bytes | None, bytes]]:
         if self._sent is None:
-            self._sent = [ledger.copy() for ledger in self._ledgers]
-            return [(None, ledger.tobytes()) for ledger in self._ledgers]
+            self._sent = [array.copy() for array in self._published]
+            return [(None, array.tobytes()) for array in self._published]
         changes: list[tuple[bytes | None, bytes]] = []
-        for ledger, sent in zip(self._ledgers, self._sent, strict=True):
-            places = (ledger != sent).nonzero()[0]
-            sent[places] = values = ledger[places]
+        for array, sent in zip(self._published, self._sent, strict=True):
+            places = (array != sent).nonzero()[0]
+            sent[places] = values = array[places]
             changes.append((places.tobytes(), values.tobytes()))
         return changes
 
@@ -116,11 +121,14 @@ class Answer(NamedTuple):
     shape: bytes
     machines: bytes
     notes: bytes
+    victims: bytes
+    searched: bool
+    wait: float
     booking: Embedding | NoRoom | None = None
 
 
 #: The type of the items in each of an answer's arrays.
-PLAN_ARRAYS = {"shape": np.int64, "machines": np.int32, "notes": np.float64}
+PLAN_ARRAYS = {"shape": np.int64, "machines": np.int32, "notes": np.float64, "victims": np.int32}
 
 
 def write_answer(decision: Decision) -> Answer:
@@ -133,6 +141,9 @@ def write_answer(decision: Decision) -> Answer:
         plan.shape.tobytes(),
         plan.machines[: plan.count].tobytes(),
         decision.notes.tobytes(),
+        plan.victims.claim[: plan.victims.count].tobytes(),
+        plan.searched,
+        plan.wait,
         plan.booking,
     )
 
@@ -143,7 +154,10 @@ def read_answer(decision: Decision, answer: Answer) -> None:
     _fill(decision.notes, answer.notes)
     _fill(plan.shape, answer.shape)
     plan.count, plan.whole = _fill(plan.machines, answer.machines), answer.whole
-    plan.booking = answer.booking
+    plan.victims.count = 0
+    append(plan.victims, len(answer.victims) // plan.victims.claim.itemsize)
+    _fill(plan.victims.claim, answer.victims)
+    plan.searched, plan.wait, plan.booking = answer.searched, answer.wait, answer.booking
 
 
 def _bytes(array: Any) -> memoryview:

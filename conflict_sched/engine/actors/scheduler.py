@@ -9,7 +9,7 @@ import cloudpickle
 
 from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry
-from conflict_sched.engine.actors.messages import Requests, write_answer
+from conflict_sched.engine.actors.messages import Questions, write_answer
 from conflict_sched.schedulers.decision import NOTHING, decide, decision_time
 from conflict_sched.simulation.setup import Setup
 
@@ -18,7 +18,7 @@ FAILED = b""
 
 
 class SchedulerActor:
-    """Requests are numbered from 0. One that is delivered twice is decided once."""
+    """Questions are numbered from 0. One that is delivered twice is decided once."""
 
     def __init__(self, index: int) -> None:
         self._index, self._ready = index, False
@@ -31,8 +31,9 @@ class SchedulerActor:
             return
         progress.enabled = False
         setup: Setup = pickle.loads(packed)
-        self._scheduler = setup.new_scheduler(self._index, setup.new_cell(), setup.new_board(), {})
-        self._requests = Requests(self._scheduler.decision, setup.ledgers)
+        replicas = setup.new_cell(), setup.new_board(), setup.new_running()
+        self._scheduler = setup.new_scheduler(self._index, *replicas, {})
+        self._requests = Questions(self._scheduler.decision, setup.published)
         self._decide = entry(decide)
         self._speed = setup.scenario.live.speed if setup.scenario.run.engine == "live" else None
         self._ready = True

@@ -22,7 +22,7 @@ from conflict_sched.schedulers.users.hooks import failure
 from conflict_sched.schedulers.users.view import Job, View
 from conflict_sched.seeds import generator
 from conflict_sched.simulation.copying import Copyable
-from conflict_sched.simulation.state import NONE
+from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.workload.model.workload import Workload
 
 _SEEDS = 2**53

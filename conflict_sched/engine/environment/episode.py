@@ -13,9 +13,11 @@ from conflict_sched.engine.result import Result
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import set_size
-from conflict_sched.simulation.loop import advance
+from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.loop import advance
+from conflict_sched.simulation.core.notices import ARRIVED, CLEARED, CLOSED, observe
+from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.simulation.state import NONE, Run, listen
 from conflict_sched.workload.model.workload import Workload
 
 _EVENTS = 1 << 62
@@ -46,7 +48,7 @@ class Episode:
             features=np.zeros(len(FEATURES)),
             **{n: np.zeros(len(self.names)) for n in ("settled", "open_jobs", "submitted", "paid")},
         )
-        listen(run, submitted=hook(_submitted, accounts), closed=hook(_closed, accounts))
+        observe(run, (ARRIVED, CLOSED, CLEARED), hook(_hear, accounts))
         self.features = accounts.features
         self._advance, self._pay = entry(advance), entry(_observe_and_pay)
         self.decisions = [state.decision for state in run.schedulers]
@@ -69,29 +71,26 @@ class Episode:
 
     def context(self, scheduler: int) -> Context:
         state = self.run.schedulers[scheduler]
-        return replace(self.simulation.setup.context(state.policies, {}), ledgers=state.ledgers)
+        return replace(self.simulation.setup.context(state.policies, {}), published=state.published)
 
     def reward(self, scheduler: int) -> float:
         """Minus the cost since the last reward. If it is being asked, this fills `features`."""
         return self._pay(self._accounts, scheduler)
 
 
-def _submitted(accounts: _Accounts, job: int) -> int:
-    jobs = accounts.run.jobs
-    if jobs.submit[job] >= accounts.warm:
-        accounts.counts[job] = True
-        accounts.open_jobs[jobs.scheduler[job]] += 1
-        accounts.submitted[jobs.scheduler[job]] += jobs.submit[job]
-    return 0
-
-
-def _closed(accounts: _Accounts, job: int) -> int:
+def _hear(accounts: _Accounts, kind: int, job: int) -> int:
     run = accounts.run
-    if accounts.counts[job]:
-        scheduler = run.jobs.scheduler[job]
+    scheduler, submit = run.jobs.scheduler[job], run.jobs.submit[job]
+    if kind == ARRIVED and submit >= accounts.warm:
+        accounts.counts[job] = True
+        accounts.open_jobs[scheduler] += 1
+        accounts.submitted[scheduler] += submit
+    elif kind == CLOSED and accounts.counts[job]:
         accounts.open_jobs[scheduler] -= 1
-        accounts.submitted[scheduler] -= run.jobs.submit[job]
-        accounts.settled[scheduler] += run.now - run.jobs.submit[job] + run.charge[job]
+        accounts.submitted[scheduler] -= submit
+        accounts.settled[scheduler] += run.now - submit
+    elif kind == CLEARED and accounts.counts[job]:
+        accounts.settled[scheduler] += run.charge[job]
     return 0
 
 

@@ -11,11 +11,11 @@ import pandas as pd
 
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.result.record import Record
-from conflict_sched.simulation.events import COMMIT, KIND_SHIFT, WORK_END, job_of
-from conflict_sched.simulation.jobs.life import gather_held
-from conflict_sched.simulation.jobs.tasks import wake_rows
+from conflict_sched.simulation.core.claims import gather_held
+from conflict_sched.simulation.core.events import COMMIT, KIND_SHIFT, WORK_END, job_of
+from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.tasks import expect_end, prolong
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.simulation.state import NONE
 
 
 @dataclass
@@ -70,7 +70,7 @@ class RealContainers:
         if task.row in self._owed:
             self._start(task.job, task.row, time)
         else:
-            wake_rows(self._run, task.job, self._noticed[task.row], task.row, 1)
+            expect_end(self._run, task.job, self._noticed[task.row], task.row, 1)
 
     def report(self, result: Record) -> None:
         names = ("job_id", "machine", "node", "start_time", "duration", "end_time")
@@ -80,16 +80,14 @@ class RealContainers:
         result.summary["mean_container_overrun"] = float(overrun.mean()) if len(table) else None
 
     def _prolong(self, job: int, row: int, until: float) -> None:
-        """The rules then neither release the container nor finish its job any sooner."""
-        work = self._run.work
-        if work.containers.end[row] < until:
-            work.containers.end[row] = self._noticed[row] = until
-            work.end[job] = max(work.end[job], until)
+        if self._run.claims.end[row] < until:
+            prolong(self._run, job, row, until)
+            self._noticed[row] = until
 
     def _notice_work(self, job: int) -> None:
         run = self._run
-        for row in run.work.rows[: self._gather(run, job)].tolist():
-            end, noticed = run.work.containers.end.item(row), self._noticed.get(row, -math.inf)
+        for row in run.gathered[: self._gather(run, job)].tolist():
+            end, noticed = run.claims.end.item(row), self._noticed.get(row, -math.inf)
             if end > noticed:
                 self._owed[row] = self._owed.get(row, 0.0) + end - max(noticed, run.now)
                 self._noticed[row] = end
@@ -97,7 +95,7 @@ class RealContainers:
                     self._start(job, row, run.now)
 
     def _start(self, job: int, row: int, time: float) -> None:
-        machine = self._machines[self._run.work.containers.machine[row]]
+        machine = self._machines[self._run.claims.machine[row]]
         duration = self._owed.pop(row)
         task = ContainerWork(len(self.tasks), job, row, self._job_ids[job], machine, time, duration)
         self.tasks.append(task)

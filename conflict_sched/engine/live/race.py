@@ -63,6 +63,8 @@ class Race:
             time=np.array(self._times),
             attempt=rows,
             whole=np.array([answer.whole for answer in answers], np.bool_),
+            searched=np.array([answer.searched for answer in answers], np.bool_),
+            wait=np.array([answer.wait for answer in answers], float),
             **lists,
             extra=pd.Series(bookings, dtype=object),
         )

@@ -6,16 +6,20 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from conflict_sched.commit.bookings.model import Model
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom, decode, propose
+from conflict_sched.compiled.kernels import call
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
 from conflict_sched.engine.live.race import Race
 from conflict_sched.engine.repeat import source_of
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
-from conflict_sched.schedulers.decision import Decision
-from conflict_sched.simulation.extensions.pods import Pods
+from conflict_sched.schedulers.decision import Decision, complete, is_put_off
+from conflict_sched.schedulers.notes import NOTES
+from conflict_sched.schedulers.preemption.planning import by_rule
+from conflict_sched.simulation.rooms.calendar import Pods
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.model.workload import Workload
 
@@ -56,13 +60,18 @@ class _Replay:
         self._simulation = simulation
         self._asked: dict[int, int] = {}  # schedulers, by their open attempts
         self._launched: set[int] = set()
+        self._common: dict[Any, Any] = {}
         self._race = Race(simulation, self._ask, lambda task: self._launched.add(task.number))
 
     def follow(self, recorded: Result) -> Race:
-        log = _rows(recorded, "commits", ("time", *Answer._fields[:-1], "extra"))
+        table = _table(recorded, "commits")
+        self._chooses_victims = "victims" not in table
+        log = _rows(_with_commands(table), "commits", ("time", *Answer._fields[:-1], "extra"))
         inputs = [(row.time, self._submit, row) for row in log]
         if self._race.containers:
-            tasks = _rows(recorded, "container_tasks", ("end_time", "node"))
+            tasks = _rows(
+                _table(recorded, "container_tasks"), "container_tasks", ("end_time", "node")
+            )
             inputs += [(task.end_time, self._return, task) for task in tasks]
         if not all(math.isfinite(time) for time, _, _ in inputs):
             raise _misfit("a time is missing")
@@ -87,16 +96,25 @@ class _Replay:
         arrays = (
             np.asarray(getattr(row, name), kind).tobytes() for name, kind in PLAN_ARRAYS.items()
         )
-        shape, machines, notes = arrays
-        answer = Answer(
-            row.attempt, row.containers, row.requested, row.whole, shape, machines, notes
+        shape, machines, notes, victims = arrays
+        sizes = row.attempt, row.containers, row.requested
+        read_answer(
+            decision,
+            Answer(*sizes, row.whole, shape, machines, notes, victims, row.searched, row.wait),
         )
-        decision.notes[:] = np.nan  # an older log may have fewer
-        read_answer(decision, answer)
+        if self._chooses_victims:
+            self._choose_victims(scheduler)
         for pods in self._simulation.extensions:
             if isinstance(pods, Pods):
                 propose(decision.plan, _booking(pods.model, decision.job, row))
         self._race.submit(scheduler, row.time)
+
+    def _choose_victims(self, scheduler: int) -> None:
+        """A log of release 0.2.0 has only the claims in free room, and the rule gives the rest."""
+        simulation, decision = self._simulation, self._simulation.decision(scheduler)
+        if decision.may_evict and not (is_put_off(decision) or complete(decision)):
+            policies = simulation.run.schedulers[scheduler].policies
+            call(by_rule(simulation.setup.context(policies, self._common)), decision.job)
 
     def _return(self, row: Any) -> None:
         if row.Index not in self._launched or not self._race.containers:
@@ -105,12 +123,28 @@ class _Replay:
         self._race.containers.returned(row.Index, row.end_time, row.node)
 
 
-def _rows(recorded: Result, name: str, columns: tuple[str, ...]) -> list[Any]:
+def _table(recorded: Result, name: str) -> pd.DataFrame:
     if name not in recorded.tables:
         raise _misfit(f"the {name} table is missing")
-    for column in set(columns) - set(recorded.tables[name]):
+    return recorded.tables[name]
+
+
+def _with_commands(log: pd.DataFrame) -> pd.DataFrame:
+    """Logs up to release 0.2.0 name no victims, and have any wait as a further note."""
+    if "victims" in log or "notes" not in log:
+        return log
+    return log.assign(
+        notes=log["notes"].map(lambda notes: notes[: len(NOTES)]),
+        wait=log["notes"].map(lambda notes: np.nansum(notes[len(NOTES) :])),
+        victims=[()] * len(log),
+        searched=False,
+    )
+
+
+def _rows(table: pd.DataFrame, name: str, columns: tuple[str, ...]) -> list[Any]:
+    for column in set(columns) - set(table):
         raise _misfit(f"the {name} table has no {column} column")
-    return list(recorded.tables[name][list(columns)].reset_index(drop=True).itertuples())
+    return list(table[list(columns)].reset_index(drop=True).itertuples())
 
 
 def _possible(decision: Decision, row: Any) -> bool:
@@ -121,7 +155,8 @@ def _possible(decision: Decision, row: Any) -> bool:
         and len(machines) <= row.requested <= row.containers
         and bool(((machines >= 0) & (machines < len(decision.cell.free))).all())
         and len(row.shape) == decision.plan.shape.size
-        and len(row.notes) <= decision.notes.size
+        and len(row.notes) == decision.notes.size
+        and all(0 <= claim < decision.running.links.count for claim in row.victims)
     )
 
 

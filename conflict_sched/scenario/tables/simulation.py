@@ -68,7 +68,7 @@ class CommitSettings(Settings):
 
 
 class JobSettings(Settings):
-    """How jobs use their containers. The defaults are the paper's model."""
+    """How jobs use their containers."""
 
     tasks: Literal["split", "pull"] = Field(
         "split",
@@ -78,10 +78,10 @@ class JobSettings(Settings):
     release: Literal["job", "container"] = Field(
         "job", description="Containers are held until the job ends, or until their own work does."
     )
-    retry: Literal["backoff", "omega", "wake"] = Field(
-        "backoff",
-        description="Wait longer while nothing fits; wait 1 s and abandon in the end; or sleep "
-        "until room is released.",
+    retry: Literal["wake", "backoff", "omega"] = Field(
+        "wake",
+        description="Sleep until there is room; poll, ever less often while nothing fits; or poll "
+        "every second and abandon in the end.",
     )
     patience: Count = Field(
         50, description="Attempts after its first container until a job makes do."

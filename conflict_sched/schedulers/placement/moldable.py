@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from conflict_sched.cluster.cell import permits, slots
+from conflict_sched.cluster.cell import permits
+from conflict_sched.cluster.requests import count_slots
 from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel, python_hook
 from conflict_sched.compiled.state import Floats, Ints, State
 from conflict_sched.errors import InputError
@@ -170,10 +171,6 @@ def _most_cores(state: _Moldable) -> int:
 
 @inline
 def _all_have_room(decision: Decision) -> bool:
-    cell, room = decision.cell, 0
-    for machine in range(cell.free.shape[0]):
-        if permits(cell, decision.jobs.constraint[decision.job], machine):
-            room += slots(cell, machine, decision.plan.shape)
-            if room >= decision.wanted:
-                return True
-    return False
+    cell, shape, wanted = decision.cell, decision.plan.shape, decision.wanted
+    constraint = decision.jobs.constraint[decision.job]
+    return count_slots(cell, cell.free, cell.machines, shape, constraint, wanted) == wanted

@@ -3,12 +3,10 @@
 Its jobs ask for all of a machine's tenancy, so the commit layer keeps everyone else off.
 """
 
-import numpy as np
-
 from conflict_sched.compiled.kernels import Hook, hook
-from conflict_sched.compiled.state import Floats, State
+from conflict_sched.compiled.state import State
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import Decision, complete, take
+from conflict_sched.schedulers.decision import Decision, complete, is_in_time, take
 from conflict_sched.schedulers.placement.index import (
     NONE,
     Index,
@@ -21,26 +19,20 @@ from conflict_sched.schedulers.placement.index import (
 class _Matching(State):
     decision: Decision
     index: Index
-    time_limit: Floats  # of each machine, and 0 where there is none
 
 
 def matching(context: Context) -> Hook:
-    limits = context.machines.get("time_limit", np.zeros(len(context.machines)))
-    state = _Matching(
-        decision=context.decision, index=context.shared(build_index), time_limit=limits
-    )
-    return hook(_match, state)
+    return hook(_match, _Matching(decision=context.decision, index=context.shared(build_index)))
 
 
 def _match(state: _Matching, job: int) -> int:
-    decision, jobs = state.decision, state.decision.jobs
-    seconds = jobs.estimate[job] * np.ceil(jobs.tasks[job] / decision.containers)
+    decision = state.decision
     update(state.index)
     machine = NONE
     while not complete(decision):
         machine = next_with_room(state.index, decision, machine + 1)
         if machine == NONE:
             break
-        if not 0 < state.time_limit[machine] < seconds:
+        if is_in_time(decision, machine):
             take(decision, machine)
     return 0

@@ -79,7 +79,7 @@ def _policy(context: Context, rivals: int) -> Hook:
         fresh_first=bool(placement and placement.fresh_first),
         core=core_units(scenario.moldable.core, context.scale[0]),
         serial=scenario.moldable.serial_fraction,
-        seats=np.zeros(MAX_PLAYERS),
+        player_jobs=np.zeros(MAX_PLAYERS),
     )
     context.scheduler.review = hook(_review, policy)
     return hook(_choose, policy)

@@ -2,7 +2,7 @@
 
 import math
 
-from conflict_sched.cluster.cell import permits, slots
+from conflict_sched.cluster.requests import slots_on
 from conflict_sched.compiled.kernels import Hook, hook
 from conflict_sched.compiled.state import State
 from conflict_sched.schedulers.context import Context
@@ -85,8 +85,9 @@ def _free(rule: _Rule, job: int) -> int:
     if tasks == 1:
         return 1
     for machine in range(cell.free.shape[0]):
-        if permits(cell, decision.jobs.constraint[job], machine):
-            found += slots(cell, machine, decision.plan.shape)
-            if rule.value * found >= tasks:
-                return tasks
+        found += slots_on(
+            cell, cell.free, machine, decision.plan.shape, decision.jobs.constraint[job]
+        )
+        if rule.value * found >= tasks:
+            return tasks
     return math.ceil(rule.value * found - _SLACK)

@@ -38,7 +38,7 @@ class Nash(State):
     fresh_first: bool
     # For explanations:
     played: int  # the attempt of its last game
-    seats: Ints  # the job of each player, or IDLE
+    player_jobs: Ints  # the job of each player, or IDLE
 
 
 @inline
@@ -129,7 +129,7 @@ def _add_job(policy: Nash, scheduler: int, job: int, wanted: int) -> None:
     participant.tasks = decision.tasks if is_own else jobs.tasks[job]
     participant.held = decision.held if is_own else 0
     participant.duration = board.bias * jobs.estimate[job]
-    policy.seats[stage.players] = job
+    policy.player_jobs[stage.players] = job
     participant.slack = jobs.deadline[job] - decision.now
     participant.job_time, participant.container_time = jobs.job_time[job], jobs.container_time[job]
     participant.queue, participant.idle = board.queue[scheduler], False
@@ -163,7 +163,7 @@ def _add_typical(policy: Nash) -> None:
     participant.job_time, participant.container_time = first.job_time, first.container_time
     participant.queue = participant.arrival_rate = 0.0
     participant.idle = participant.fixed = True
-    policy.seats[stage.players] = IDLE
+    policy.player_jobs[stage.players] = IDLE
     for resource in range(board.claimed.size):
         participant.contest.own.shape[resource] = board.claimed[resource] / board.containers
     others = board.arrived - board.arrived_at[decision.scheduler]

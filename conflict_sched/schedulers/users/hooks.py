@@ -16,7 +16,6 @@ from conflict_sched.result.record import STATUSES
 from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, has_room, take
-from conflict_sched.schedulers.notes import PUT_OFF
 from conflict_sched.schedulers.outcomes import KINDS
 from conflict_sched.schedulers.users.view import Job, Outcome, View
 from conflict_sched.settings import MAX_SECONDS
@@ -75,7 +74,7 @@ def _other_answer(context: Context, job: Job, answer: Later | tuple[Any, ...]) -
             raise ValueError(f"Later needs from 0.001 to {MAX_SECONDS:g} s, not {answer.seconds}")
         if decision.attempts >= MAX_ATTEMPTS_PUT_OFF:
             raise ValueError(f"it is still put off after {MAX_ATTEMPTS_PUT_OFF:,} attempts")
-        decision.notes[PUT_OFF] = answer.seconds
+        decision.plan.wait = answer.seconds
         return 1
     if len(answer) != 2 or not isinstance(answer[1], Mapping):
         raise ValueError(f'{answer!r} should be a number, (number, {{"cpu": x}}) or Later(seconds)')
@@ -96,14 +95,14 @@ def observer(context: Context) -> Hook:
     """Tells the waiting outcomes, in order, to each of the scheduler's policies that listens."""
     outcomes, choices = context.decision.outcomes, context.settings.choices()
     distinct = {id(own): (choices[kind], own) for kind, own in context.scheduler.own.items()}
-    audience = [(name, own.observe) for name, own in distinct.values() if hasattr(own, "observe")]
+    listening = [(name, own.observe) for name, own in distinct.values() if hasattr(own, "observe")]
 
     def tell(_: int) -> int:
         rows = zip(*(column.tolist() for column in outcomes.columns().values()), strict=True)
         outcomes.count = 0
         for kind, index, *figures, status in rows:
             outcome = Outcome(KINDS[kind], Job(context, index), *figures, _STATUSES[status])  # type: ignore[call-arg]
-            for name, observe in audience:
+            for name, observe in listening:
                 try:
                     observe(outcome)
                 except Exception as error:

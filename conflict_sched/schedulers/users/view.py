@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.cell import part_of, permits, slots, utilisation
+from conflict_sched.cluster.cell import part_of, utilisation
+from conflict_sched.cluster.requests import slots_on
 from conflict_sched.commit.price import overlap, rise
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import FloatGrid, Floats, Ints
@@ -257,5 +258,4 @@ class View:
 def _count_slots(decision: Decision, counts: Ints) -> None:
     cell, constraint = decision.cell, decision.jobs.constraint[decision.job]
     for machine in range(counts.size):
-        allowed = permits(cell, constraint, machine)
-        counts[machine] = slots(cell, machine, decision.plan.shape) if allowed else 0
+        counts[machine] = slots_on(cell, cell.free, machine, decision.plan.shape, constraint)

@@ -1,132 +1,145 @@
 """EASY backfilling: a job may pass the head of its line if, by the estimates, it cannot delay it.
 
-The head's shadow time is the earliest at which the running jobs' ends leave room for it. The spare
-is how many more of its containers would fit then. Both come from estimates, never true durations.
+Either it ends by the head's shadow time, or its scheduler is shown only the room that is spare.
 """
-
-import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import has_enough, permits
-from conflict_sched.cluster.fit import slots_in
-from conflict_sched.compiled.heap import Heap, pop, push
-from conflict_sched.compiled.kernels import hook, inline, kernel
-from conflict_sched.compiled.state import IntGrid, State
-from conflict_sched.schedulers.decision import decision_time
-from conflict_sched.simulation.jobs.life import gather_held
-from conflict_sched.simulation.jobs.queue import could_start
-from conflict_sched.simulation.queues.line import KEPT, Lines
-from conflict_sched.simulation.state import NONE, Run
+from conflict_sched.cluster.cell import catch_up, copy_machine, has_enough, touch
+from conflict_sched.cluster.fit import fits_in
+from conflict_sched.cluster.requests import could_start
+from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
+from conflict_sched.compiled.state import Int32s, Ints, State
+from conflict_sched.compiled.table import Table, append
+from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.job_tree import (
+    JobTrees,
+    empty_trees,
+    first_passing,
+    insert,
+    remove,
+)
+from conflict_sched.simulation.core.jobs import has_claims
+from conflict_sched.simulation.core.ranks import precedes
+from conflict_sched.simulation.core.state import BY_SHADOW, IN_SPARE, IN_TURN, Discipline, Run
+from conflict_sched.simulation.queues.line import Lines, empty_lines, head_of, in_line
+from conflict_sched.simulation.queues.reservation import (
+    Reservation,
+    empty_reservation,
+    longest_stay,
+    reserve,
+)
 
 
-class _Reservation(State):
-    lines: Lines
+class _Withheld(Table):
+    """The machines of which a scheduler's view shows less than its snapshot has."""
+
+    machine: Int32s
+    seen: int  # changes of the snapshot
+
+
+class _Backfilling(State):
     run: Run
-    #: Where all containers are alike and may go anywhere, the cell is one pool of so many slots.
-    pool: int
-    ends: Heap
-    future: IntGrid  # what would be free
+    lines: Lines
+    kept: JobTrees  # for each scheduler
+    reservation: Reservation
+    withheld: list[_Withheld]
+    test: Hook
+    head: int  # of the search in hand
+    roomy: Int32s  # the first `count` have room for the least that any kept job needs
+    count: int  # or NONE, until that is asked
+    least: Ints
 
-    head: int
-    changes: int  # of the cell, when it was made
-    shadow: float
-    spare: int
 
-
-def install_backfilling(lines: Lines, is_pool: bool) -> None:
-    run = lines.run
-    slots = slots_in(run.bare.free, slice(None), run.jobs.shape[0]).sum() if is_pool else 0
-    reservation = _Reservation(
-        lines=lines,
+def with_backfilling(run: Run, is_pool: bool) -> Discipline:
+    """Each of its schedulers needs a cell of its own in its decision, to be shown less in."""
+    lines = empty_lines(run)
+    state = _Backfilling(
         run=run,
-        pool=slots,
-        ends=Heap(),
-        future=np.empty_like(run.cell.free),
-        head=NONE,
+        lines=lines,
+        kept=empty_trees(run.ranks, len(run.schedulers), run.cell.capacity, run.jobs.constraint),
+        reservation=empty_reservation(run, is_pool),
+        withheld=[_Withheld(room=1) for _ in run.schedulers],
+        roomy=run.cell.machines.copy(),
+        least=np.zeros_like(run.cell.total),
     )
-    lines.backfill = hook(_first_to_pass, reservation)
+    state.test = hook(_may_pass, state)
+    lines.note_kept, lines.first_to_pass = hook(_note_kept, state), hook(_first_to_pass, state)
+    discipline = in_line(lines)
+    discipline.restrict = hook(_restrict, state)
+    return discipline
 
 
-def _first_to_pass(reservation: _Reservation, head: int) -> int:
-    run, lines = reservation.run, reservation.lines
-    jobs, job = run.jobs, lines.behind[head]
-    while job < lines.stage.size:
-        together = jobs.tasks[job] if jobs.gang[job] else 1
-        if lines.stage[job] == KEPT and has_enough(run.cell, run.progress.shape[job], together):
-            _reserve(reservation, head)
-            if _is_harmless(reservation, job) and could_start(run, run.cell, job):
-                return job
-        job = lines.behind[job]
-    return NONE
+def _note_kept(state: _Backfilling, job: int) -> int:
+    run = state.run
+    if state.lines.is_kept[job]:
+        insert(state.kept, run.jobs.scheduler[job], job, run.smallest, longest_stay(run, job))
+    else:
+        remove(state.kept, run.jobs.scheduler[job], job)
+    return 0
 
 
-@inline
-def _is_harmless(reservation: _Reservation, job: int) -> bool:
-    """Whatever size it is given, and wherever it is placed."""
-    run, jobs, shapes = reservation.run, reservation.run.jobs, reservation.run.progress.shape
-    tasks = jobs.tasks[job]
-    start = run.now + decision_time(jobs, job, tasks)
-    if start + jobs.estimate[job] * (1 if jobs.gang[job] else tasks) <= reservation.shadow:
-        return True
-    displaced = 0  # containers of the head, at most, by one of the job's
-    for resource in range(shapes.shape[1]):
-        size = shapes[reservation.head, resource]
-        if size > 0:
-            displaced = max(displaced, (shapes[job, resource] + size - 1) // size)
-    return float(displaced) * tasks <= reservation.spare
+def _first_to_pass(state: _Backfilling, head: int) -> int:
+    kept, scheduler = state.kept, state.run.jobs.scheduler[head]
+    for resource in range(state.least.size):
+        state.least[resource] = kept.needs.shape[kept.key.size + kept.roots[scheduler], resource]
+    state.head, state.count = head, NONE
+    return first_passing(kept, scheduler, state.test)
 
 
-@inline
-def _reserve(reservation: _Reservation, head: int) -> None:
-    run = reservation.run
-    is_current = reservation.head == head and reservation.changes == run.cell.changes
-    if not is_current or reservation.shadow <= run.now:
-        reservation.head, reservation.changes = head, run.cell.changes
-        _find_shadow(reservation)
-
-
-@kernel
-def _find_shadow(reservation: _Reservation) -> None:
-    run, ends, head = reservation.run, reservation.ends, reservation.head
-    jobs, progress, ends.count, held = run.jobs, run.progress, 0, 0
-    for job in progress.holders[: progress.holding]:
-        waves = 1 if jobs.gang[job] else math.ceil(jobs.tasks[job] / progress.held[job])
-        push(ends, max(progress.placed[job] + jobs.estimate[job] * waves, run.now), job, job)
-        held += progress.held[job]
-    spare = reservation.pool - held if reservation.pool else _slots_now(reservation)
-    spare, shadow = spare - (jobs.tasks[head] if jobs.gang[head] else 1), run.now
-    while ends.count > 0 and (spare < 0 or ends.time[0] <= shadow):
-        shadow, job = ends.time[0], pop(ends)
-        spare += progress.held[job] if reservation.pool else _slots_freed(reservation, job)
-    reservation.shadow, reservation.spare = shadow if spare >= 0 else math.inf, spare
+def _may_pass(state: _Backfilling, row: int) -> int:
+    run, needs, reservation = state.run, state.kept.needs, state.reservation
+    cell, together, is_pool = run.cell, needs.together[row], reservation.pool > 0
+    if not has_enough(cell, needs.shape[row], together):
+        return 0
+    if state.count == NONE and not is_pool:
+        _list_roomy(state)
+    roomy = state.roomy[: max(state.count, 0)]
+    if not (is_pool or could_start(needs, row, cell, cell.free, roomy)):
+        return 0
+    reserve(reservation, state.head, False)
+    is_short = run.now + state.kept.length[row] <= reservation.shadow
+    if is_pool:
+        is_spare = together <= reservation.spare_slots
+        return int(together <= reservation.free_slots and (is_short or is_spare))
+    return int(is_short or could_start(needs, row, cell, reservation.spare, roomy))
 
 
 @inline
-def _slots(reservation: _Reservation, machine: int) -> int:
-    run, head = reservation.run, reservation.head
-    allowed = permits(run.cell, run.jobs.constraint[head], machine)
-    return slots_in(reservation.future, machine, run.progress.shape[head]) if allowed else 0
-
-
-@kernel
-def _slots_now(reservation: _Reservation) -> int:
-    free, slots = reservation.run.cell.free, 0
+def _list_roomy(state: _Backfilling) -> None:
+    free, state.count = state.run.cell.free, 0
     for machine in range(free.shape[0]):
-        for resource in range(free.shape[1]):
-            reservation.future[machine, resource] = free[machine, resource]
-        slots += _slots(reservation, machine)
-    return slots
+        state.roomy[state.count] = machine
+        state.count += fits_in(free, machine, state.least, 1)
+
+
+def _restrict(state: _Backfilling, scheduler: int, is_asked_again: int) -> int:
+    run, own, withheld = state.run, state.run.schedulers[scheduler], state.withheld[scheduler]
+    view, job, head = own.decision.cell, own.decision.job, head_of(state.lines, scheduler)
+    for machine in withheld.machine[: withheld.count]:
+        copy_machine(view, own.snapshot, machine + 0)
+    withheld.count, withheld.seen = 0, catch_up(view, own.snapshot, withheld.seen)
+    if head == NONE or not precedes(run.ranks, head, job):
+        own.passing = IN_TURN
+    elif not is_asked_again or own.passing == IN_TURN:
+        reserve(state.reservation, head, False)
+        is_short = run.now + longest_stay(run, job) <= state.reservation.shadow
+        own.passing = BY_SHADOW if is_short and not has_claims(run, job) else IN_SPARE
+    if own.passing == IN_SPARE:
+        reserve(state.reservation, head, True)
+        _withhold(state, scheduler)
+    return 0
 
 
 @kernel
-def _slots_freed(reservation: _Reservation, job: int) -> int:
-    run, slots = reservation.run, 0
-    shape = run.progress.shape[job]
-    for index in range(gather_held(run, job)):
-        machine = int(run.work.containers.machine[run.work.rows[index]])
-        slots -= _slots(reservation, machine)
-        for resource in range(shape.size):
-            reservation.future[machine, resource] += shape[resource]
-        slots += _slots(reservation, machine)
-    return slots
+def _withhold(state: _Backfilling, scheduler: int) -> None:
+    view, withheld = state.run.schedulers[scheduler].decision.cell, state.withheld[scheduler]
+    reservation = state.reservation
+    for machine in reservation.machines[: reservation.count]:
+        row = append(withheld, 1)
+        withheld.machine[row] = machine
+        for resource in range(view.total.size):
+            hidden = max(view.free[machine, resource] - reservation.spare[machine, resource], 0)
+            view.free[machine, resource] -= hidden
+            view.used[resource] += hidden
+        touch(view, machine)

@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.compiled.kernels import FloatHook, Hook, hook, python_hook
+from conflict_sched.compiled.state import Ints
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.schedulers.preemption.rights import FAIR, goes_by_priority
 from conflict_sched.schedulers.users.hooks import failure
 from conflict_sched.schedulers.users.view import Job
+from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.state import Discipline, Run
+from conflict_sched.simulation.core.waking import install_waking
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.queues.backfill import install_backfilling
-from conflict_sched.simulation.queues.fair import install_fair
-from conflict_sched.simulation.queues.line import install_lines
-from conflict_sched.simulation.queues.wake import install_waker
+from conflict_sched.simulation.queues.backfill import with_backfilling
+from conflict_sched.simulation.queues.fair import by_share
+from conflict_sched.simulation.queues.line import empty_lines, in_line
 from conflict_sched.simulation.setup import Draft, Setup
-from conflict_sched.simulation.state import NONE, Run
 
 
 def extend(draft: Draft) -> Extension | None:
@@ -34,53 +37,67 @@ class _Disciplines(Extension):
         self._queues = queues
 
     def install(self, run: Run, setup: Setup) -> None:
-        queues, jobs = self._queues, run.jobs
-        for scheduler, (state, queue) in enumerate(zip(run.schedulers, queues, strict=True)):
-            state.ranked = queue != "ready"
-            if isinstance(queue, Custom):
-                state.admit = _own_order(run, setup, scheduler)
-            elif queue == "shortest":
-                state.admit = hook(_by_estimate, run)
-            elif queue == "priority":
-                state.admit = hook(_by_priority, run)
-        if "fcfs" in queues or "easy" in queues:
-            lines = install_lines(run, queues)
-            if "easy" in queues:
-                install_backfilling(lines, _is_pool(setup))
-        owners, share = np.zeros_like(jobs.tasks), FloatHook()
+        queues, jobs, retry = self._queues, run.jobs, setup.scenario.jobs.retry
+        # Otherwise a job would be started only for one that is still queued to evict it.
+        evicts = goes_by_priority(run.rights)
+        if evicts and retry == "wake":
+            queues = ["priority" if queue == "ready" else queue for queue in queues]
+        by_priority = [queue == "priority" or (evicts and queue != "ready") for queue in queues]
+        run.ranks.tier[:] = np.where(np.array(by_priority)[jobs.scheduler], -jobs.priority, 0)
+
+        named, traits, share = _built_in(run, setup, queues), [jobs.constraint], FloatHook()
         if "fair" in queues:
-            owners = pd.factorize(setup.workload.jobs["owner"])[0]
-            share = install_fair(run, [queue == "fair" for queue in queues], owners)
+            traits.append(pd.factorize(setup.workload.jobs["owner"])[0])
+            named["fair"], share = by_share(run, [queue == "fair" for queue in queues], traits[-1])
+        for scheduler, (state, queue) in enumerate(zip(run.schedulers, queues, strict=True)):
+            if isinstance(queue, Custom):
+                state.discipline = Discipline(is_ranked=True, admit=_own(run, setup, scheduler))
+            else:
+                state.discipline = named[queue]
+        run.backfilling = np.flatnonzero([queue == "easy" for queue in queues])
+
         # A queue decides nothing about a full cell unless it also decides who is woken.
-        retry, commit = setup.scenario.jobs.retry, setup.scenario.commit
         sleeping = [str(queue) if queue != "ready" or retry == "wake" else None for queue in queues]
-        if retry != "omega" and not (setup.books or commit.traits.queues_claims):
-            group = pd.factorize(np.array(sleeping, object))[0]
-            if (group != NONE).any():
-                install_waker(run, group, owners, share)
+        tree = pd.factorize(np.array(sleeping, object))[0]
+        waits_elsewhere = setup.books or setup.scenario.commit.traits.queues_claims
+        if retry != "omega" and not waits_elsewhere and (tree != NONE).any():
+            traits += [jobs.priority] * evicts + [run.running.party] * (run.rights.rule == FAIR)
+            install_waking(run, tree, _kinds(traits), share)
 
 
-def _is_pool(setup: Setup) -> bool:
+def _built_in(run: Run, setup: Setup, queues: list[Any]) -> dict[str, Discipline]:
+    named = {"ready": Discipline(), "priority": Discipline(is_ranked=True)}
+    if "shortest" in queues:
+        named["shortest"] = Discipline(is_ranked=True, admit=hook(_by_estimate, run))
+    if "fcfs" in queues:
+        named["fcfs"] = in_line(empty_lines(run))
+    if "easy" in queues:
+        named["easy"] = with_backfilling(run, _is_pool(run, setup))
+    return named
+
+
+def _kinds(traits: list[Ints]) -> Ints:
+    """A number for each job, which is the same for those that have all traits in common."""
+    kinds = traits[0]
+    for trait in traits[1:]:
+        kinds = pd.factorize(kinds * len(kinds) + pd.factorize(trait)[0])[0]
+    return kinds
+
+
+def _is_pool(run: Run, setup: Setup) -> bool:
     jobs = setup.jobs
-    varies = (
-        setup.scenario.failures.enabled or len(jobs.cpu_range) or "moldable" in setup.placements
-    )
+    varies = setup.scenario.failures.enabled or run.pace.varies or run.on_offer
     return not (varies or jobs.constraint.any() or (jobs.shape != jobs.shape[0]).any())
 
 
 def _by_estimate(run: Run, job: int) -> int:
-    run.retries.rank[job] = run.jobs.estimate[job]
+    run.ranks.rank[job] = run.jobs.estimate[job]
     return 0
 
 
-def _by_priority(run: Run, job: int) -> int:
-    run.retries.rank[job] = -run.jobs.priority[job]
-    return 0
-
-
-def _own_order(run: Run, setup: Setup, scheduler: int) -> Hook:
+def _own(run: Run, setup: Setup, scheduler: int) -> Hook:
     state = run.schedulers[scheduler]
-    context = replace(setup.context(state.policies, {}), ledgers=state.ledgers)
+    context = replace(setup.context(state.policies, {}), published=state.published)
     custom = context.settings.queue
     order = custom.method(METHODS["queue"], custom.copy(context.settings.parameters))
 
@@ -90,7 +107,7 @@ def _own_order(run: Run, setup: Setup, scheduler: int) -> Hook:
             answer = order(job, run.now)
             if math.isnan(answer):
                 raise ValueError("it returned NaN")
-            run.retries.rank[index] = answer
+            run.ranks.rank[index] = answer
         except Exception as error:
             raise failure(f"The queue policy {custom.name}", job, error) from error
         return 0

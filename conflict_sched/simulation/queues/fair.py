@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from conflict_sched.cluster.cell import dominant_share
-from conflict_sched.compiled.heap import earlier
 from conflict_sched.compiled.kernels import FloatHook, hook, inline
 from conflict_sched.compiled.state import Flags, IntGrid, Ints, State
-from conflict_sched.simulation.state import NONE, Run, listen
+from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.notices import STARTED, STOPPED, observe
+from conflict_sched.simulation.core.ranks import is_ahead
+from conflict_sched.simulation.core.state import Discipline, Run
 
 
 class _Owners(State):
@@ -17,7 +19,7 @@ class _Owners(State):
     held: IntGrid  # by owner and resource
     # For each job:
     owner: Ints
-    lane: Ints  # there is one for each owner at each scheduler
+    lane: Ints  # there is one for each owner and tier at each scheduler
     behind: Ints
     # For each lane:
     head: Ints
@@ -26,9 +28,10 @@ class _Owners(State):
     first_lane: Ints  # for each scheduler
 
 
-def install_fair(run: Run, is_fair: list[bool], owner: Ints) -> FloatHook:
-    """Returns a hook that gives the share of a job's owner."""
-    lanes, lane = np.unique(owner * len(is_fair) + run.jobs.scheduler, return_inverse=True)
+def by_share(run: Run, is_fair: list[bool], owner: Ints) -> tuple[Discipline, FloatHook]:
+    """Also returns a hook that gives the share of a job's owner."""
+    keys = np.column_stack([owner, run.jobs.scheduler, run.ranks.tier])
+    lanes, lane = np.unique(keys, axis=0, return_inverse=True)
     owners = _Owners(
         run=run,
         is_fair=is_fair,
@@ -39,23 +42,13 @@ def install_fair(run: Run, is_fair: list[bool], owner: Ints) -> FloatHook:
         first_lane=np.full(len(is_fair), NONE),
         **{name: np.full(len(lanes), NONE) for name in ("head", "tail", "next_lane")},
     )
-    admit, pick = hook(_admit, owners), hook(_pick, owners)
-    for scheduler in np.flatnonzero(is_fair):
-        run.schedulers[scheduler].admit, run.schedulers[scheduler].pick = admit, pick
-    listen(run, started=hook(_started, owners), released=hook(_released, owners))
-    return hook(_share, owners)
+    observe(run, (STARTED, STOPPED), hook(_count, owners))
+    discipline = Discipline(is_ranked=True, admit=hook(_admit, owners), pick=hook(_pick, owners))
+    return discipline, hook(_share, owners)
 
 
-def _started(owners: _Owners, job: int, machine: int) -> int:
-    return _count(owners, job, 1)
-
-
-def _released(owners: _Owners, job: int, machine: int) -> int:
-    return _count(owners, job, -1)
-
-
-@inline
-def _count(owners: _Owners, job: int, change: int) -> int:
+def _count(owners: _Owners, kind: int, claim: int) -> int:
+    job, change = owners.run.claims.job[claim], 1 if kind == STARTED else -1
     shape = owners.run.progress.shape[job]
     for resource in range(shape.size):
         owners.held[owners.owner[job], resource] += change * shape[resource]
@@ -86,7 +79,7 @@ def _pick(owners: _Owners, scheduler: int) -> int:
     while lane != NONE:
         job = owners.head[lane]
         share = _share(owners, job, 0)
-        if earlier(share, job, least, best):
+        if best == NONE or is_ahead(owners.run.ranks, job, share, best, least):
             best, least, before_best = job, share, before
         before, lane = lane, owners.next_lane[lane]
     lane = owners.lane[best]

@@ -1,120 +1,105 @@
-"""`fcfs` and `easy`: each scheduler's jobs that hold no room stand in line, oldest first."""
+"""`fcfs` and `easy`: each scheduler's jobs that have no claim stand in line, behind its head.
+
+A job keeps its place while it is being decided, asleep or backing off. One that is held back, by a
+quota or by its own scheduler, steps out of line until it is queued again.
+"""
 
 import numpy as np
 
-from conflict_sched.commit.transaction import NOT_HELD
 from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel
-from conflict_sched.compiled.state import Flags, Int8s, Ints, State
-from conflict_sched.simulation.jobs.life import wanted
-from conflict_sched.simulation.jobs.queue import next_decision
-from conflict_sched.simulation.state import NONE, Run, listen
-
-#: A job keeps its place while it is AWAY: being decided, asleep or backing off. One that is HELD,
-#: by a quota or by its own scheduler, keeps its place too, but blocks nobody.
-OUTSIDE, KEPT, AWAY, HELD = range(4)
+from conflict_sched.compiled.state import Flags, Ints, State
+from conflict_sched.simulation.core.freeing import next_decision
+from conflict_sched.simulation.core.job_state import FOR_QUOTA, NONE
+from conflict_sched.simulation.core.jobs import has_claims, wanted
+from conflict_sched.simulation.core.ranks import JobHeap, pop_job, push_job
+from conflict_sched.simulation.core.state import Discipline, Run
 
 
 class Lines(State):
     run: Run
-    stage: Int8s
-    #: Each line is a ring. The entries after the jobs' are the schedulers', where the rings close.
-    behind: Ints
-    ahead: Ints
-    backfills: Flags  # for each scheduler
-    backfill: Hook  # (head) returns a kept job that may pass it, or NONE
+    heaps: list[JobHeap]  # for each scheduler. A job that has left is dropped on reaching the top
+    head: Ints  # as last found
+    # For each job:
+    is_listed: Flags
+    is_kept: Flags  # it is queued, and has yet to be picked
+    #: With backfilling:
+    note_kept: Hook  # (job) `is_kept` has changed
+    first_to_pass: Hook  # (head) returns a kept job that may pass it, or NONE
 
 
-def install_lines(run: Run, queues: list[object]) -> Lines:
-    entries = np.arange(len(run.jobs.submit) + len(queues))
-    lines = Lines(
+def empty_lines(run: Run) -> Lines:
+    jobs = len(run.jobs.submit)
+    left, right = np.empty(jobs, np.int32), np.empty(jobs, np.int32)
+    return Lines(
         run=run,
-        stage=np.zeros(len(run.jobs.submit)),
-        behind=entries,
-        ahead=entries.copy(),
-        backfills=[queue == "easy" for queue in queues],
+        heaps=[JobHeap(ranks=run.ranks, top=NONE, left=left, right=right) for _ in run.schedulers],
+        head=np.full(len(run.schedulers), NONE),
+        is_listed=np.zeros(jobs),
+        is_kept=np.zeros(jobs),
     )
-    admit, pick = hook(_admit, lines), hook(_pick, lines)
-    for state, queue in zip(run.schedulers, queues, strict=True):
-        if queue in ("fcfs", "easy"):
-            state.admit, state.pick, state.blocks = admit, pick, True
-    listen(
-        run,
-        committed=hook(_committed, lines),
-        concluded=hook(_concluded, lines),
-        satisfied=hook(_make_way, lines),
-        closed=hook(_make_way, lines),
-        freed=hook(_freed, lines),
-    )
-    return lines
+
+
+def in_line(lines: Lines) -> Discipline:
+    hooks = {"admit": _admit, "pick": _pick, "review": _review}
+    return Discipline(is_ranked=True, **{name: hook(one, lines) for name, one in hooks.items()})
 
 
 @inline
-def _head(lines: Lines, scheduler: int) -> int:
-    job = lines.behind[lines.stage.size + scheduler]
-    while job < lines.stage.size and lines.stage[job] == HELD:
-        job = lines.behind[job]
-    return job if job < lines.stage.size else NONE
-
-
-def _admit(lines: Lines, job: int) -> int:
-    run, scheduler = lines.run, lines.run.jobs.scheduler[job]
-    if run.progress.held[job] + run.progress.promised[job] > 0 or wanted(run, job) == 0:
-        return 0
-    if lines.stage[job] == OUTSIDE:
-        follower = end = lines.stage.size + scheduler
-        if job < lines.ahead[end] < end:  # it has been evicted, and goes back to its place
-            follower = lines.behind[end]
-            while follower < job:
-                follower = lines.behind[follower]
-        lines.ahead[job], lines.behind[job] = lines.ahead[follower], follower
-        lines.behind[lines.ahead[job]] = lines.ahead[follower] = job
-    lines.stage[job] = AWAY
-    if _head(lines, scheduler) != job:
-        lines.stage[job] = KEPT
-    return int(lines.stage[job] == KEPT)
-
-
-def _pick(lines: Lines, scheduler: int) -> int:
-    job = _head(lines, scheduler)
-    if lines.stage[job] != KEPT:
-        job = call(lines.backfill, job) if lines.backfills[scheduler] else NONE
-    if job != NONE:
-        lines.stage[job] = AWAY
-    return job
-
-
-def _committed(lines: Lines, scheduler: int) -> int:
-    return _leave(lines, lines.run.schedulers[scheduler].decision.job)
+def _is_in_line(lines: Lines, job: int) -> bool:
+    run = lines.run
+    is_held_back = run.waiting.reason[job] >= FOR_QUOTA
+    return lines.is_kept[job] or not (is_held_back or has_claims(run, job) or wanted(run, job) == 0)
 
 
 @kernel
-def _leave(lines: Lines, job: int) -> int:
-    if lines.stage[job] != OUTSIDE:
-        lines.stage[job] = OUTSIDE
-        lines.behind[lines.ahead[job]] = lines.behind[job]
-        lines.ahead[lines.behind[job]] = lines.ahead[job]
-    return 0
+def head_of(lines: Lines, scheduler: int) -> int:
+    heap = lines.heaps[scheduler]
+    while heap.count > 0 and not _is_in_line(lines, heap.top):
+        lines.is_listed[pop_job(heap)] = False
+    lines.head[scheduler] = heap.top
+    return heap.top
 
 
-def _make_way(lines: Lines, job: int) -> int:
-    """A job may cease to need room between attempts, as when a queued claim of Apollo's starts."""
+@kernel
+def _join(lines: Lines, job: int) -> None:
     run, scheduler = lines.run, lines.run.jobs.scheduler[job]
-    if lines.stage[job] in (AWAY, HELD):
-        _leave(lines, job)
-        if not run.schedulers[scheduler].busy:
-            next_decision(run, scheduler)
-    return 0
+    before = lines.head[scheduler]
+    if not lines.is_listed[job]:
+        lines.is_listed[job] = True
+        push_job(lines.heaps[scheduler], job)
+    # A woken head that has been displaced would keep its nominated room from the new one.
+    if head_of(lines, scheduler) != before and before != NONE and lines.is_kept[before]:
+        call(run.sleep.lift, before)
 
 
-def _concluded(lines: Lines, scheduler: int) -> int:
-    job = lines.run.schedulers[scheduler].decision.job
-    if lines.stage[job] == AWAY and lines.run.layer.receipt.hold != NOT_HELD:
-        lines.stage[job] = HELD
-    return 0
+@inline
+def _keep(lines: Lines, job: int, is_kept: bool) -> None:
+    lines.is_kept[job] = is_kept
+    call(lines.note_kept, job)
 
 
-def _freed(lines: Lines, _: int) -> int:
-    for scheduler in range(lines.backfills.size):
-        if lines.backfills[scheduler] and not lines.run.schedulers[scheduler].busy:
-            next_decision(lines.run, scheduler)
-    return 0
+def _admit(lines: Lines, job: int) -> int:
+    lines.run.ranks.rank[job] = job
+    if not _is_in_line(lines, job):
+        return 0
+    _keep(lines, job, True)
+    _join(lines, job)
+    return 1
+
+
+def _pick(lines: Lines, scheduler: int) -> int:
+    job = head_of(lines, scheduler)
+    if not lines.is_kept[job]:
+        job = call(lines.first_to_pass, job) if lines.first_to_pass.function else NONE
+    if job != NONE:
+        _keep(lines, job, False)
+    return job
+
+
+def _review(lines: Lines, job: int) -> int:
+    run, scheduler = lines.run, lines.run.jobs.scheduler[job]
+    if _is_in_line(lines, job):
+        _join(lines, job)
+    elif lines.is_listed[job] and not run.schedulers[scheduler].busy:
+        next_decision(run, scheduler)
+    return int(lines.is_kept[job] and head_of(lines, scheduler) != job)

@@ -10,9 +10,9 @@ from conflict_sched.commit.bookings.model import GROUPS, Model
 from conflict_sched.commit.bookings.plans import Embedding
 from conflict_sched.compiled.state import Floats, IntGrid, Ints
 from conflict_sched.result.record import Tables
+from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.record.reasons import reasons
 from conflict_sched.simulation.setup import Setup
-from conflict_sched.simulation.state import Run
 
 _NOTHING = np.zeros(0, np.int64)
 
@@ -23,7 +23,7 @@ class Booking:
 
     job: int
     embedding: Embedding
-    row: int | None = None  # of its first pod in `Work.containers`, once it has started
+    row: int  # of its first pod's claim
 
 
 Booked = list[Booking]
@@ -51,8 +51,8 @@ def add_report(
         table.insert(0, "job_id", jobs["job_id"].array.take(table.pop("job").to_numpy()))
         tables[name] = table
     tables["edges"] = _edges(setup, model)
-    if GROUPS in setup.ledgers:
-        tables["machines"] = tables["machines"].assign(pod_group=setup.ledgers[GROUPS])
+    if GROUPS in setup.published:
+        tables["machines"] = tables["machines"].assign(pod_group=setup.published[GROUPS])
 
     for name in figures:
         mean = jobs[name][jobs["measured"]].mean()
@@ -76,7 +76,7 @@ def _counting(counts: Ints) -> Ints:
 def _span(run: Run, booked: Booked, booking: Ints) -> dict[str, Floats]:
     """A booking's pods start together and are released together."""
     starts = np.array([one.embedding.start for one in booked], float)
-    ends = run.work.containers.end[np.array([one.row for one in booked], np.int64)]
+    ends = run.claims.end[np.array([one.row for one in booked], np.int64)]
     return {"start_time": starts[booking], "end_time": ends[booking]}
 
 

@@ -9,31 +9,33 @@ import pandas as pd
 from conflict_sched.cluster.fit import EVERY, fits_in, slots_in
 from conflict_sched.cluster.units import to_units
 from conflict_sched.compiled.state import IntGrid
-from conflict_sched.simulation.jobs import life
-from conflict_sched.simulation.jobs.eviction import LOSSES_PER_CONTAINER
-from conflict_sched.simulation.jobs.retry import HOPELESS_ATTEMPTS, STALLED_ATTEMPTS
+from conflict_sched.simulation.core import jobs as endings
+from conflict_sched.simulation.core.eviction import LOSSES_PER_CONTAINER
+from conflict_sched.simulation.core.state import Run
+from conflict_sched.simulation.core.waiting import HOPELESS_ATTEMPTS, STALLED_ATTEMPTS
 from conflict_sched.simulation.setup import Setup
-from conflict_sched.simulation.state import Run
 
 _REASONS = {
-    life.NO_ROOM: f"found no room in {HOPELESS_ATTEMPTS} attempts on an idle cell: its placement "
-    "declines the machines that it fits, or they are down for good",
-    life.OVER_QUOTA: "its owner's quota can never allow it",
-    life.NOT_ADMITTED: "pods.admission found no start for it in time",
-    life.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
-    life.LOSSES: f"lost {LOSSES_PER_CONTAINER:,} containers for each that it asked for",
-    life.OUTAGES: f"too many machines were down at each of {STALLED_ATTEMPTS:,} attempts",
+    endings.NO_ROOM: f"found no room in {HOPELESS_ATTEMPTS} attempts on an idle cell: its "
+    "placement declines the machines that it fits, or they are down for good",
+    endings.OVER_QUOTA: "its owner's quota can never allow it",
+    endings.NOT_ADMITTED: "pods.admission found no start for it in time",
+    endings.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
+    endings.LOSSES: f"lost {LOSSES_PER_CONTAINER:,} containers for each that it asked for",
+    endings.OUTAGES: f"too many machines were down at each of {STALLED_ATTEMPTS:,} attempts",
 }
 
 
 def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None) -> Any:
     """A column that is empty for a finished job. `pods` gives the least shapes of a job's pods."""
-    jobs, endings = run.jobs, run.progress.ending
-    texts, codes = [_REASONS.get(one) for one in range(max(_REASONS) + 1)], endings.astype(int)
+    jobs, ending = run.jobs, run.progress.ending
+    texts, codes = [_REASONS.get(one) for one in range(max(_REASONS) + 1)], ending.astype(int)
     known: dict[Any, int] = {}
-    for job in np.flatnonzero(endings == life.TOO_LARGE).tolist():
+    for job in np.flatnonzero(ending == endings.TOO_LARGE).tolist():
         # `jobs.shape` stops at twice the largest machine, which would misquote the request.
         shapes = pods(job) if pods else to_units(setup.shape[job : job + 1], setup.scale, 2.0**62)
+        if not pods and jobs.smallest[job, 0] != jobs.shape[job, 0]:
+            shapes[0, 0] = jobs.smallest[job, 0]
         together, constraint = jobs.tasks[job] if jobs.gang[job] else 1, jobs.constraint[job]
         if (key := (shapes.tobytes(), together, constraint)) not in known:
             machines = run.bare.capacity[setup.allowed[constraint]]

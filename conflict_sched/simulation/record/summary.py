@@ -11,10 +11,16 @@ from conflict_sched.result.metrics import bounded_slowdown
 from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES, summarise_notes
+from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.record.tables import granted_shapes, tabulate
+from conflict_sched.simulation.record.losses import report_losses
+from conflict_sched.simulation.record.tables import (
+    block_shapes,
+    granted_shapes,
+    started_rows,
+    tabulate,
+)
 from conflict_sched.simulation.setup import Setup
-from conflict_sched.simulation.state import Run
 from conflict_sched.version import __version__
 
 Figures = dict[str, Any]
@@ -22,6 +28,11 @@ Figures = dict[str, Any]
 
 def make_result(run: Run, setup: Setup, extensions: list[Extension]) -> Record:
     tables, added = tabulate(run, setup), {}  # type: ignore[var-annotated]
+    if setup.can_lose:
+        report_losses(run, setup.scenario.commit.preempt != "none", tables, added)
+    if run.work.elastic:
+        jobs = tables["jobs"] = tables["jobs"].assign(resizes=run.resizing.resizes)
+        added["resizes"] = int(jobs["resizes"][jobs["measured"]].sum())
     for extension in extensions:
         extension.report(run, setup, tables, added)
     return Record(_summarise(run, setup, tables) | added, setup.scenario.resolved(), tables)
@@ -38,7 +49,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     span = max(last_release, attempts["end"].max(initial=begin)) - begin
     capacity = setup.capacity.sum(axis=0) * span
     used = {n: _ratio(held[r], capacity[r]) for r, n in enumerate(setup.resources)}
-    idle = (run.work.idle * granted_shapes(run, setup)[:, 0])[measured].sum()
+    idle = (jobs["idle_time"].to_numpy() * granted_shapes(run, setup)[:, 0])[measured].sum()
 
     totals, arrivals = _totals(run, jobs, measured, attempts, last_arrival), last_arrival - begin
     sums = {name: column.sum() for name, column in totals.items()}
@@ -56,7 +67,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
         "mean_start_delay": _mean(delay),
         **_percentiles("start_delay", delay),
         "mean_bounded_slowdown": _mean(bounded_slowdown(jobs)[measured]),
-        "fruitless_attempts": int(run.retries.fruitless[measured].sum()),
+        "fruitless_attempts": int(run.waiting.fruitless[measured].sum()),
         "conflicts_by_cause": _causes(run, setup, counted, overall["conflicts"]),
         **_messages(run, attempts),
         "machines": len(setup.machines),
@@ -112,8 +123,8 @@ def _totals(
     decider = scheduler[attempts["job"]]
     sums = {n: np.bincount(owner, v, count + 1)[:count] for n, v in by_job.items()}
     sums |= {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}
-    for name in ("attempts", "busy", "busy_early") if run.folded.attempts.size else ():
-        sums[name] = sums[name] + np.bincount(owner, getattr(run.folded, name), count + 1)[:count]
+    for name in ("attempts", "busy", "busy_early") if run.dropped.attempts.size else ():
+        sums[name] = sums[name] + np.bincount(owner, getattr(run.dropped, name), count + 1)[:count]
     return sums
 
 
@@ -182,9 +193,9 @@ def _held(
         shapes = table[list(setup.resources)].to_numpy()
         first, size = np.arange(len(table)), 1
     else:  # containers that started together share a row of all but their ends
-        blocks, end = run.work.blocks.columns(), run.work.containers.columns()["end"]
-        start, first, size = blocks["start"], blocks["first"], blocks["size"]
-        shapes = granted_shapes(run, setup)[blocks["job"]]
+        blocks, end = run.blocks.columns(), run.claims.end[started_rows(run)]
+        start, size, shapes = blocks["start"], blocks["size"], block_shapes(setup, blocks)
+        first = size.cumsum() - size
     ends = np.maximum(end, begin) if setup.scenario.workload.warmup else end
     seconds = np.add.reduceat(ends, first) - np.maximum(start, begin) * size
     (tail,) = np.nonzero(end > later)

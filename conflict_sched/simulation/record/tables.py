@@ -7,37 +7,52 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.commit.layer import CAUSES
-from conflict_sched.compiled.state import FloatGrid
+from conflict_sched.compiled.state import FloatGrid, IntGrid, Ints
 from conflict_sched.result.record import STATUSES, Tables
+from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES
+from conflict_sched.simulation.core.job_state import REASONS
+from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.record.reasons import reasons
 from conflict_sched.simulation.routing import partition_owners
 from conflict_sched.simulation.setup import Setup
-from conflict_sched.simulation.state import Run
 
 Columns = dict[str, Any]
 
 
 def tabulate(run: Run, setup: Setup) -> Tables:
-    attempts, work = run.attempts.columns(), run.work
-    shapes = granted_shapes(run, setup)
+    attempts, rows = run.attempts.columns(), started_rows(run)
+    claims = {"machine": run.claims.machine[rows], "end": run.claims.end[rows]}
     return Tables(
         jobs=_jobs(run, setup, attempts),
-        containers=partial(
-            _containers, setup, shapes, work.blocks.columns(), work.containers.columns()
-        ),
+        containers=partial(_containers, setup, run.blocks.columns(), claims),
         machines=partial(_machines, setup),
         attempts=partial(_attempts, setup, attempts),
         conflicts=partial(_conflicts, setup, attempts, run.layer.conflicts.columns()),
     )
 
 
+def started_rows(run: Run) -> slice | Ints:
+    """The claims that became containers, block by block."""
+    blocks = run.blocks.columns()
+    first, size = blocks["first"], blocks["size"]
+    gaps = first - (size.cumsum() - size)
+    return np.arange(size.sum()) + gaps.repeat(size) if gaps.any() else slice(size.sum())
+
+
 def granted_shapes(run: Run, setup: Setup) -> FloatGrid:
-    """The workload's own numbers, unless a placement changed the shape."""
-    granted = run.progress.shape
-    if np.array_equal(granted, run.jobs.shape):
-        return setup.shape
-    return np.where(granted == run.jobs.shape, setup.shape, granted / setup.scale)
+    """Of each job's last containers."""
+    return _in_own_units(setup, run.progress.shape, slice(None))
+
+
+def block_shapes(setup: Setup, blocks: Columns) -> FloatGrid:
+    return _in_own_units(setup, blocks["shape"], blocks["job"])
+
+
+def _in_own_units(setup: Setup, granted: IntGrid, jobs: Any) -> FloatGrid:
+    """The workload's own numbers, unless a policy changed the shape."""
+    is_same, own = granted == setup.jobs.shape[jobs], setup.shape[jobs]
+    return own if is_same.all() else np.where(is_same, own, granted / setup.scale)
 
 
 def _frame(columns: Columns) -> pd.DataFrame:
@@ -61,6 +76,7 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
     first_attempt = np.full(count, np.inf)
     np.minimum.at(first_attempt, attempts["job"], attempts["start"])
     first_attempt[np.isinf(first_attempt)] = np.nan
+    finish = np.where(progress.status == FINISHED, progress.ended, np.nan)
     columns = {
         "job_id": given["job_id"].array.copy(),
         "scheduler": _named(setup.scheduler, setup.names),
@@ -70,13 +86,13 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
         "attempts": progress.attempts,
         "start_time": progress.started,
         "placed_time": progress.placed,
-        "finish_time": progress.finish,
+        "finish_time": finish,
         "status": _named(progress.status, STATUSES),
         "status_reason": reasons(run, setup),
-        "response_time": progress.finish - submit,
+        "response_time": finish - submit,
         "wait": first_attempt - submit,
         "queue_time": np.bincount(attempts["job"], attempts["start"] - attempts["ready"], count)
-        + (run.folded.queue_time if run.folded.attempts.size else 0),
+        + (run.dropped.queue_time if run.dropped.attempts.size else 0),
         "idle_time": run.work.idle,
         "measured": submit >= submit[:1] + setup.scenario.workload.warmup,
         "longest_task": workload.longest_tasks().copy(),
@@ -87,7 +103,7 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
     )
 
 
-def _containers(setup: Setup, shapes: FloatGrid, blocks: Columns, rows: Columns) -> pd.DataFrame:
+def _containers(setup: Setup, blocks: Columns, rows: Columns) -> pd.DataFrame:
     job, size = blocks["job"], blocks["size"].astype(np.intp)
     columns = {
         "job_id": setup.workload.jobs["job_id"].array.take(job).repeat(size),
@@ -95,7 +111,8 @@ def _containers(setup: Setup, shapes: FloatGrid, blocks: Columns, rows: Columns)
         "start_time": blocks["start"].repeat(size),
         "end_time": rows["end"],
     }
-    amounts = {name: shapes[job, r].repeat(size) for r, name in enumerate(setup.resources)}
+    shapes = block_shapes(setup, blocks)
+    amounts = {name: shapes[:, r].repeat(size) for r, name in enumerate(setup.resources)}
     return _frame(columns | amounts)
 
 
@@ -124,6 +141,7 @@ def _attempts(setup: Setup, attempts: Columns) -> pd.DataFrame:
         | {f"{name}_time": attempts[name] for name in times}
         | {name: attempts[name].astype(np.int64) for name in counts}
         | dict(zip(NOTES, attempts["notes"].T, strict=True))
+        | {"put_off": attempts["put_off"], "wait_reason": _named(attempts["reason"], REASONS)}
     )
 
 

@@ -20,7 +20,7 @@ TICK = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Planner:
+class PodPlanner:
     """Plans on a snapshot of the bookings, and never writes to it."""
 
     hosts: Calendar

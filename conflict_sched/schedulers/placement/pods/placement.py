@@ -7,7 +7,7 @@ from conflict_sched.commit.bookings.plans import propose
 from conflict_sched.compiled.kernels import Hook, python_hook
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import BOTH, decision_time
-from conflict_sched.schedulers.placement.pods.admission import Planner
+from conflict_sched.schedulers.placement.pods.admission import PodPlanner
 from conflict_sched.schedulers.placement.pods.hosts import HostChooser, ranking
 from conflict_sched.seeds import generator
 
@@ -15,9 +15,9 @@ from conflict_sched.seeds import generator
 def pods(context: Context) -> Hook:
     decision, service_time = context.decision, context.scenario.commit.service_time
     model, router = _shared(context)
-    model = model.seen_in(context.ledgers)
+    model = model.seen_in(context.published)
     online = context.scenario.pods.admission == "online"
-    planner = Planner(model.hosts, model.edges, _chooser(context, model), router, online)
+    planner = PodPlanner(model.hosts, model.edges, _chooser(context, model), router, online)
 
     def place(job: int) -> int:
         jobs, cell = decision.jobs, decision.cell
@@ -35,7 +35,7 @@ def _shared(context: Context) -> tuple[Model, Router]:
     if Model not in context.common:
         capacity = context.decision.cell.capacity
         model = build_model(
-            context.scenario.pods, context.workload, capacity, context.scale, context.ledgers
+            context.scenario.pods, context.workload, capacity, context.scale, context.published
         )
         context.common[Model] = model, Router(model.network)
     return context.common[Model]
@@ -45,7 +45,7 @@ def _chooser(context: Context, model: Model) -> HostChooser:
     scenario, method = context.scenario, context.settings.placement.removeprefix("pods-")
     return HostChooser(
         rank=ranking(method, scenario, context.workload.resources, model.scale),
-        groups=context.ledgers.get(GROUPS),
+        groups=context.published.get(GROUPS),
         stepping=scenario.pods.grant == "step",
         top=scenario.ranking.top,
         random=generator(scenario.seed, "pods", context.decision.scheduler),

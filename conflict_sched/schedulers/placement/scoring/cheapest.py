@@ -41,7 +41,7 @@ def odcs(context: Context) -> Hook:
         affinity=affinity_for(context),
         price=numbers(context.machines, "price") / context.scale[CPU],
         activation=numbers(context.machines, "activation_cost"),
-        started=context.ledgers[STARTED],
+        started=context.published[STARTED],
     )
     return placement(context, hook(_score_all, costs), hook(_score, costs))
 

@@ -76,7 +76,7 @@ def _build(context: Context, rating: str, weights: tuple[float, ...], benefit: l
         benefit=benefit,
         installed=installed(context),
         disk=resource(context.workload.resources, "disk"),
-        containers=context.ledgers[HELD],
+        containers=context.published[HELD],
         rating=numbers(context.machines, rating),
         affinity=affinity_for(context),
     )

@@ -41,7 +41,7 @@ def _build(context: Context, method: str) -> Hook:
     decision, shortlist, containers = (
         context.decision,
         shortlist_for(context),
-        context.ledgers[HELD],
+        context.published[HELD],
     )
     claimed, rated = (
         resource(context.workload.resources, "bandwidth"),

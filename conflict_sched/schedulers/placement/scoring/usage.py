@@ -10,7 +10,7 @@ from conflict_sched.schedulers.context import Context
 CPU, MEMORY = 0, 1
 #: The place of a resource that the workload does not have.
 ABSENT = -1
-#: Ledgers, by machine: the containers that it holds, and all that have started on it.
+#: Published arrays, by machine: the containers that it holds, and all that have started on it.
 HELD, STARTED = "containers_held", "containers_started"
 
 

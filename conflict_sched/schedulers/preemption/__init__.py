@@ -1,0 +1,1 @@
+"""Whom a scheduler evicts when it finds too little free room."""

@@ -1,0 +1,163 @@
+"""A plan while victims are added to it: the room that they free, and which it can do without."""
+
+from conflict_sched.cluster.cell import permits
+from conflict_sched.cluster.fit import fits_in, slots_in
+from conflict_sched.commit.claims import RUNNING
+from conflict_sched.compiled.heap import Heap, pop, push
+from conflict_sched.compiled.kernels import inline, kernel
+from conflict_sched.compiled.state import IntGrid, State
+from conflict_sched.compiled.table import append
+from conflict_sched.schedulers.decision import Decision, complete, fill, has_room, is_in_time, take
+from conflict_sched.schedulers.preemption.rights import may_preempt, plan_change
+from conflict_sched.schedulers.preemption.victims import Choice, push_victim
+
+
+class EvictingPlan(State):
+    choice: Choice
+    freed: IntGrid  # by its victims, on each machine
+    in_free_room: int  # its first claims
+    order: Heap  # scratch
+
+
+@kernel
+def open_plan(plan: EvictingPlan, decision: Decision) -> None:
+    """Take up the plan where the placement left it, and claim any free room that it left."""
+    proposed = decision.plan
+    for claim in range(proposed.count):
+        decision.taken[proposed.machines[claim]] += 1
+    # A gang's placement keeps nothing of an incomplete plan, and others may decline machines.
+    for machine in range(decision.taken.size):
+        if has_room(decision, machine) and is_in_time(decision, machine):
+            fill(decision, machine)
+    plan.in_free_room = proposed.count
+
+
+@kernel
+def close_plan(plan: EvictingPlan, decision: Decision) -> None:
+    """Leave the scratch space clean. A gang that is still incomplete asks for nothing."""
+    proposed = decision.plan
+    for claim in range(proposed.count):
+        decision.taken[proposed.machines[claim]] = 0
+    for victim in proposed.victims.claim[: proposed.victims.count]:
+        _mark(plan, decision, victim, False)
+    if proposed.whole and not complete(decision):
+        proposed.count = proposed.victims.count = 0
+
+
+@inline
+def put_room(plan: EvictingPlan, decision: Decision, machine: int) -> None:
+    """What the plan leaves of a machine, in `Choice.room`."""
+    shape = decision.plan.shape
+    for resource in range(shape.size):
+        free = decision.cell.free[machine, resource] + plan.freed[machine, resource]
+        plan.choice.room[0, resource] = free - decision.taken[machine] * shape[resource]
+
+
+@kernel
+def add_victim(plan: EvictingPlan, decision: Decision, claim: int) -> int:
+    """With all its fellows, if it is a gang's. Returns the number of containers."""
+    victims, before = decision.plan.victims, decision.plan.victims.count
+    for one in _fellows(decision, claim):
+        if decision.running.claims.state[one] == RUNNING:
+            row = append(victims, 1)
+            victims.claim[row] = one
+            _mark(plan, decision, one, True)
+    return victims.count - before
+
+
+@inline
+def _fellows(decision: Decision, claim: int) -> range:
+    job = decision.running.claims.job[claim]
+    first = decision.running.first[job] if decision.jobs.gang[job] else claim + 0
+    return range(first, first + (decision.jobs.tasks[job] if decision.jobs.gang[job] else 1))
+
+
+@kernel
+def _mark(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -> None:
+    claims, marks = decision.running.claims, plan.choice.marks
+    change, job = int(is_victim) - int(marks.is_victim[claim]), claims.job[claim]
+    marks.is_victim[claim], shape = is_victim, decision.running.shape[job]
+    for resource in range(shape.size):
+        plan.freed[claims.machine[claim], resource] += change * shape[resource]
+    plan_change(plan.choice.rights, job, shape, -change)
+
+
+@inline
+def _suits(decision: Decision, machine: int) -> bool:
+    constraint = decision.jobs.constraint[decision.job]
+    return permits(decision.cell, constraint, machine) and is_in_time(decision, machine)
+
+
+@kernel
+def take_freed(plan: EvictingPlan, decision: Decision) -> None:
+    """Claim what the victims so far leave on their machines, in order of number."""
+    proposed, rights = decision.plan, plan.choice.rights
+    for victim in proposed.victims.claim[: proposed.victims.count]:
+        machine = int(decision.running.claims.machine[victim])
+        push(plan.order, 0.0, machine, machine)
+    while plan.order.count > 0:
+        machine = pop(plan.order)
+        while _suits(decision, machine) and not complete(decision):
+            put_room(plan, decision, machine)
+            may_take = may_preempt(rights, decision.job, proposed.shape, proposed.count + 1)
+            if not (may_take and fits_in(plan.choice.room, 0, proposed.shape, 1)):
+                break
+            take(decision, machine)
+
+
+@kernel
+def spare_needless(plan: EvictingPlan, decision: Decision) -> None:
+    """A gang frees more than the container that chose it needs, so other victims may be spared."""
+    proposed, choice, victims = decision.plan, plan.choice, decision.plan.victims
+    needed, wanted = proposed.count - plan.in_free_room, decision.wanted
+    for claim in range(plan.in_free_room, proposed.count):
+        decision.taken[proposed.machines[claim]] -= 1
+    decision.wanted, proposed.count = proposed.count, plan.in_free_room
+    for victim in victims.claim[: victims.count]:
+        _mark(plan, decision, victim, False)
+    last_job = -1
+    for victim in victims.claim[: victims.count]:
+        job = decision.running.claims.job[victim]
+        if job != last_job or not decision.jobs.gang[job]:
+            push_victim(choice, victim, victim, -1)
+        last_job = job
+    slots = 0
+    for victim in victims.claim[: victims.count]:
+        slots += _switch(plan, decision, victim, True)
+    while choice.order.count > 0:
+        victim = pop(choice.order)
+        slots += _switch_fellows(plan, decision, victim, False)
+        if slots < needed:
+            slots += _switch_fellows(plan, decision, victim, True)
+    _drop_spared(plan, decision)
+    take_freed(plan, decision)
+    decision.wanted = wanted
+
+
+@kernel
+def _switch_fellows(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -> int:
+    gained = 0
+    for one in _fellows(decision, claim):
+        if decision.running.claims.state[one] == RUNNING:
+            gained += _switch(plan, decision, one, is_victim)
+    return gained
+
+
+@kernel
+def _switch(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -> int:
+    """Make a container a victim, or spare it. Returns the slots that the plan gains by that."""
+    machine, shape = int(decision.running.claims.machine[claim]), decision.plan.shape
+    put_room(plan, decision, machine)
+    before = slots_in(plan.choice.room, 0, shape)
+    _mark(plan, decision, claim, is_victim)
+    put_room(plan, decision, machine)
+    return (slots_in(plan.choice.room, 0, shape) - before) * _suits(decision, machine)
+
+
+@inline
+def _drop_spared(plan: EvictingPlan, decision: Decision) -> None:
+    victims, kept = decision.plan.victims, 0
+    for victim in victims.claim[: victims.count]:
+        victims.claim[kept] = victim
+        kept += plan.choice.marks.is_victim[victim]
+    victims.count = kept

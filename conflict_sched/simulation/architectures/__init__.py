@@ -1,1 +1,0 @@
-"""The ways in which schedulers can share a cell."""

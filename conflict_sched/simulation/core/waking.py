@@ -1,0 +1,290 @@
+"""A job that has no container and no room sleeps, until room in which it could start is freed.
+
+Room is nominated for each job that is woken, so that one release does not wake them all. That
+keeps no rival from claiming it. After the job's attempt, what it has left wakes the next.
+
+No sleeper could start in the room that is not nominated. So only a machine that has been freed
+since the last look can make a difference, and only those are asked first.
+"""
+
+import numpy as np
+
+from conflict_sched.cluster.cell import has_enough, permits
+from conflict_sched.cluster.fit import DOWN, fits_in
+from conflict_sched.cluster.requests import (
+    Requests,
+    could_start,
+    could_start_in,
+    count_slots,
+    slots_on,
+)
+from conflict_sched.compiled.kernels import FloatHook, Hook, PairHook, call, hook, inline, kernel
+from conflict_sched.compiled.state import Int32s, IntGrid, Ints, State
+from conflict_sched.compiled.table import Table, append
+from conflict_sched.schedulers.preemption.rights import FAIR, NO_RULE, may_evict, may_preempt
+from conflict_sched.schedulers.preemption.victims import Choice, choose, empty_choice
+from conflict_sched.simulation.core.events import WAKE, handle
+from conflict_sched.simulation.core.freeing import mark_freed
+from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.job_tree import (
+    MIXED,
+    JobTrees,
+    empty_trees,
+    first_in,
+    first_passing,
+    insert,
+    job_in,
+    remove,
+)
+from conflict_sched.simulation.core.jobs import has_claims, review_place
+from conflict_sched.simulation.core.notices import pair, unpair
+from conflict_sched.simulation.core.queue import enqueue
+from conflict_sched.simulation.core.ranks import is_ahead
+from conflict_sched.simulation.core.snapshots import learn
+from conflict_sched.simulation.core.state import Run
+
+
+class _Nominations(Table):
+    machine: Int32s
+    amounts: IntGrid
+
+
+class _Survey(State):
+    """The room on some machines that a sleeper could have. Those with too little are not listed."""
+
+    room: IntGrid
+    machines: Int32s
+    count: int
+    search: int  # of `JobTrees.searches`, that it was made for
+    taker: int  # the kind of job whose victims' room it includes, or NONE
+
+
+class _Waker(State):
+    run: Run
+    sleepers: JobTrees  # a tree for each queue policy, since ranks compare only within one
+    tree: Ints  # of each scheduler, or NONE if its jobs do not sleep
+    test: Hook
+    least: Ints  # that any sleeper in the tree being searched needs
+    freed: _Survey
+    anywhere: _Survey
+    choice: Choice
+    is_fair_on: PairHook
+
+    nominations: _Nominations
+    first: Ints  # of each job's nominations
+    count: Ints
+    woken: int  # jobs that have any
+    nominated: IntGrid  # by machine and resource
+
+
+def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
+    """Jobs are of one kind if they have the same machines, `share` and right to evict."""
+    free, jobs = run.cell.free, len(kinds)
+    surveys = (_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()) for _ in "12")
+    waker = _Waker(
+        run=run,
+        sleepers=empty_trees(run.ranks, tree.max() + 1, run.cell.capacity, kinds),
+        tree=tree,
+        least=np.zeros_like(run.cell.total),
+        **dict(zip(("freed", "anywhere"), surveys, strict=True)),
+        choice=empty_choice(run.rights),
+        nominations=_Nominations(amounts=np.empty((0, free.shape[1]))),
+        first=np.zeros(jobs, np.int64),
+        count=np.zeros(jobs, np.int64),
+        nominated=np.zeros_like(free),
+    )
+    waker.test, waker.sleepers.share = hook(_could_wake, waker), share
+    if run.rights.rule == FAIR:
+        waker.is_fair_on = hook(_is_fair_on, waker)
+    run.sleep.freed, run.sleep.is_freed = np.zeros(len(free)), np.zeros(len(free))
+    run.sleep.begin, run.sleep.lift = hook(_sleep, waker), hook(_lift, waker)
+    handle(run, WAKE, hook(_wake, waker))
+
+
+def _sleep(waker: _Waker, job: int) -> int:
+    run, scheduler = waker.run, waker.run.jobs.scheduler[job]
+    # A job that holds room must count its patience. In an idle cell no release will come.
+    is_idle = run.progress.holding == 0 and run.returns == 0
+    if waker.tree[scheduler] == NONE or has_claims(run, job) or is_idle:
+        return 0
+    if _evicts(run, run.smallest, job, job):
+        waker.least[:] = 0
+        survey = waker.anywhere
+        _survey(waker, survey, run.cell.machines, job, False)
+        machines = survey.machines[: survey.count]
+        could = could_start(run.smallest, job, run.cell, survey.room, machines)
+        if could and _has_victims(waker, job, machines, False):
+            return 0
+    elif could_start_in(run.smallest, job, run.cell):
+        return 0
+    if not run.schedulers[scheduler].discipline.is_ranked:
+        run.ranks.rank[job] = 0.0  # so the oldest is woken first
+    insert(waker.sleepers, waker.tree[scheduler], job, run.smallest, 0.0)
+    run.sleep.count += 1
+    return 1
+
+
+def _wake(waker: _Waker, _: int) -> int:
+    run, sleep = waker.run, waker.run.sleep
+    if run.rights.rule == FAIR:  # any change of shares may give a sleeper victims anywhere
+        for machine in run.cell.machines:
+            mark_freed(run, machine)
+    job = _next_to_wake(waker)
+    while job != NONE:
+        _nominate(waker, job)
+        _rouse(waker, job)
+        if review_place(run, job):  # it is behind another, and will not use the room
+            _lift(waker, job)
+        job = _next_to_wake(waker)
+    if run.progress.holding + waker.woken == 0:  # they find out whether they can ever start
+        for tree in range(waker.sleepers.roots.size):
+            while first_in(waker.sleepers, tree) != NONE:
+                _rouse(waker, first_in(waker.sleepers, tree))
+    for machine in sleep.freed[: sleep.changes]:
+        sleep.is_freed[machine] = False
+    sleep.changes, sleep.is_due = 0, False
+    return 0
+
+
+@kernel
+def _rouse(waker: _Waker, job: int) -> None:
+    remove(waker.sleepers, waker.tree[waker.run.jobs.scheduler[job]], job)
+    waker.run.sleep.count -= 1
+    enqueue(waker.run, job)
+
+
+@kernel
+def _next_to_wake(waker: _Waker) -> int:
+    """Of each tree's first job that could start, the oldest."""
+    sleepers, oldest = waker.sleepers, NONE
+    for tree in range(sleepers.roots.size):
+        root = sleepers.roots[tree]
+        if root != NONE:
+            for resource in range(waker.least.size):
+                waker.least[resource] = sleepers.needs.shape[sleepers.key.size + root, resource]
+            job = first_passing(sleepers, tree, waker.test)
+            if job != NONE and (
+                oldest == NONE or is_ahead(sleepers.ranks, job, job + 0.0, oldest, oldest + 0.0)
+            ):
+                oldest = job
+    return oldest
+
+
+@inline
+def _evicts(run: Run, needs: Requests, row: int, job: int) -> bool:
+    return may_preempt(run.rights, job, needs.shape[row], needs.together[row])
+
+
+def _could_wake(waker: _Waker, row: int) -> int:
+    run, sleepers, needs = waker.run, waker.sleepers, waker.sleepers.needs
+    if run.rights.rule != NO_RULE and sleepers.kind[row] == MIXED:
+        return 1
+    cell, job, shape = run.cell, job_in(sleepers, row), needs.shape[row]
+    taker = job if _evicts(run, needs, row, job) else NONE
+    if taker == NONE and not has_enough(cell, shape, needs.together[row]):
+        return 0
+    _update(waker, waker.freed, run.sleep.freed[: run.sleep.changes], taker)
+    machines = waker.freed.machines[: waker.freed.count]
+    if count_slots(cell, waker.freed.room, machines, shape, needs.constraint[row], 1) == 0:
+        return 0
+    if needs.together[row] == 1:
+        return int(row != taker or _has_victims(waker, job, machines, True))
+    _update(waker, waker.anywhere, cell.machines, taker)
+    machines = waker.anywhere.machines[: waker.anywhere.count]
+    return int(could_start(needs, row, cell, waker.anywhere.room, machines))
+
+
+@inline
+def _update(waker: _Waker, survey: _Survey, machines: Int32s, taker: int) -> None:
+    kind = NONE if taker == NONE else waker.sleepers.kind[taker]
+    if survey.search != waker.sleepers.searches or survey.taker != kind:
+        _survey(waker, survey, machines, taker, True)
+        survey.search, survey.taker = waker.sleepers.searches, kind
+
+
+@inline
+def _has_victims(waker: _Waker, job: int, machines: Int32s, is_waking: bool) -> bool:
+    """Fair shares may allow each victim on a machine, and yet not all that a container needs."""
+    run = waker.run
+    if run.rights.rule != FAIR or run.smallest.together[job] > 1:
+        return True
+    for machine in machines:
+        if call(waker.is_fair_on, job, pair(machine, is_waking)):
+            return True
+    return False
+
+
+def _is_fair_on(waker: _Waker, job: int, where: int) -> int:
+    run, (machine, is_waking), room = waker.run, unpair(where), waker.choice.room
+    for resource in range(room.shape[1]):
+        nominated = is_waking * waker.nominated[machine, resource]
+        room[0, resource] = run.cell.free[machine, resource] - nominated
+    is_allowed = permits(run.cell, run.jobs.constraint[job], machine)
+    return int(is_allowed and choose(waker.choice, job, run.smallest.shape[job], machine))
+
+
+@kernel
+def _survey(waker: _Waker, survey: _Survey, machines: Int32s, taker: int, is_waking: bool) -> None:
+    """What is free or a `taker` may evict, and if it `is_waking` is not nominated for another."""
+    run, room = waker.run, survey.room
+    free, running = run.cell.free, run.running
+    survey.count, survey.search = 0, NONE
+    for machine in machines:
+        if free[machine, 0] == DOWN or (
+            taker == NONE and not fits_in(free, machine, waker.least, 1)
+        ):
+            continue
+        for resource in range(room.shape[1]):
+            amount = free[machine, resource] - is_waking * waker.nominated[machine, resource]
+            room[machine, resource] = amount
+        claim = NONE if taker == NONE else running.newest[machine]
+        while claim != NONE:
+            victim = run.claims.job[claim] + 0
+            if may_evict(run.rights, taker, victim):
+                for resource in range(room.shape[1]):
+                    room[machine, resource] += running.shape[victim, resource]
+            claim = running.links.older[claim] + 0
+        for resource in range(room.shape[1]):
+            room[machine, resource] = max(room[machine, resource], 0)
+        survey.machines[survey.count] = machine
+        survey.count += fits_in(room, machine, waker.least, 1)
+
+
+@kernel
+def _nominate(waker: _Waker, job: int) -> None:
+    """As much as the job could take. Its scheduler is shown those machines, in any view."""
+    run, nominations, survey = waker.run, waker.nominations, waker.anywhere
+    left, shape, first = run.jobs.tasks[job], run.smallest.shape[job], nominations.count
+    for resource in range(shape.size):
+        waker.least[resource] = shape[resource]
+    freed = run.sleep.freed[: run.sleep.changes]
+    machines = run.cell.machines if run.smallest.together[job] > 1 else freed
+    _survey(waker, survey, machines, job if _evicts(run, run.smallest, job, job) else NONE, True)
+    for machine in survey.machines[: survey.count]:
+        slots = slots_on(run.cell, survey.room, machine, shape, run.smallest.constraint[job])
+        if min(slots, left) > 0:
+            row = append(nominations, 1)
+            nominations.machine[row] = machine
+            for resource in range(shape.size):
+                nominations.amounts[row, resource] = min(slots, left) * shape[resource]
+                waker.nominated[machine, resource] += nominations.amounts[row, resource]
+            left -= slots
+    waker.first[job], waker.count[job] = first, nominations.count - first
+    waker.woken += 1
+    learn(run, run.jobs.scheduler[job], nominations.machine[first:], nominations.count - first)
+
+
+@kernel
+def _lift(waker: _Waker, job: int) -> int:
+    nominations, first = waker.nominations, waker.first[job]
+    for row in range(first, first + waker.count[job]):
+        for resource in range(waker.least.size):
+            waker.nominated[nominations.machine[row], resource] -= nominations.amounts[
+                row, resource
+            ]
+        mark_freed(waker.run, nominations.machine[row])
+    waker.woken -= waker.count[job] > 0
+    waker.count[job] = 0
+    if waker.woken == 0:
+        nominations.count = 0
+    return 0

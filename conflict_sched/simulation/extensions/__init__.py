@@ -1,1 +1,0 @@
-"""Parts of the model that only some scenarios use, and only those compile."""

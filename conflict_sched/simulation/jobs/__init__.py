@@ -1,1 +1,0 @@
-"""A job from its arrival to its end: queue, containers, tasks and retries."""

@@ -1,0 +1,79 @@
+"""Estimates from a predictor, which learns from a job only once that job has finished."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from conflict_sched.result.record import Tables
+from conflict_sched.schedulers.estimates.durations import SHORTEST
+from conflict_sched.schedulers.estimates.predictor import Predictor, features
+from conflict_sched.schedulers.jobs import FINISHED
+from conflict_sched.simulation.core.notices import ARRIVED, CLOSED, in_python, observe
+from conflict_sched.simulation.core.state import Run
+from conflict_sched.simulation.extension import Extension
+from conflict_sched.simulation.record.tables import granted_shapes
+from conflict_sched.simulation.setup import Draft, Setup
+from conflict_sched.simulation.shapes import speedups
+
+# Learning again whenever the finished jobs have grown by half keeps its cost linear in them.
+_FIRST_LESSON, _GROWTH = 10, 1.5
+# One call for many jobs is far quicker. An estimate that is made ahead is redone after a lesson.
+_AHEAD = 1024
+
+
+def extend(draft: Draft) -> Extension | None:
+    return None if draft.scenario.predictor.model is None else _Estimates(draft)
+
+
+class _Estimates(Extension):
+    def __init__(self, draft: Draft) -> None:
+        self._features = features(draft.workload)
+        self._estimate = np.zeros(len(self._features))
+        self.published = {"estimate": self._estimate}
+        self._predictor = Predictor(draft.scenario, list(self._features))
+        self._finished: list[int] = []
+        self._lessons, self._next_lesson = 0, _FIRST_LESSON
+        self._predict_from(0)
+
+    def install(self, run: Run, setup: Setup) -> None:
+        # Every arrival is followed by one of the two, before the next.
+        heard = {
+            ARRIVED: lambda job: self._stay_ahead(run),
+            CLOSED: lambda job: self._closed(run, setup, job),
+        }
+        observe(run, heard, in_python(heard))
+
+    def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
+        jobs = tables["jobs"] = tables["jobs"].assign(estimate=self._estimate)
+        told, true = (np.maximum(jobs[name], SHORTEST) for name in ("estimate", "duration"))
+        errors = np.maximum(told / true, true / told)[jobs["measured"]]
+        summary["median_estimate_error"] = float(errors.median()) if len(errors) else None
+        summary["predictor_lessons"] = self._lessons
+
+    def _predict_from(self, job: int) -> None:
+        self._predicted = job + _AHEAD
+        ahead = slice(job, self._predicted)
+        self._estimate[ahead] = self._predictor.predict(self._features[ahead])
+
+    def _stay_ahead(self, run: Run) -> int:
+        if run.arrived == self._predicted:
+            self._predict_from(run.arrived)
+        return 0
+
+    def _closed(self, run: Run, setup: Setup, job: int) -> int:
+        if self._predictor.online and run.progress.status[job] == FINISHED:
+            self._finished.append(job)
+            if len(self._finished) == self._next_lesson and run.arrived < len(self._estimate):
+                self._learn(run, setup)
+                self._predict_from(run.arrived)
+        return self._stay_ahead(run)
+
+    def _learn(self, run: Run, setup: Setup) -> None:
+        # A moldable job shows only how long it took on the cores that it was given.
+        done = self._finished
+        cpu = {setup.resources[0]: granted_shapes(run, setup)[done, 0]}
+        seen = self._features.iloc[done].assign(**cpu)
+        self._predictor.learn(seen, (run.work.duration / speedups(run))[done])
+        self._lessons += 1
+        self._next_lesson = math.ceil(_GROWTH * self._next_lesson)

@@ -1,0 +1,9 @@
+"""Room that is taken at commit, or not at all. It is the default."""
+
+from conflict_sched.commit.layer import CommitLayer, take_room
+
+
+def take_now(layer: CommitLayer, scheduler: int) -> int:
+    receipt = layer.receipt
+    receipt.accepted = receipt.started = take_room(layer, layer.transactions[scheduler])
+    return 0

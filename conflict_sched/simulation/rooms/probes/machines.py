@@ -1,0 +1,151 @@
+"""A machine's side: probes land in its queue, and each free slot serves one."""
+
+from conflict_sched.cluster.cell import fits
+from conflict_sched.cluster.fit import DOWN
+from conflict_sched.commit.claims import ON_MACHINE
+from conflict_sched.compiled.kernels import call, inline, kernel
+from conflict_sched.compiled.table import append
+from conflict_sched.simulation.core.claims import add_pending
+from conflict_sched.simulation.core.events import REPLY, schedule
+from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.notices import SWITCHED, pair, unpair
+from conflict_sched.simulation.core.tasks import redeem
+from conflict_sched.simulation.rooms.machine_queue import line_up, mark, take_out
+from conflict_sched.simulation.rooms.probes.state import (
+    EMPTY,
+    LATE,
+    MESSAGES,
+    Probes,
+    count_gone,
+    count_long,
+    discard,
+    is_long,
+    is_sticky,
+)
+
+
+def land(probes: Probes, value: int) -> int:
+    claims, (count, first) = probes.run.claims, unpair(value)
+    for probe in range(first, first + count):
+        machine = int(claims.machine[probe])
+        line_up(probes.queues, probe, machine)
+        probes.length[machine] += 1
+        if is_long(probes, claims.job[probe]):
+            probes.map[machine] = probes.sent
+        if not probes.queues.is_changed[machine]:
+            _serve(probes, machine)
+    return 0
+
+
+def hear(probes: Probes, kind: int, subject: int) -> int:
+    """Of a machine that has SWITCHED, or a container that has STOPPED."""
+    if kind == SWITCHED:
+        mark(probes.queues, subject)
+        return 0
+    machine = int(probes.run.claims.machine[subject])
+    if is_long(probes, probes.run.claims.job[subject]):
+        probes.long_running[machine] -= 1
+        count_long(probes, machine, -1)
+    probes.freed[machine] = probes.idle.function != 0
+    if probes.length[machine] or probes.freed[machine]:
+        mark(probes.queues, machine)
+    return 0
+
+
+def replied(probes: Probes, value: int) -> int:
+    job, machine = unpair(value)
+    _await_reply(probes, job, machine, -1)
+    probes.freed[machine] = probes.idle.function != 0
+    _serve(probes, machine)
+    return 0
+
+
+def serve_changed(probes: Probes, _: int) -> int:
+    queues = probes.queues
+    while queues.changes > 0:
+        queues.changes -= 1
+        machine = queues.changed[queues.changes]
+        _serve(probes, machine)
+        queues.is_changed[machine] = False
+    return 0
+
+
+@inline
+def _take_out(probes: Probes, probe: int, ahead: int) -> None:
+    claims = probes.run.claims
+    take_out(probes.queues, probe, ahead)
+    probes.length[claims.machine[probe]] -= 1
+    count_gone(probes, int(claims.job[probe]), int(claims.machine[probe]))
+
+
+@inline
+def drop(probes: Probes, probe: int, ahead: int) -> None:
+    _take_out(probes, probe, ahead)
+    discard(probes, probe)
+
+
+@kernel
+def _serve(probes: Probes, machine: int) -> None:
+    run, queues = probes.run, probes.queues
+    while queues.head[machine] != NONE and run.cell.free[machine, 0] == DOWN:
+        drop(probes, queues.head[machine], NONE)
+    if probes.freed[machine] and queues.head[machine] == NONE:
+        call(probes.idle, machine)
+    probes.freed[machine] = False
+    while queues.head[machine] != NONE and _could_serve(probes, machine):
+        ahead = call(probes.choose, machine) if probes.choose.function else NONE
+        probe = queues.head[machine] if ahead == NONE else queues.links.behind[ahead]
+        if probe == NONE or not _has_room(probes, int(run.claims.job[probe]), machine):
+            return
+        _take_probe(probes, probe, ahead)
+
+
+@inline
+def _could_serve(probes: Probes, machine: int) -> bool:
+    """Whether it is worth choosing a probe: the least that any job needs is free."""
+    return probes.run.cell.free[machine, 0] - probes.awaiting[machine, 0] >= probes.smallest
+
+
+@inline
+def _has_room(probes: Probes, job: int, machine: int) -> bool:
+    shape = probes.run.progress.shape[job]
+    for resource in range(shape.size):
+        probes.needed[resource] = shape[resource] + probes.awaiting[machine, resource]
+    return fits(probes.run.cell, machine, probes.needed, 1)
+
+
+@inline
+def _await_reply(probes: Probes, job: int, machine: int, sign: int) -> None:
+    for resource in range(probes.awaiting.shape[1]):
+        probes.awaiting[machine, resource] += sign * probes.run.progress.shape[job, resource]
+
+
+@inline
+def _take_probe(probes: Probes, probe: int, ahead: int) -> None:
+    run = probes.run
+    job, machine = int(run.claims.job[probe]), int(run.claims.machine[probe])
+    is_late = probes.binding == LATE
+    probes.counts[job, MESSAGES] += 2 * is_late
+    if run.progress.unplaced[job] == 0:
+        if is_late:
+            probes.counts[job, EMPTY] += 1
+            _await_reply(probes, job, machine, 1)
+            schedule(run, run.now + 2 * probes.delay, REPLY, 0, machine, pair(job, machine))
+        drop(probes, probe, ahead)
+        return
+    call(probes.served, probe)
+    if is_sticky(probes, job):
+        redeem(run, add_pending(run, job, machine, ON_MACHINE, 0), 1, NONE)
+        return
+    if is_long(probes, job):
+        _note_long_task(probes, probe, machine)
+    redeem(run, probe, 1, NONE)
+    _take_out(probes, probe, ahead)
+
+
+@kernel
+def _note_long_task(probes: Probes, claim: int, machine: int) -> None:
+    task = append(probes.running, 1)
+    probes.running.claim[task] = claim
+    probes.long_running[machine] += 1
+    count_long(probes, machine, 1)
