@@ -9,7 +9,7 @@ from conflict_sched.workload.model.priorities import priority_column
 from conflict_sched.workload.model.production import production_priority
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 
-_DEPENDENT = (("schedulers", "count"), ("commit", "production_priority"), ("jobs", "retry"))
+_DEPENDENT = (("schedulers", "count"), ("commit", "production_priority"))
 
 
 def for_workload(scenario: Scenario, workload: Workload) -> Scenario:
@@ -20,6 +20,9 @@ def for_workload(scenario: Scenario, workload: Workload) -> Scenario:
         scenario = _with(scenario, "schedulers", count=int(jobs["scheduler"].nunique()))
     if scenario.commit.preempt == "borg" and scenario.commit.production_priority is None:
         scenario = _with(scenario, "commit", production_priority=_boundary(workload))
+    elif scenario.commit.preempt != "none" and scenario.commit.production_priority is None:
+        # The audit reads the key under every rule, though only borg heeds it.
+        scenario = _with(scenario, "commit", production_priority=9)
     return scenario
 
 

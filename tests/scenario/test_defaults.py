@@ -167,3 +167,9 @@ def test_each_google_trace_has_its_own_boundary():
     assert "production_priority" not in both.scenario["commit"]
     one = conflict_sched.sweep(borg | arms["google-2019"], workers=1)
     assert one.scenario["commit"]["production_priority"] == 120
+
+
+def test_kubernetes_needs_no_boundary():
+    result = conflict_sched.run(BORG, {"commit.preempt": "kubernetes"}, workload=from_pandas(TIERS))
+    assert result.summary["evicted_containers"] == 1
+    assert result.audit() == []
