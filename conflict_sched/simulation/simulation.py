@@ -10,6 +10,7 @@ from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import NOTHING, Decision, decide
 from conflict_sched.simulation.assembly import assemble, dismantle, set_up
+from conflict_sched.simulation.copying import Copyable
 from conflict_sched.simulation.core.job_state import ENDED, NONE
 from conflict_sched.simulation.core.loop import advance
 from conflict_sched.simulation.record.summary import make_result
@@ -18,7 +19,7 @@ from conflict_sched.workload.model.workload import Workload
 _ALL_EVENTS = 1 << 62
 
 
-class Simulation:
+class Simulation(Copyable):
     """With `outside`, the caller answers for the schedulers. Otherwise their policies do.
 
     For `learners` the caller chooses only the sizes.

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import sys
 from collections import Counter
 
@@ -12,6 +13,7 @@ import conflict_sched
 from conflict_sched import InputError, RunError
 from tests.in_process import SMALL, crowded
 from tests.simulation.cells import PLAIN, job, workload
+from tests.simulation.drawn import draw_scenario
 
 pettingzoo = pytest.importorskip("pettingzoo.test")
 checker = pytest.importorskip("gymnasium.utils.env_checker")
@@ -120,6 +122,46 @@ def test_a_run_in_which_no_agent_has_a_turn_still_pays_every_agent():
         "a": -101,
         "b": -31,
     }
+
+
+def test_an_abandoned_job_is_charged_until_it_gives_back_its_last_container():
+    class Listening:
+        def size(self, job, view):
+            return job.tasks
+
+        def observe(self, outcome):
+            self.last = outcome
+
+    # The wide job never gets its fifth container, and is given up while the other four still run.
+    keys = PLAIN | {"jobs.retry": "omega", "commit.price": "congestion"}
+    jobs = workload([job(0, [1]), job(1000, [5000] * 5)], [4])
+    expected = conflict_sched.run(keys, {"schedulers.sizing": Listening}, workload=jobs)
+    heard, (first, wide) = expected.policies["a"]["sizing"].last, expected.jobs.itertuples()
+    assert (heard.status, heard.charge) == ("abandoned", wide.charge)
+    assert heard.time < expected.containers["end_time"].max()
+    totals = play(conflict_sched.environment(keys, workload=jobs), lambda _: 5)
+    seconds = first.response_time + heard.time - 1000
+    assert totals["a"] == pytest.approx(-(seconds + first.charge + wide.charge))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DRAWN_CASES", "60"))))
+def test_rewards_add_up_in_a_drawn_scenario_and_in_a_copy_of_it(seed):
+    case = draw_scenario(f"environment {seed}")
+    jobs = workload(case.jobs, case.machines, case.events)
+    env = conflict_sched.environment(case.settings, workload=jobs)
+    env.reset()
+    before = play_on(env, by_observation, turns=seed % 4)
+    for one in (env.copy(), env):
+        totals = Counter(before)
+        totals.update(play_on(one, by_observation))
+        table = one.result().jobs
+        # No table says when an unfinished job ended.
+        seconds = table["response_time"].fillna(
+            one._episode.run.progress.ended - table["submit_time"]
+        )
+        costs = (seconds + table.get("charge", 0)).where(table["measured"], 0)
+        expected = {name: -costs[table["scheduler"] == name].sum() for name in env.possible_agents}
+        assert totals == pytest.approx(expected, abs=1e-6)
 
 
 def by_observation(observation):
