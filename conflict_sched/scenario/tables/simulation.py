@@ -44,7 +44,7 @@ class CommitSettings(Settings):
         le=2**62,
         description="borg: jobs of this priority or more are not evicted. Default: 9 for Google "
         "2011 and 120 for 2019, or else the least priority of a `service` job, if every `batch` "
-        "job is below it. Otherwise it must be given.",
+        "job is below it. Otherwise 9 if all are from 0 to 11, or it must be given.",
     )
     offer_interval: Seconds = Field(
         1.0, ge=0.001, description="offers: seconds from a change to the next round of offers."

@@ -7,13 +7,15 @@ from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import IntGrid, State
 from conflict_sched.compiled.table import append
-from conflict_sched.schedulers.decision import Decision, complete, fill, has_room, is_in_time, take
+from conflict_sched.schedulers.decision import Decision, complete, fill, is_in_time, take
+from conflict_sched.schedulers.placement.index import NONE, Index, next_with_room, update
 from conflict_sched.schedulers.preemption.rights import may_preempt, plan_change
 from conflict_sched.schedulers.preemption.victims import Choice, push_victim
 
 
 class EvictingPlan(State):
     choice: Choice
+    index: Index
     freed: IntGrid  # by its victims, on each machine
     in_free_room: int  # its first claims
     order: Heap  # scratch
@@ -26,9 +28,10 @@ def open_plan(plan: EvictingPlan, decision: Decision) -> None:
     for claim in range(proposed.count):
         decision.taken[proposed.machines[claim]] += 1
     # A gang's placement keeps nothing of an incomplete plan, and others may decline machines.
-    for machine in range(decision.taken.size):
-        if has_room(decision, machine) and is_in_time(decision, machine):
-            fill(decision, machine)
+    update(plan.index)
+    machine = next_with_room(plan.index, decision, 0)
+    while machine != NONE and not (is_in_time(decision, machine) and fill(decision, machine)):
+        machine = next_with_room(plan.index, decision, machine + 1)
     plan.in_free_room = proposed.count
 
 

@@ -8,6 +8,13 @@ from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.state import FloatGrid, Ints, State
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, complete, is_in_time, take
+from conflict_sched.schedulers.placement.index import build_index
+from conflict_sched.schedulers.preemption.blocks import (
+    MachineBlocks,
+    empty_blocks,
+    may_use_blocks,
+    pass_blocks,
+)
 from conflict_sched.schedulers.preemption.plan import (
     EvictingPlan,
     add_victim,
@@ -34,6 +41,9 @@ class _Search(State):
     count: int
     cursor: int
     unseen: int
+    blocks: MachineBlocks
+    uses_blocks: bool
+    passed: int  # candidates that are not listed, since a neighbour is better
 
 
 class _Preempter(State):
@@ -54,7 +64,13 @@ def by_rule(context: Context) -> Hook:
             new_rights(context.scenario.commit, decision.jobs, cell, decision.running)
         )
         context.common[key] = _Search(
-            plan=EvictingPlan(choice=choice, freed=np.zeros_like(cell.free), order=Heap()),
+            plan=EvictingPlan(
+                choice=choice,
+                index=context.shared(build_index),
+                freed=np.zeros_like(cell.free),
+                order=Heap(),
+            ),
+            blocks=empty_blocks(choice.rights),
             machines=np.zeros(count),
             scores=np.zeros((count, SCORES)),
         )
@@ -69,6 +85,7 @@ def _preempt(preempter: _Preempter, job: int) -> int:
     open_plan(plan, decision)
     decision.plan.searched, evicts_gang = True, False
     search.count, search.cursor, search.unseen = 0, decision.first_candidate, decision.taken.size
+    search.uses_blocks, search.passed = may_use_blocks(search.blocks, decision), 0
     while _may_take_one(search, decision) and _gather(search, decision):
         best = _best(search)
         if _consider(search, decision, best) and _claim(search, decision, search.machines[best]):
@@ -96,14 +113,26 @@ def _gather(search: _Search, decision: Decision) -> bool:
     """Go on round the cell until there are enough candidates. Returns whether there are any."""
     cell, shape = decision.cell, decision.plan.shape
     constraint = decision.jobs.constraint[decision.job]
-    while search.count < search.machines.size and search.unseen > 0:
-        machine = search.machines[search.count] = search.cursor
-        search.cursor, search.unseen = (machine + 1) % decision.taken.size, search.unseen - 1
+    while search.count + search.passed < search.machines.size and search.unseen > 0:
+        machine, step = _next_machine(search, decision)
+        search.machines[search.count], search.passed = machine, search.passed + step - 1
+        search.cursor, search.unseen = (
+            (search.cursor + step) % cell.machines.size,
+            search.unseen - step,
+        )
         if fits_on(cell, cell.capacity, machine, shape, constraint):
             search.count += is_in_time(decision, machine) and _consider(
                 search, decision, search.count
             )
     return search.count > 0
+
+
+@inline
+def _next_machine(search: _Search, decision: Decision) -> tuple[int, int]:
+    """The next to consider, and how many machines it stands for."""
+    first, wanted = search.cursor, search.machines.size - search.count - search.passed
+    left = min(wanted, search.unseen, decision.taken.size - first)
+    return pass_blocks(search.blocks, decision, first, left) if search.uses_blocks else (first, 1)
 
 
 @kernel

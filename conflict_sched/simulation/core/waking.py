@@ -33,7 +33,6 @@ from conflict_sched.simulation.core.job_tree import (
     first_in,
     first_passing,
     insert,
-    job_in,
     remove,
 )
 from conflict_sched.simulation.core.jobs import has_claims, review_place
@@ -80,13 +79,13 @@ class _Waker(State):
 def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
     """Jobs are of one kind if they have the same machines, `share` and right to evict."""
     free, jobs = run.cell.free, len(kinds)
-    surveys = (_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()) for _ in "12")
     waker = _Waker(
         run=run,
         sleepers=empty_trees(run.ranks, tree.max() + 1, run.cell.capacity, kinds),
         tree=tree,
         least=np.zeros_like(run.cell.total),
-        **dict(zip(("freed", "anywhere"), surveys, strict=True)),
+        freed=_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()),
+        anywhere=_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()),
         choice=empty_choice(run.rights),
         nominations=_Nominations(amounts=np.empty((0, free.shape[1]))),
         first=np.zeros(jobs, np.int64),
@@ -161,7 +160,7 @@ def _next_to_wake(waker: _Waker) -> int:
         root = sleepers.roots[tree]
         if root != NONE:
             for resource in range(waker.least.size):
-                waker.least[resource] = sleepers.needs.shape[sleepers.key.size + root, resource]
+                waker.least[resource] = sleepers.needs.shape[root, resource]
             job = first_passing(sleepers, tree, waker.test)
             if job != NONE and (
                 oldest == NONE or is_ahead(sleepers.ranks, job, job + 0.0, oldest, oldest + 0.0)
@@ -171,27 +170,27 @@ def _next_to_wake(waker: _Waker) -> int:
 
 
 @inline
-def _evicts(run: Run, needs: Requests, row: int, job: int) -> bool:
-    return may_preempt(run.rights, job, needs.shape[row], needs.together[row])
+def _evicts(run: Run, needs: Requests, node: int, job: int) -> bool:
+    return may_preempt(run.rights, job, needs.shape[node], needs.together[node])
 
 
-def _could_wake(waker: _Waker, row: int) -> int:
+def _could_wake(waker: _Waker, node: int) -> int:
     run, sleepers, needs = waker.run, waker.sleepers, waker.sleepers.needs
-    if run.rights.rule != NO_RULE and sleepers.kind[row] == MIXED:
+    if run.rights.rule != NO_RULE and sleepers.kind[node] == MIXED:
         return 1
-    cell, job, shape = run.cell, job_in(sleepers, row), needs.shape[row]
-    taker = job if _evicts(run, needs, row, job) else NONE
-    if taker == NONE and not has_enough(cell, shape, needs.together[row]):
+    cell, job, shape = run.cell, sleepers.first[node], needs.shape[node]
+    taker = job if _evicts(run, needs, node, job) else NONE
+    if taker == NONE and not has_enough(cell, shape, needs.together[node]):
         return 0
     _update(waker, waker.freed, run.sleep.freed[: run.sleep.changes], taker)
     machines = waker.freed.machines[: waker.freed.count]
-    if count_slots(cell, waker.freed.room, machines, shape, needs.constraint[row], 1) == 0:
+    if count_slots(cell, waker.freed.room, machines, shape, needs.constraint[node], 1) == 0:
         return 0
-    if needs.together[row] == 1:
-        return int(row != taker or _has_victims(waker, job, machines, True))
+    if needs.together[node] == 1:
+        return int(node != taker or _has_victims(waker, job, machines, True))
     _update(waker, waker.anywhere, cell.machines, taker)
     machines = waker.anywhere.machines[: waker.anywhere.count]
-    return int(could_start(needs, row, cell, waker.anywhere.room, machines))
+    return int(could_start(needs, node, cell, waker.anywhere.room, machines))
 
 
 @inline

@@ -8,7 +8,7 @@ import numpy as np
 from conflict_sched.cluster.cell import catch_up, copy_machine, has_enough, touch
 from conflict_sched.cluster.fit import fits_in
 from conflict_sched.cluster.requests import could_start
-from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
+from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.state import Int32s, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.simulation.core.job_state import NONE
@@ -82,35 +82,38 @@ def _note_kept(state: _Backfilling, job: int) -> int:
 def _first_to_pass(state: _Backfilling, head: int) -> int:
     kept, scheduler = state.kept, state.run.jobs.scheduler[head]
     for resource in range(state.least.size):
-        state.least[resource] = kept.needs.shape[kept.key.size + kept.roots[scheduler], resource]
+        state.least[resource] = kept.needs.shape[kept.roots[scheduler], resource]
     state.head, state.count = head, NONE
     return first_passing(kept, scheduler, state.test)
 
 
-def _may_pass(state: _Backfilling, row: int) -> int:
+def _may_pass(state: _Backfilling, node: int) -> int:
     run, needs, reservation = state.run, state.kept.needs, state.reservation
-    cell, together, is_pool = run.cell, needs.together[row], reservation.pool > 0
-    if not has_enough(cell, needs.shape[row], together):
+    cell, together = run.cell, needs.together[node]
+    if not has_enough(cell, needs.shape[node], together):
         return 0
-    if state.count == NONE and not is_pool:
-        _list_roomy(state)
-    roomy = state.roomy[: max(state.count, 0)]
-    if not (is_pool or could_start(needs, row, cell, cell.free, roomy)):
+    if state.count == NONE and not _prepare(state):
         return 0
-    reserve(reservation, state.head, False)
-    is_short = run.now + state.kept.length[row] <= reservation.shadow
-    if is_pool:
+    is_short = run.now + state.kept.length[node] <= reservation.shadow
+    if reservation.pool > 0:
         is_spare = together <= reservation.spare_slots
         return int(together <= reservation.free_slots and (is_short or is_spare))
-    return int(is_short or could_start(needs, row, cell, reservation.spare, roomy))
+    room = cell.free if is_short else reservation.spare
+    return int(could_start(needs, node, cell, room, state.roomy[: state.count]))
 
 
-@inline
-def _list_roomy(state: _Backfilling) -> None:
+@kernel
+def _prepare(state: _Backfilling) -> bool:
+    """Returns False if no machine has room for any kept job, so that no reservation is needed."""
     free, state.count = state.run.cell.free, 0
-    for machine in range(free.shape[0]):
-        state.roomy[state.count] = machine
-        state.count += fits_in(free, machine, state.least, 1)
+    if state.reservation.pool == 0:
+        for machine in range(free.shape[0]):
+            state.roomy[state.count] = machine
+            state.count += fits_in(free, machine, state.least, 1)
+        if state.count == 0:
+            return False
+    reserve(state.reservation, state.head, False)
+    return True
 
 
 def _restrict(state: _Backfilling, scheduler: int, is_asked_again: int) -> int:

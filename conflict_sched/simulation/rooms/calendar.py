@@ -1,5 +1,6 @@
 """Jobs of pods are gangs whose room is booked in calendars, and may start later."""
 
+from collections.abc import Callable
 from typing import Any
 
 from conflict_sched.cluster.fit import DOWN
@@ -53,7 +54,7 @@ class Pods(Extension):
             settings, workload, run.cell.capacity, setup.scale, setup.published
         )
         self._room = BookedRoom(run.layer, self.model, online, workload.longest_tasks())
-        heard = {EMPTIED: self._release}
+        heard: dict[int, Callable[[int], int]] = {EMPTIED: self._release}
         if any(state.refresh for state in run.schedulers):
             heard |= {REFRESHED: self._refresh, CONCLUDED: self._show}
         run.layer.books = run.claims.detailed = True

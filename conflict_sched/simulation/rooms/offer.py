@@ -51,6 +51,7 @@ class _Offers(Table):
     scheduler: Ints
     time: Floats
     amounts: IntGrid  # a row holds every machine's resources, one machine after another
+    changes: Ints  # of the cell, by then
     forced: Flags  # made though it is too small, because waiting would free nothing
     partial: Flags  # another offer had some of the room
     first_attempt: Ints
@@ -77,6 +78,7 @@ class _Allocator(State):
     answers: int  # to offers so far
     last_taken: int  # the last of them that placed anything
     declined: Ints  # for each scheduler, its last that placed nothing on a cell with no work
+    declined_at: Ints  # for each scheduler, `Cell.changes` as the last that it declined was made
 
     # Of the offer in hand:
     offer: int
@@ -106,6 +108,7 @@ class _Mesos(Extension):
             totals=np.zeros(free.shape[1]),
             reminder=-math.inf,
             declined=np.zeros(len(run.schedulers)),
+            declined_at=np.full(len(run.schedulers), NONE),
         )
         heard = (ENQUEUED, STOPPED, SWITCHED, CONCLUDED)
         use_room(run, hook(_set_aside, allocator), heard, hook(_hear, allocator))
@@ -138,12 +141,16 @@ def _round(allocator: _Allocator, _: int) -> int:
     scheduler = _lowest_share(allocator, forced)
     if scheduler == NONE:
         return 0
+    # Offers that overlap could keep the free room in pieces for ever, each too small for the jobs.
+    if allocator.outstanding > 0 and allocator.declined_at[scheduler] == run.cell.changes:
+        return 0
     offer = _new_offer(allocator)
     offers, amounts = allocator.offers, allocator.offers.amounts[offer]
     _measure(allocator, amounts)
     if forced or (allocator.totals[0] >= allocator.least_cpu and _has_room(allocator)):
         _lock(allocator.locked, amounts, 1)
         offers.scheduler[offer], offers.time[offer] = scheduler, run.now
+        offers.changes[offer] = run.cell.changes
         offers.forced[offer], offers.partial[offer] = forced, allocator.outstanding > 1
         schedule(run, run.now + allocator.delivery_time, OFFER, scheduler, 0, offer)
         return 0
@@ -287,8 +294,10 @@ def _respond(allocator: _Allocator, offer: int) -> int:
     allocator.answers += 1
     if claim > offers.first_claim[offer]:
         allocator.last_taken = allocator.answers
-    elif offers.forced[offer]:
-        allocator.declined[offers.scheduler[offer]] = allocator.answers
+    else:
+        allocator.declined_at[offers.scheduler[offer]] = offers.changes[offer]
+        if offers.forced[offer]:
+            allocator.declined[offers.scheduler[offer]] = allocator.answers
     _drop_offer(allocator, offer)
     return _ask_for_round(allocator, 0)
 
