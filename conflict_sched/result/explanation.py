@@ -1,6 +1,5 @@
 """Why one job took as long as it did."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from html import escape
@@ -10,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.errors import InputError, printable
+from conflict_sched.result.phases import phases, resizes
 from conflict_sched.result.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PHASES = ("queue", "deciding", "conflicts", "waiting for room", "running")
-_QUEUE, _DECIDING, _CONFLICTS, _ROOM, _RUNNING = PHASES
-_SIZES_SHOWN = 9
+_SIZES_SHOWN, _RESIZES_SHOWN = 9, 60
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,8 @@ class Explanation:
     job: pd.Series
     #: Seconds in each phase. For a finished job they add up to its response time.
     times: pd.Series
+    #: Each change in an elastic job's size: its `time`, and the containers `from` and `to`.
+    resizes: pd.DataFrame
     #: Why no game is shown, if none is.
     note: str
     #: The job first and then its rivals, with the `containers` of each in the game's solution.
@@ -45,14 +45,17 @@ class Explanation:
     setting: dict[str, float]
 
     def plot(self) -> "Figure":
-        """The phases and, if a game sized the job, each term of its cost by size."""
+        """The phases, any resizes and, if a game sized the job, each term of its cost by size."""
         from conflict_sched.result.plots.explanation import explanation
 
         chosen = self.players["containers"].iloc[0] if len(self.players) else 0
-        return explanation(self._headline(), self.times, self.costs, chosen)
+        return explanation(self._headline(), self.times, self._sizes(), self.costs, chosen)
 
     def __repr__(self) -> str:
         parts = [self._headline(), _text(self.times.to_frame("seconds"))]
+        if len(self.resizes):
+            table = _text(self.resizes, index=False, max_rows=_RESIZES_SHOWN)
+            parts.append(f"It was resized, in containers:\n{table}")
         if self.costs.empty:
             return printable("\n\n".join([*parts, self.note]).strip())
         setting = ", ".join(f"{name} {value:.6g}" for name, value in self.setting.items())
@@ -75,6 +78,14 @@ class Explanation:
         size = f"tasks: {job['tasks']:,}, containers: {job['containers']:,}"
         return f"Job {job['job_id']} of {job['scheduler']} ({size}) {outcome}."
 
+    def _sizes(self) -> pd.Series:
+        """The size of a job that was resized, by the time from which it held, up to its end."""
+        if self.resizes.empty:
+            return pd.Series()
+        job, changes = self.job, self.resizes
+        times = [job["start_time"], *changes["time"], job["submit_time"] + self.times.sum()]
+        return pd.Series([*changes["from"], *[changes["to"].iloc[-1]] * 2], times)
+
     def _near_choice(self) -> pd.DataFrame:
         costs, chosen = self.costs, self.players["containers"].iloc[0]
         place = int(np.searchsorted(costs.index, chosen))
@@ -96,7 +107,7 @@ def explain_job(
     job = found.iloc[0]
     (rows,) = np.nonzero(attempts["job_id"] == job["job_id"])
     own = attempts.iloc[rows]
-    times = phases(job, own)
+    times, changes = phases(record, job, own), resizes(record, job, own)
     # A job is sized anew at each attempt, up to the first that places something.
     sizing = (
         game(rows[own["accepted"].gt(0).argmax() if own["accepted"].any() else -1])
@@ -104,31 +115,9 @@ def explain_job(
         else ""
     )
     if isinstance(sizing, str):
-        return Explanation(job, times, sizing, pd.DataFrame(), pd.DataFrame(), {})
-    return Explanation(job, times, "", sizing.players, sizing.costs, sizing.setting)
+        return Explanation(job, times, changes, sizing, pd.DataFrame(), pd.DataFrame(), {})
+    return Explanation(job, times, changes, "", sizing.players, sizing.costs, sizing.setting)
 
 
-def phases(job: pd.Series, attempts: pd.DataFrame) -> pd.Series:
-    """Follows a job from its submission to its last container's start. The rest is running.
-
-    A retry, with the pause before it, is put down to what most held back the attempt before.
-    """
-    marks, cause = [], _DECIDING
-    for one in attempts.itertuples():
-        pause = _ROOM if cause == _DECIDING else cause
-        deciding = _DECIDING if cause == _RUNNING else cause
-        marks += [(one.ready_time, pause), (one.start_time, _QUEUE), (one.end_time, deciding)]
-        lost, unplanned = one.claims - one.accepted, one.requested - one.claims
-        cause = _RUNNING if lost == unplanned == 0 else _CONFLICTS if lost > unplanned else _ROOM
-    placed = math.inf if math.isnan(job["finish_time"]) else job["placed_time"]
-    seconds, clock = dict.fromkeys(PHASES, 0.0), job["submit_time"]
-    for time, phase in marks if placed == math.inf else [*marks, (placed, _ROOM)]:
-        step = max(min(time, placed) - clock, 0.0)
-        seconds[phase], clock = seconds[phase] + step, clock + step
-    if placed < math.inf:
-        seconds[_RUNNING] += job["finish_time"] - placed
-    return pd.Series(seconds, name="seconds")
-
-
-def _text(table: pd.DataFrame) -> str:
-    return table.to_string(float_format=lambda value: f"{value:,.2f}")
+def _text(table: pd.DataFrame, **options: Any) -> str:
+    return table.to_string(float_format=lambda value: f"{value:,.2f}", **options)

@@ -14,6 +14,7 @@ import tomli_w
 from conflict_sched.errors import InputError, check_version
 from conflict_sched.folders import whole_folder
 from conflict_sched.result.record import FORMAT_VERSION, Record, Tables
+from conflict_sched.result.waits import inferred_reasons
 
 MARKER = "summary.json"
 # What a folder must hold to be read at all. A run writes more.
@@ -43,7 +44,20 @@ def read_folder(folder: Path) -> Record:
     found = sorted(file.stem for file in folder.glob("[!.]*.parquet"))
     files = {name: folder.resolve() / f"{name}.parquet" for name in [*_COLUMNS, *found]}
     tables = {name: partial(_read_table, file, _stamp(file)) for name, file in files.items()}
-    return Record(summary, scenario, Tables(**tables))
+    stored = Record(summary, scenario, Tables(**tables))
+    attempts = partial(_read_attempts, stored, folder)
+    return Record(summary, scenario, Tables(**tables | {"attempts": attempts}))
+
+
+def _read_attempts(stored: Record, folder: Path) -> pd.DataFrame:
+    """Earlier releases did not record why a job waited."""
+    attempts = stored.attempts
+    if "wait_reason" in attempts:
+        return attempts
+    try:
+        return attempts.assign(wait_reason=inferred_reasons(stored))
+    except (LookupError, TypeError) as error:
+        raise InputError(f"{folder} has a missing or malformed field: {error}.") from None
 
 
 def _read_summary(file: Path) -> dict[str, Any]:

@@ -19,6 +19,7 @@ def test_a_lost_race_and_the_wait_after_it_are_told_apart():
         pd.DataFrame({"cpu": [1], "memory": 1}),
     )
     keys = {"schedulers": {"sizing": "max", "job_time": 2.0, "container_time": 0.0}}
+    keys["jobs"] = {"retry": "backoff"}
     explanation = conflict_sched.run(keys, workload=workload).explain("lost")
     # It decides at 0, loses at 2, finds no room at 3, 6 and 10, and decides again from 16 to 18.
     assert explanation.times.tolist() == [0, 2, 3, 13, 10]
