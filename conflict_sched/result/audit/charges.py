@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.record import Record
@@ -12,14 +13,14 @@ from conflict_sched.result.record import Record
 def check(record: Record) -> Iterator[str]:
     if record.scenario["commit"].get("price", "none") == "none":
         return
-    jobs, containers = record.jobs, record.containers
+    jobs, containers = record.jobs, record.containers.sort_values("start_time", kind="stable")
     held = containers["end_time"] - containers["start_time"]
     horizon = containers["start_time"] - jobs["submit_time"].min()
     seconds = (held * horizon / (held + horizon)).fillna(0)
     # The tables do not say whether a container that ended as another started was gone by then.
     low, high = (
         jobs["job_id"]
-        .map((_rates(record, side) * seconds).groupby(containers["job_id"]).sum())
+        .map((_rates(record, containers, side) * seconds).groupby(containers["job_id"]).sum())
         .fillna(0)
         for side in ("left", "right")
     )
@@ -31,9 +32,8 @@ def check(record: Record) -> Iterator[str]:
         yield f"The summary has mean_charge = {stated}, but the tables give {mean}."
 
 
-def _rates(record: Record, side: Literal["left", "right"]) -> np.ndarray:
-    """Containers are listed in the order in which they started."""
-    containers = record.containers
+def _rates(record: Record, containers: pd.DataFrame, side: Literal["left", "right"]) -> np.ndarray:
+    """The containers must be in the order in which they started."""
     start, end = (containers[name].to_numpy() for name in ("start_time", "end_time"))
     rows, rates = np.arange(len(start)), np.zeros(len(start))
     gone_by = np.maximum(np.searchsorted(start, end, side), rows + 1)

@@ -9,12 +9,15 @@ from conflict_sched.result.audit import (
     charges,
     commits,
     evictions,
+    idle,
     jobs,
     labels,
     queues,
     quotas,
+    sizes,
     summary,
     unschedulable,
+    victims,
 )
 from conflict_sched.result.record import Record
 
@@ -24,12 +27,15 @@ _CHECKS = (
     charges,
     commits,
     evictions,
+    idle,
     jobs,
     labels,
     queues,
     quotas,
+    sizes,
     summary,
     unschedulable,
+    victims,
 )
 _MALFORMED = (LookupError, TypeError, ValueError, pd.errors.InvalidIndexError)
 

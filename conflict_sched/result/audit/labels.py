@@ -1,5 +1,6 @@
 """Every container ran on a machine that its job's labels and required GPU models allow."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -34,8 +35,17 @@ def check(record: Record) -> Iterator[str]:
         yield from fault(placed.merge(pairs.loc[wrong]), "job_id", what)
 
 
-def allows(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
-    """Which machines a job's labels allow."""
+def usable(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
+    """Which machines a job may use, by its labels, its GPU models and its scheduler's partition."""
+    allowed = _allows(record, job, machines)
+    if job.get("gpu_required", False):
+        allowed &= has_model(job.get("gpu_models"), machines)
+    if "partition_of" in machines:
+        allowed &= (machines["partition_of"] == job["scheduler"]).to_numpy()
+    return allowed
+
+
+def _allows(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
     asked = _parse(job["labels"]) if isinstance(job.get("labels"), str) else {}
     carried = _labels_of(machines, machines, "machine")
     strict = record.scenario.get("ranking", {}).get("require_node_label", False)
@@ -44,20 +54,24 @@ def allows(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray
     return carried.isin(suits).to_numpy(copy=True)
 
 
-def has_model(job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
-    """Which machines have a GPU model that the job requires. All do, if it requires none."""
-    if not (job.get("gpu_required", False) and job.get("gpu_models")):
+def has_model(models: object, machines: pd.DataFrame) -> np.ndarray:
+    """Which machines have one of a job's GPU models. All do, if it names none."""
+    if not (wanted := _models(models)):
         return np.ones(len(machines), bool)
-    wanted = set(job["gpu_models"].lower().split("|"))
-    offered = machines.get("gpu_model", pd.Series("", machines.index)).fillna("").str.lower()
-    return np.array([bool(wanted & set(own.split("|"))) for own in offered], bool)
+    offered = machines.get("gpu_model", pd.Series("", machines.index))
+    return offered.isin([own for own in offered.unique() if wanted & _models(own)]).to_numpy()
+
+
+def _models(text: object) -> set[str]:
+    names = re.split("[|,;]", text) if isinstance(text, str) else []
+    return {name.strip().casefold() for name in names} - {""}
 
 
 def _wrong_models(record: Record) -> Iterator[str]:
     jobs, machines, containers = record.jobs, record.machines, record.containers
     if "gpu_required" in jobs and "gpu_models" in jobs:
-        for _, alike in jobs[jobs["gpu_required"]].groupby("gpu_models"):
-            barred = machines["machine"][~has_model(alike.iloc[0], machines)]
+        for models, alike in jobs[jobs["gpu_required"]].groupby("gpu_models"):
+            barred = machines["machine"][~has_model(models, machines)]
             wrong = containers["job_id"].isin(alike["job_id"]) & containers["machine"].isin(barred)
             yield from fault(containers[wrong], "job_id", "Ran without the GPU model it requires")
 
