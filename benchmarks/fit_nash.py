@@ -20,6 +20,8 @@ from conflict_sched.workload import load
 from conflict_sched.workload.model.workload import Workload
 
 SEEDS = (100, 101)
+#: The published constants were fitted with jobs that poll for room, so only that gives them again.
+POLLING = {"jobs.retry": "backoff"}
 ROUNDS, CANDIDATES, KEPT = 8, 16, 5
 #: Where the search starts, and the spread of its first steps in the logarithm.
 START = {
@@ -81,7 +83,7 @@ def score(name: str, sizing: str, seeds: tuple[int, ...] = SEEDS) -> np.ndarray:
     rows = []
     for seed in seeds:
         result = conflict_sched.run(
-            keys, {"schedulers.sizing": sizing, "seed": seed}, workload=workload
+            keys | POLLING, {"schedulers.sizing": sizing, "seed": seed}, workload=workload
         )
         slowdown = (result.jobs["response_time"] / result.jobs["longest_task"].clip(10)).clip(1)
         rows.append((max(result.summary[metric], 1), slowdown.mean()))
