@@ -137,10 +137,10 @@ def lend(layer: CommitLayer, machine: int, shape: Ints, containers: int) -> None
 
 
 @inline
-def note_shown(layer: CommitLayer, scheduler: int, machine: int) -> None:
-    """The scheduler has been told the machine's state, so earlier claims there are no surprise."""
+def note_shown(layer: CommitLayer, scheduler: int, machine: int, serial: int) -> None:
+    """The scheduler knows the machine as of a transaction, so earlier claims are no surprise."""
     if layer.by_sequence:
-        layer.shown[scheduler, machine] = layer.serial
+        layer.shown[scheduler, machine] = serial
 
 
 @inline

@@ -58,7 +58,7 @@ class BookedRoom:
         view.hosts.copy_from(self._model.hosts, plan.booking.hosts)
         view.edges.copy_from(self._model.edges, edges)
         for edge in edges:
-            note_shown(self._edge_layer, plan.scheduler, edge)
+            note_shown(self._edge_layer, plan.scheduler, edge, self._edge_layer.serial)
 
     def _turn_away(self, plan: Transaction, request: Request) -> None:
         retry = np.maximum(plan.booking.retry, plan.time)

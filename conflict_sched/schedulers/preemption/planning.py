@@ -24,7 +24,7 @@ from conflict_sched.schedulers.preemption.plan import (
     spare_needless,
     take_freed,
 )
-from conflict_sched.schedulers.preemption.rights import may_preempt, new_rights
+from conflict_sched.schedulers.preemption.rights import FAIR, may_preempt, new_rights
 from conflict_sched.schedulers.preemption.victims import (
     SCORES,
     choose,
@@ -88,10 +88,14 @@ def _preempt(preempter: _Preempter, job: int) -> int:
     search.uses_blocks, search.passed = may_use_blocks(search.blocks, decision), 0
     while _may_take_one(search, decision) and _gather(search, decision):
         best = _best(search)
-        if _consider(search, decision, best) and _claim(search, decision, search.machines[best]):
-            # Its machines have room now, and what is left to evict on them is another matter.
+        has_gang = _consider(search, decision, best) and _claim(
+            search, decision, search.machines[best]
+        )
+        if has_gang:
             evicts_gang = True
             take_freed(plan, decision)
+        # A gang's going changes its other machines, and any eviction changes the fair shares.
+        if has_gang or rights.rule == FAIR:
             for candidate in range(search.count - 1, -1, -1):
                 _review(search, decision, candidate)
         else:

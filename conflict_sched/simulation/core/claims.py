@@ -8,7 +8,7 @@ from conflict_sched.compiled.state import Int32s
 from conflict_sched.compiled.table import append
 from conflict_sched.simulation.core.freeing import backfill_soon, mark_freed, resize_soon
 from conflict_sched.simulation.core.job_state import NONE
-from conflict_sched.simulation.core.jobs import need, note_if_cleared
+from conflict_sched.simulation.core.jobs import need, note_if_cleared, review_place
 from conflict_sched.simulation.core.notices import EMPTIED, STARTED, STOPPED, tell
 from conflict_sched.simulation.core.state import Run
 
@@ -146,6 +146,8 @@ def _count_held(run: Run, job: int, change: int) -> None:
         progress.holding -= 1
         moved = progress.holders[progress.holding]
         progress.holders[holder_at[job]], holder_at[moved] = moved, holder_at[job]
+        if progress.unplaced[job] > 0:  # in a line it is again a job with no container
+            review_place(run, job)
         tell(run, EMPTIED, job)
         note_if_cleared(run, job)
 

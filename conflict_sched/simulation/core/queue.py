@@ -14,7 +14,7 @@ from conflict_sched.simulation.core.job_state import (
     QUEUED,
     WAITING,
 )
-from conflict_sched.simulation.core.jobs import TOO_LARGE, close_job, set_state, wanted
+from conflict_sched.simulation.core.jobs import TOO_LARGE, close_job, has_claims, set_state, wanted
 from conflict_sched.simulation.core.notices import ARRIVED, ENQUEUED, tell
 from conflict_sched.simulation.core.ranks import pop_job, push_job
 from conflict_sched.simulation.core.state import Run, SchedulerState
@@ -90,10 +90,17 @@ def first_waiting(run: Run, scheduler: int) -> int:
     """The job at the front of the queue, or NONE. Jobs that want nothing more leave it here."""
     state = run.schedulers[scheduler]
     queue = state.queue
-    while queue.count > 0 or _pick(run, scheduler):
-        if wanted(run, queue.top) != 0:
+    while queue.count > 0:
+        if wanted(run, queue.top) == 0:
+            rest(run, pop_job(queue))
+        elif state.discipline.review.function and not has_claims(run, queue.top):
+            # It was let ahead of the line for its containers, and has lost them since.
+            state.kept += _admit(run, state, pop_job(queue))
+        else:
             break
-        rest(run, pop_job(queue))
+    while queue.count == 0 and _pick(run, scheduler):
+        if wanted(run, queue.top) == 0:
+            rest(run, pop_job(queue))
     run.board.queue[scheduler] = queue.count + state.kept
     return queue.top
 

@@ -24,6 +24,7 @@ _MACHINES_COPIED = 1_000_000
 class _Changes(Table):
     machine: Int32s
     tick: Ints
+    serial: Ints  # of the commit layer, when a scheduler learned of the change
     before: IntGrid  # what was free
     after: IntGrid
 
@@ -110,8 +111,9 @@ def learn(run: Run, scheduler: int, machines: Int32s, count: int) -> None:
 
 def _learned(snapshots: _Snapshots, scheduler: int, machine: int) -> int:
     run, free = snapshots.run, snapshots.run.public.free
-    _add(snapshots.learned[scheduler], machine, snapshots.ticks, free[machine], free[machine])
-    note_shown(run.layer, scheduler, machine)
+    learned = snapshots.learned[scheduler]
+    _add(learned, machine, snapshots.ticks, free[machine], free[machine])
+    learned.serial[learned.count - 1] = run.layer.serial
     tell(run, SHOWN, pair(scheduler, machine))
     return 0
 
@@ -213,6 +215,7 @@ def _refresh(snapshots: _Snapshots, scheduler: int) -> None:
 @kernel
 def _move_row(changes: _Changes, row: int, to: int) -> None:
     changes.machine[to], changes.tick[to] = changes.machine[row], changes.tick[row]
+    changes.serial[to] = changes.serial[row]
     _set(changes.before, to, changes.before[row])
     _set(changes.after, to, changes.after[row])
 
@@ -234,6 +237,8 @@ def _show(snapshots: _Snapshots, scheduler: int) -> int:
         machine = int(learned.machine[row])
         _add(copy.learned, machine, 0, copy.cell.free[machine], learned.after[row])
         _write(copy.cell, machine, learned.after[row])
+        # Only now, since a plan that was made before the news is no better for it.
+        note_shown(run.layer, scheduler, machine, learned.serial[row])
     times, later = snapshots.time[scheduler], 0.0
     for part in range(parts):
         decision.ages[part] = run.now - times[part]
