@@ -81,6 +81,16 @@ def remove_running(running: Running, claim: int) -> None:
     _count(running, claim, -1)
 
 
+def list_running(running: Running, found: Ints) -> int:
+    """Put every running claim in `found`. Returns their number."""
+    count = 0
+    for claim in running.newest:
+        while claim != NONE:
+            found[count], count = claim, count + 1
+            claim = running.links.older[claim] + 0
+    return count
+
+
 @inline
 def _count(running: Running, claim: int, change: int) -> None:
     job = running.claims.job[claim]

@@ -16,7 +16,7 @@ from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.effects import warn_of_idle_keys
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
-from conflict_sched.schedulers.building import check_parameters, own_policies
+from conflict_sched.schedulers.building import check_parameters, copy_policies
 from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
 from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
@@ -62,10 +62,10 @@ def prepare(scenario: Scenario) -> Scenario:
     check_support(scenario)
     warn_of_idle_keys(scenario)
     for settings in (scenario.schedulers, *map(scenario.schedulers.of, scenario.schedulers.each)):
-        own_policies(settings)
+        copy_policies(scenario, settings)
         if isinstance(settings.queue, Custom):
             settings.queue.method(METHODS["queue"], settings.queue.copy(settings.parameters))
-    check_parameters(scenario.schedulers)
+    check_parameters(scenario)
     if scenario.cluster.machines_file:
         scenario.read(scenario.cluster.machines_file, read_machines)
     if scenario.ranking.weights_file:

@@ -21,7 +21,7 @@ from conflict_sched.scenario.user_code.memory import describe
 #: Tells objects that have come from another process apart from this one's.
 _PROCESS = uuid.uuid4().hex
 #: The method that each kind of user's object has. A plain function will do as well.
-METHODS = {"sizing": "size", "placement": "place", "queue": "order"}
+METHODS = {"sizing": "size", "placement": "place", "queue": "order", "preemption": "preempt"}
 
 
 class Custom:

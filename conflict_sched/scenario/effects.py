@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator
 
-from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario, keys, values_of
 from conflict_sched.scenario.policies import POLICIES, built_in, places_pods
 from conflict_sched.scenario.tables.live import SIMULATED
@@ -21,10 +20,6 @@ def _sizes(scenario: Scenario) -> bool:
 def _plays_game(scenario: Scenario) -> bool:
     policies = (built_in("sizing", one) for one in values_of(scenario, "schedulers.sizing"))
     return _sizes(scenario) and any(policy and policy.plays_game for policy in policies)
-
-
-def _has_own_policy(scenario: Scenario) -> bool:
-    return any(isinstance(choice, Custom) for _, choice in scenario.schedulers.policies())
 
 
 _OFFER_KEYS = ("offer_interval", "offer_time", "min_offer_cpu", "jobs_per_offer")
@@ -62,7 +57,7 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
     ),
     "live": ('run.engine = "live"', lambda s: s.run.engine == "live"),
     "predictor": ("predictor.model", lambda s: s.predictor.model is not None),
-    "schedulers.parameters": ("a policy of your own", _has_own_policy),
+    "schedulers.parameters": ("a policy of your own", lambda s: bool(s.own_policies())),
     # The workload decides whether these count.
     **dict.fromkeys(
         ("pods.queue", "moldable.core", "moldable.serial_fraction"), ("", lambda _: True)

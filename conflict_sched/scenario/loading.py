@@ -23,7 +23,7 @@ from conflict_sched.scenario.tables.predictor import PredictorSettings
 from conflict_sched.scenario.tables.probes import ProbeSettings
 from conflict_sched.scenario.tables.quota import QuotaSettings
 from conflict_sched.scenario.tables.ranking import RankingSettings
-from conflict_sched.scenario.tables.schedulers import SchedulersSettings
+from conflict_sched.scenario.tables.schedulers import SchedulerSettings, SchedulersSettings
 from conflict_sched.scenario.tables.simulation import CommitSettings, JobSettings, RunSettings
 from conflict_sched.settings import FileText, Seed, Settings
 from conflict_sched.workload.settings import WorkloadSettings
@@ -67,13 +67,22 @@ class Scenario(Settings):
         """All keys with their values, as TOML can hold them."""
         return _plain(self._with_defaults(), str)
 
+    def own_choices(self, settings: SchedulerSettings) -> dict[str, Custom]:
+        """The user's own policies among those that make one scheduler's decisions, by kind."""
+        choices = settings.choices() | {"preemption": self.commit.preempt}
+        return {kind: one for kind, one in choices.items() if isinstance(one, Custom)}
+
+    def own_policies(self) -> list[Custom]:
+        """Every policy of the user's own that it names, queues included."""
+        choices = [*(choice for _, choice in self.schedulers.policies()), self.commit.preempt]
+        return [one for one in dict.fromkeys(choices) if isinstance(one, Custom)]
+
     @contextmanager
     def importing(self) -> Iterator[None]:
         """Lets users' policies import their own files while they run."""
         with ExitStack() as stack:
-            for choice in dict.fromkeys(choice for _, choice in self.schedulers.policies()):
-                if isinstance(choice, Custom):
-                    stack.enter_context(choice.importing())
+            for choice in self.own_policies():
+                stack.enter_context(choice.importing())
             yield
 
     def fingerprint(self) -> str:

@@ -5,44 +5,47 @@ from typing import Any
 
 from conflict_sched.compiled.kernels import Hook
 from conflict_sched.errors import InputError
-from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.scenario.custom import METHODS
+from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
-from conflict_sched.scenario.tables.schedulers import SchedulerSettings, SchedulersSettings
+from conflict_sched.scenario.tables.schedulers import SchedulerSettings
 from conflict_sched.schedulers.context import Context
+from conflict_sched.schedulers.preemption.own import by_own_policy
 from conflict_sched.schedulers.preemption.planning import by_rule
 from conflict_sched.schedulers.users.hooks import observer, python_policy
 
 
 def install_policies(context: Context) -> None:
     scheduler, settings = context.scheduler, context.settings
-    scheduler.own = own_policies(settings)
+    scheduler.own = copy_policies(context.scenario, settings)
     if context.scenario.commit.traits.probes:
         scheduler.sizing = _build(context, "sizing", "max")
     else:
         if not places_pods(settings.placement):  # a job of pods is a gang, with no size to choose
             scheduler.sizing = _build(context, "sizing", settings.sizing)
         scheduler.placement = _build(context, "placement", settings.placement)
-    if context.scenario.commit.preempt != "none":
+    if custom := context.scenario.commit.own_preemption:
+        scheduler.preemption = by_own_policy(context, custom)
+    elif context.scenario.commit.preempt != "none":
         scheduler.preemption = by_rule(context)
     if any(hasattr(own, "observe") for own in scheduler.own.values()):
         scheduler.observer = observer(context)
 
 
-def own_policies(settings: SchedulerSettings) -> dict[str, Any]:
+def copy_policies(scenario: Scenario, settings: SchedulerSettings) -> dict[str, Any]:
     """One scheduler's copies of the user's policies, by kind. One named twice is copied once."""
     copies: dict[Any, Any] = {}
     own = {}
-    for kind, choice in settings.choices().items():
-        if isinstance(choice, Custom):
-            if choice.identity not in copies:
-                copies[choice.identity] = choice.copy(settings.parameters)
-            own[kind] = copies[choice.identity]
-            choice.method(METHODS[kind], own[kind])
+    for kind, choice in scenario.own_choices(settings).items():
+        if choice.identity not in copies:
+            copies[choice.identity] = choice.copy(settings.parameters)
+        own[kind] = copies[choice.identity]
+        choice.method(METHODS[kind], own[kind])
     return own
 
 
-def check_parameters(settings: SchedulersSettings) -> None:
-    customs = [choice for _, choice in settings.policies() if isinstance(choice, Custom)]
+def check_parameters(scenario: Scenario) -> None:
+    settings, customs = scenario.schedulers, scenario.own_policies()
     for table in (settings, *settings.each.values()):
         for name in table.parameters if customs else ():
             if not any(custom.accepts(name) for custom in customs):

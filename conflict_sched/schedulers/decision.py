@@ -130,7 +130,7 @@ def set_size(decision: Decision, containers: int) -> None:
 def choose_machines(scheduler: Scheduler) -> None:
     decision = scheduler.decision
     plan, job = decision.plan, decision.job
-    plan.count, plan.whole = 0, decision.jobs.gang[job]
+    plan.count, plan.victims.count, plan.whole = 0, 0, decision.jobs.gang[job]
     if is_put_off(decision) or decision.wanted == 0:
         return
     call(scheduler.placement, job)

@@ -100,6 +100,7 @@ class Setup(Draft):
     def new_board(self) -> Board:
         policies = (built_in(*named) for named in self.scenario.schedulers.policies())
         detailed = any(policy is None or policy.plays_game for policy in policies)
+        detailed |= self.scenario.commit.own_preemption is not None
         detailed &= not self.scenario.commit.traits.probes
         return empty_board(
             len(self.names),

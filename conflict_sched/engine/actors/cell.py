@@ -10,7 +10,6 @@ from conflict_sched import progress
 from conflict_sched.engine.actors.link import Link
 from conflict_sched.engine.actors.remote import Remote
 from conflict_sched.result.record import Record, Tables
-from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import decision_time
 from conflict_sched.simulation.simulation import Simulation
@@ -65,8 +64,7 @@ class CellActor:
         result, setup = self.result(), self.simulation.setup
         policies = {}
         for name, link in zip(setup.names, self.links, strict=True):
-            choices = setup.scenario.schedulers.of(name).choices().values()
-            if any(isinstance(choice, Custom) for choice in choices):
+            if setup.scenario.own_choices(setup.scenario.schedulers.of(name)):
                 policies[name] = link.fetch_policies()
         # Arrays that Ray itself, or a later protocol, serialises can arrive read-only.
         return pickle.dumps((result.summary, result.scenario, Tables(**result.tables), policies), 4)

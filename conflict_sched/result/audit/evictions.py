@@ -23,6 +23,8 @@ def check(record: Record) -> Iterator[str]:
         party, count = _parties(record)
         allowed = party[victims] != party[takers]
         yield from _unequal(history, evictions, party, count)
+    elif ":" in preemption(record):  # a user's policy, which may evict any other job
+        allowed = victims != takers
     else:
         allowed = history.may_evict(takers, victims)
     allowed &= (victims >= 0) & (takers >= 0)

@@ -1,10 +1,12 @@
 """The [commit], [jobs] and [run] tables of a scenario."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, Strict
+from pydantic import Field, PlainValidator, Strict, ValidationInfo
 
+from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.architectures import ARCHITECTURES, Traits
+from conflict_sched.scenario.custom import Custom
 from conflict_sched.settings import Seconds, Settings
 
 Count = Annotated[int, Strict(), Field(ge=1, le=10**9)]
@@ -13,6 +15,20 @@ Count = Annotated[int, Strict(), Field(ge=1, le=10**9)]
 FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0
 #: Google's simulator abandons a job after so many attempts: with nothing placed, and in all.
 OMEGA_FRUITLESS, OMEGA_ATTEMPTS = 100, 1000
+PREEMPTION_RULES = ("none", "borg", "kubernetes", "fair")
+
+
+def _preemption(value: Any, info: ValidationInfo) -> str | Custom:
+    if isinstance(value, Custom):
+        return value
+    if not isinstance(value, str):
+        return Custom.of(value, "preemption")
+    if value.partition(":")[2].strip().isidentifier():
+        return Custom(value.strip(), (info.context or {}).get("folder"))
+    if (name := value.strip().lower()) not in PREEMPTION_RULES:
+        hint = suggestion(name, PREEMPTION_RULES)
+        raise InputError(f"unknown rule {value!r}. {hint} Your own is named module:Name.")
+    return name
 
 
 class CommitSettings(Settings):
@@ -32,8 +48,10 @@ class CommitSettings(Settings):
     service_time: Seconds = Field(
         0.0, description="Seconds that the commit layer spends on each transaction, one at a time."
     )
-    preempt: Literal["none", "borg", "kubernetes", "fair"] = Field(
-        "none", description="Whom a claim that finds no room may evict. See the page on queues."
+    preempt: Annotated[Any, PlainValidator(_preemption)] = Field(
+        "none",
+        description="Whom a claim that finds no room may evict: none, borg, kubernetes, fair, or "
+        "your own module:Name. See the page on queues.",
     )
     price: Literal["none", "congestion"] = Field(
         "none", description="Charge each container, in seconds, for what its room costs others."
@@ -65,6 +83,10 @@ class CommitSettings(Settings):
     @property
     def traits(self) -> Traits:
         return ARCHITECTURES[self.architecture]
+
+    @property
+    def own_preemption(self) -> Custom | None:
+        return self.preempt if isinstance(self.preempt, Custom) else None
 
 
 class JobSettings(Settings):

@@ -1,5 +1,7 @@
 """A plan while victims are added to it: the room that they free, and which it can do without."""
 
+import numpy as np
+
 from conflict_sched.cluster.cell import permits
 from conflict_sched.cluster.fit import fits_in, slots_in
 from conflict_sched.commit.claims import RUNNING
@@ -7,10 +9,17 @@ from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import IntGrid, State
 from conflict_sched.compiled.table import append
+from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, complete, fill, is_in_time, take
-from conflict_sched.schedulers.placement.index import NONE, Index, next_with_room, update
-from conflict_sched.schedulers.preemption.rights import may_preempt, plan_change
-from conflict_sched.schedulers.preemption.victims import Choice, push_victim
+from conflict_sched.schedulers.placement.index import (
+    NONE,
+    Index,
+    build_index,
+    next_with_room,
+    update,
+)
+from conflict_sched.schedulers.preemption.rights import FAIR, may_preempt, new_rights, plan_change
+from conflict_sched.schedulers.preemption.victims import Choice, empty_choice, push_victim
 
 
 class EvictingPlan(State):
@@ -19,6 +28,20 @@ class EvictingPlan(State):
     freed: IntGrid  # by its victims, on each machine
     in_free_room: int  # its first claims
     order: Heap  # scratch
+
+
+def shared_plan(context: Context) -> EvictingPlan:
+    """It is clean between decisions, so the schedulers that read one cell share it."""
+    decision, key = context.decision, (EvictingPlan, id(context.decision.cell))
+    if key not in context.common:
+        rights = new_rights(context.scenario.commit, decision.jobs, decision.cell, decision.running)
+        context.common[key] = EvictingPlan(
+            choice=empty_choice(rights),
+            index=context.shared(build_index),
+            freed=np.zeros_like(decision.cell.free),
+            order=Heap(),
+        )
+    return context.common[key]
 
 
 @kernel
@@ -102,7 +125,9 @@ def take_freed(plan: EvictingPlan, decision: Decision) -> None:
         machine = pop(plan.order)
         while _suits(decision, machine) and not complete(decision):
             put_room(plan, decision, machine)
-            may_take = may_preempt(rights, decision.job, proposed.shape, proposed.count + 1)
+            may_take = rights.rule != FAIR or may_preempt(
+                rights, decision.job, proposed.shape, proposed.count + 1
+            )
             if not (may_take and fits_in(plan.choice.room, 0, proposed.shape, 1)):
                 break
             take(decision, machine)
@@ -129,16 +154,16 @@ def spare_needless(plan: EvictingPlan, decision: Decision) -> None:
         slots += _switch(plan, decision, victim, True)
     while choice.order.count > 0:
         victim = pop(choice.order)
-        slots += _switch_fellows(plan, decision, victim, False)
+        slots += switch_fellows(plan, decision, victim, False)
         if slots < needed:
-            slots += _switch_fellows(plan, decision, victim, True)
+            slots += switch_fellows(plan, decision, victim, True)
     _drop_spared(plan, decision)
     take_freed(plan, decision)
     decision.wanted = wanted
 
 
 @kernel
-def _switch_fellows(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -> int:
+def switch_fellows(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -> int:
     gained = 0
     for one in _fellows(decision, claim):
         if decision.running.claims.state[one] == RUNNING:

@@ -3,12 +3,10 @@
 import numpy as np
 
 from conflict_sched.cluster.requests import fits_on
-from conflict_sched.compiled.heap import Heap
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.state import FloatGrid, Ints, State
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, complete, is_in_time, take
-from conflict_sched.schedulers.placement.index import build_index
 from conflict_sched.schedulers.preemption.blocks import (
     MachineBlocks,
     empty_blocks,
@@ -21,14 +19,14 @@ from conflict_sched.schedulers.preemption.plan import (
     close_plan,
     open_plan,
     put_room,
+    shared_plan,
     spare_needless,
     take_freed,
 )
-from conflict_sched.schedulers.preemption.rights import FAIR, may_preempt, new_rights
+from conflict_sched.schedulers.preemption.rights import FAIR, may_preempt
 from conflict_sched.schedulers.preemption.victims import (
     SCORES,
     choose,
-    empty_choice,
     score,
 )
 
@@ -59,18 +57,10 @@ def candidates_among(machines: int) -> int:
 def by_rule(context: Context) -> Hook:
     decision, key = context.decision, (_Search, id(context.decision.cell))
     if key not in context.common:
-        cell, count = decision.cell, candidates_among(len(decision.cell.free))
-        choice = empty_choice(
-            new_rights(context.scenario.commit, decision.jobs, cell, decision.running)
-        )
+        plan, count = shared_plan(context), candidates_among(len(decision.cell.free))
         context.common[key] = _Search(
-            plan=EvictingPlan(
-                choice=choice,
-                index=context.shared(build_index),
-                freed=np.zeros_like(cell.free),
-                order=Heap(),
-            ),
-            blocks=empty_blocks(choice.rights),
+            plan=plan,
+            blocks=empty_blocks(plan.choice.rights),
             machines=np.zeros(count),
             scores=np.zeros((count, SCORES)),
         )

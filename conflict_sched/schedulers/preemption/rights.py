@@ -6,11 +6,12 @@ from conflict_sched.cluster.cell import Cell, dominant_share
 from conflict_sched.commit.running import Running
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import IntGrid, Ints, State
-from conflict_sched.scenario.tables.simulation import CommitSettings
+from conflict_sched.scenario.tables.simulation import PREEMPTION_RULES, CommitSettings
 from conflict_sched.schedulers.jobs import Jobs
 
-RULES = ("none", "borg", "kubernetes", "fair")
-NO_RULE, BORG, KUBERNETES, FAIR = range(4)
+#: In the order of `PREEMPTION_RULES`. Only a user's OWN policy knows its rights, so the cell
+#: reckons with no victims for it.
+NO_RULE, BORG, KUBERNETES, FAIR, OWN = range(5)
 # A share of a third must count as equal to a third.
 _SLACK = 1e-9
 
@@ -28,7 +29,7 @@ class Rights(State):
 
 def new_rights(settings: CommitSettings, jobs: Jobs, cell: Cell, running: Running) -> Rights:
     return Rights(
-        rule=RULES.index(settings.preempt),
+        rule=OWN if settings.own_preemption else PREEMPTION_RULES.index(settings.preempt),
         production=settings.production_priority or 0,
         lowest=jobs.priority.min(initial=2**62),
         jobs=jobs,
@@ -77,7 +78,7 @@ def may_preempt(rights: Rights, job: int, shape: Ints, containers: int) -> bool:
     """Whether so many more containers of the job could have any victim."""
     if rights.rule == FAIR:
         return _share(rights, job, shape, containers) <= 1 + _SLACK
-    return rights.rule != NO_RULE and rights.jobs.priority[job] > rights.lowest
+    return goes_by_priority(rights) and rights.jobs.priority[job] > rights.lowest
 
 
 @inline

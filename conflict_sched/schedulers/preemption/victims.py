@@ -53,7 +53,7 @@ def empty_choice(rights: Rights) -> Choice:
 
 
 @inline
-def _cover_claims(choice: Choice) -> None:
+def cover_claims(choice: Choice) -> None:
     """Give `marks` a row for each claim that has started."""
     marks = choice.marks
     first = append(marks, choice.rights.running.links.count - marks.count)
@@ -94,7 +94,7 @@ def _list_candidates(choice: Choice, job: int, machine: int) -> None:
     rights, candidates = choice.rights, choice.candidates
     claims, older = rights.running.claims, rights.running.links.older
     claim = rights.running.newest[machine]
-    _cover_claims(choice)
+    cover_claims(choice)
     while claim != NONE:
         victim, following, containers = claims.job[claim], older[claim] + 0, 1
         while rights.jobs.gang[victim] and following != NONE and claims.job[following] == victim:

@@ -93,7 +93,7 @@ def _other_answer(context: Context, job: Job, answer: Later | tuple[Any, ...]) -
 
 def observer(context: Context) -> Hook:
     """Tells the waiting outcomes, in order, to each of the scheduler's policies that listens."""
-    outcomes, choices = context.decision.outcomes, context.settings.choices()
+    outcomes, choices = context.decision.outcomes, context.scenario.own_choices(context.settings)
     distinct = {id(own): (choices[kind], own) for kind, own in context.scheduler.own.items()}
     listening = [(name, own.observe) for name, own in distinct.values() if hasattr(own, "observe")]
 

@@ -1,7 +1,7 @@
 """What a policy written in Python sees."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -11,6 +11,7 @@ import pandas as pd
 from conflict_sched.cluster.cell import part_of, utilisation
 from conflict_sched.cluster.requests import slots_on
 from conflict_sched.commit.price import overlap, rise
+from conflict_sched.commit.running import list_running
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import FloatGrid, Floats, Ints
 from conflict_sched.game.stage.curves import value_at
@@ -99,6 +100,17 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
+class Container:
+    """A running container. When it will end is not known."""
+
+    number: int  # no other container of the run has it
+    job: Job
+    machine: int
+    start_time: float
+    shape: dict[str, float] = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """Something that has become of one of the scheduler's jobs."""
 
@@ -125,6 +137,7 @@ class View:
         self.resources = context.resources
         #: This policy's own stream, from the scenario's seed.
         self.random = generator(context.scenario.seed, f"python {kind}", context.decision.scheduler)
+        self._listed: dict[int, Container] = {}  # by claim, as `containers` last found them
 
     @property
     def now(self) -> float:
@@ -168,6 +181,29 @@ class View:
         counts = np.empty(len(self._decision.taken), np.int64)
         entry(_count_slots)(self._decision, counts)
         return counts
+
+    @property
+    def containers(self) -> list[Container]:
+        """Those of other jobs, oldest first. The list is current, however stale the snapshot."""
+        if self._context.scenario.commit.preempt == "none":
+            raise ValueError("view.containers needs commit.preempt")
+        running, listed = self._decision.running, self._listed
+        claims = np.empty(running.links.count, np.int64)
+        claims = np.sort(claims[: entry(list_running)(running, claims)])
+        claims = claims[running.claims.job[claims] != self._decision.job].tolist()
+        self._listed = {claim: listed.get(claim) or self._container(claim) for claim in claims}
+        return list(self._listed.values())
+
+    def _container(self, claim: int) -> Container:
+        running = self._decision.running
+        claims, job = running.claims, running.claims.job.item(claim)
+        return Container(
+            claim,
+            Job(self._context, job),
+            claims.machine.item(claim),
+            claims.start.item(claim),
+            _Shape(self._by_resource(running.shape[job])),
+        )
 
     @property
     def utilisation(self) -> float:

@@ -121,6 +121,8 @@ class Sleep(State):
     freed: Int32s  # the first `changes` are the machines that may have room for a sleeper
     changes: int
     is_freed: Flags
+    #: Under a user's preemption policy: for each job that sleeps, when it is woken at the latest.
+    alarm: Floats
 
 
 class Listener(State):

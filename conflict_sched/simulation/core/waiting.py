@@ -19,7 +19,7 @@ from conflict_sched.scenario.tables.simulation import (
     OMEGA_FRUITLESS,
 )
 from conflict_sched.simulation.core import jobs
-from conflict_sched.simulation.core.events import ENQUEUE, schedule
+from conflict_sched.simulation.core.events import ENQUEUE, WAKE, schedule
 from conflict_sched.simulation.core.job_state import (
     AT_TIME,
     FOR_CONFLICT,
@@ -51,6 +51,17 @@ def _wait_until(run: Run, job: int, reason: int, time: float) -> None:
     schedule(run, time, ENQUEUE, run.jobs.scheduler[job], job, 0)
 
 
+@inline
+def _wait_for_room(run: Run, job: int, found_room: bool) -> None:
+    """A user's policy may find victims at any time, so under one a sleeper also backs off."""
+    _wait(run, job, FOR_ROOM, ON_ROOM)
+    if run.sleep.alarm.size > 0:
+        run.sleep.alarm[job] = run.now + _back_off(run, job, found_room)
+        schedule(run, run.sleep.alarm[job], WAKE, run.jobs.scheduler[job], job, job + 1)
+    else:
+        run.waiting.delay[job] = 0.0
+
+
 @kernel
 def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
     """After an attempt the job waits for another, unless it has all it needs or must end."""
@@ -78,8 +89,7 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
         stalled = waiting.stalled[job] >= STALLED_ATTEMPTS
         over = stalled or waiting.hopeless[job] >= HOPELESS_ATTEMPTS
         if not over and call(run.sleep.begin, job):
-            waiting.delay[job] = 0.0
-            _wait(run, job, FOR_ROOM, ON_ROOM)
+            _wait_for_room(run, job, found_room)
             return
         ending = jobs.OUTAGES if stalled else jobs.NO_ROOM
         time = math.inf if over else run.now + _back_off(run, job, found_room)

@@ -5,7 +5,12 @@ keeps no rival from claiming it. After the job's attempt, what it has left wakes
 
 No sleeper could start in the room that is not nominated. So only a machine that has been freed
 since the last look can make a difference, and only those are asked first.
+
+The cell cannot tell whom a user's preemption policy would evict. Under one, a sleeper also has an
+alarm, and one whose policy named too few victims is woken whenever room is freed.
 """
+
+import math
 
 import numpy as np
 
@@ -21,7 +26,7 @@ from conflict_sched.cluster.requests import (
 from conflict_sched.compiled.kernels import FloatHook, Hook, PairHook, call, hook, inline, kernel
 from conflict_sched.compiled.state import Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
-from conflict_sched.schedulers.preemption.rights import FAIR, NO_RULE, may_evict, may_preempt
+from conflict_sched.schedulers.preemption.rights import FAIR, NO_RULE, OWN, may_evict, may_preempt
 from conflict_sched.schedulers.preemption.victims import Choice, choose, empty_choice
 from conflict_sched.simulation.core.events import WAKE, handle
 from conflict_sched.simulation.core.freeing import mark_freed
@@ -48,6 +53,10 @@ class _Nominations(Table):
     amounts: IntGrid
 
 
+class _Hopeful(Table):
+    job: Ints  # its policy named victims, so that a little more room may be enough
+
+
 class _Survey(State):
     """The room on some machines that a sleeper could have. Those with too little are not listed."""
 
@@ -68,6 +77,7 @@ class _Waker(State):
     anywhere: _Survey
     choice: Choice
     is_fair_on: PairHook
+    hopeful: _Hopeful
 
     nominations: _Nominations
     first: Ints  # of each job's nominations
@@ -87,6 +97,7 @@ def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
         freed=_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()),
         anywhere=_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()),
         choice=empty_choice(run.rights),
+        hopeful=_Hopeful(room=1),
         nominations=_Nominations(amounts=np.empty((0, free.shape[1]))),
         first=np.zeros(jobs, np.int64),
         count=np.zeros(jobs, np.int64),
@@ -95,6 +106,8 @@ def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
     waker.test, waker.sleepers.share = hook(_could_wake, waker), share
     if run.rights.rule == FAIR:
         waker.is_fair_on = hook(_is_fair_on, waker)
+    if run.rights.rule == OWN:
+        run.sleep.alarm = np.full(jobs, math.inf)
     run.sleep.freed, run.sleep.is_freed = np.zeros(len(free)), np.zeros(len(free))
     run.sleep.begin, run.sleep.lift = hook(_sleep, waker), hook(_lift, waker)
     handle(run, WAKE, hook(_wake, waker))
@@ -120,11 +133,19 @@ def _sleep(waker: _Waker, job: int) -> int:
         run.ranks.rank[job] = 0.0  # so the oldest is woken first
     insert(waker.sleepers, waker.tree[scheduler], job, run.smallest, 0.0)
     run.sleep.count += 1
+    if run.rights.rule == OWN and run.schedulers[scheduler].decision.plan.searched:
+        row = append(waker.hopeful, 1)
+        waker.hopeful.job[row] = job
     return 1
 
 
-def _wake(waker: _Waker, _: int) -> int:
+def _wake(waker: _Waker, value: int) -> int:
+    """The WAKE event. Its value is 0 if room has been freed, and for an alarm the job plus 1."""
     run, sleep = waker.run, waker.run.sleep
+    if value > 0:
+        if sleep.alarm[value - 1] == run.now:
+            _rouse(waker, value - 1)
+        return 0
     if run.rights.rule == FAIR:  # any change of shares may give a sleeper victims anywhere
         for machine in run.cell.machines:
             mark_freed(run, machine)
@@ -135,6 +156,10 @@ def _wake(waker: _Waker, _: int) -> int:
         if review_place(run, job):  # it is behind another, and will not use the room
             _lift(waker, job)
         job = _next_to_wake(waker)
+    for hopeful in waker.hopeful.job[: waker.hopeful.count]:
+        if sleep.alarm[hopeful] < math.inf:
+            _rouse(waker, hopeful)
+    waker.hopeful.count = 0
     if run.progress.holding + waker.woken == 0:  # they find out whether they can ever start
         for tree in range(waker.sleepers.roots.size):
             while first_in(waker.sleepers, tree) != NONE:
@@ -149,6 +174,8 @@ def _wake(waker: _Waker, _: int) -> int:
 def _rouse(waker: _Waker, job: int) -> None:
     remove(waker.sleepers, waker.tree[waker.run.jobs.scheduler[job]], job)
     waker.run.sleep.count -= 1
+    if waker.run.sleep.alarm.size > 0:
+        waker.run.sleep.alarm[job] = math.inf
     enqueue(waker.run, job)
 
 
@@ -176,7 +203,7 @@ def _evicts(run: Run, needs: Requests, node: int, job: int) -> bool:
 
 def _could_wake(waker: _Waker, node: int) -> int:
     run, sleepers, needs = waker.run, waker.sleepers, waker.sleepers.needs
-    if run.rights.rule != NO_RULE and sleepers.kind[node] == MIXED:
+    if run.rights.rule not in (NO_RULE, OWN) and sleepers.kind[node] == MIXED:
         return 1
     cell, job, shape = run.cell, sleepers.first[node], needs.shape[node]
     taker = job if _evicts(run, needs, node, job) else NONE

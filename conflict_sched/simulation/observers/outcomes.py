@@ -3,7 +3,6 @@
 from conflict_sched.compiled.kernels import hook, kernel
 from conflict_sched.compiled.state import Flags, State
 from conflict_sched.compiled.table import append
-from conflict_sched.scenario.custom import Custom
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.outcomes import COMMIT, EVICTED, FAILED, FINISH
 from conflict_sched.simulation.core.job_state import NONE
@@ -20,8 +19,8 @@ class _Observing(State):
 
 def extend(draft: Draft) -> Extension | None:
     def observes(name: str) -> bool:
-        choices = draft.scenario.schedulers.of(name).choices().values()
-        return any(isinstance(one, Custom) and hasattr(one.load(), "observe") for one in choices)
+        choices = draft.scenario.own_choices(draft.scenario.schedulers.of(name)).values()
+        return any(hasattr(one.load(), "observe") for one in choices)
 
     observers = [observes(name) for name in draft.names]
     return _Observers(observers) if any(observers) else None
