@@ -70,7 +70,6 @@ _FEW_PROBES = Feature("probes.ratio below 1", lambda scenario: scenario.probes.r
 _PRICE = Feature("commit.price", lambda scenario: scenario.commit.price != "none")
 _NO_VIEW = "A probe asks a machine, and no scheduler has a view of the cell."
 _NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
-_NO_RACE = "One scheduler decides at a time, so nothing races. Use the actors engine."
 
 _GANGS_IN_QUEUES = Clash(_APOLLO, Feature("gangs"), "Its claims start one by one.")
 _GANGS_OF_PROBES = Clash(_PROBES, Feature("gangs"), "Tasks start one by one.")
@@ -100,11 +99,15 @@ CLASHES = (
         Feature("a sizing, placement or queue for one scheduler", _own_policies),
         "It has one scheduler, set by schedulers.sizing, .placement and .queue.",
     ),
-    Clash(_MONOLITHIC, _LIVE, _NO_RACE),
     Clash(_OFFERS, _REFRESH, "The offer is the scheduler's view. See commit.offer_interval."),
     Clash(_OFFERS, _SERVICE, "Claims on an offer wait for no check. See commit.offer_time."),
     Clash(_OFFERS, _SEQUENCE, "An offer is locked, so no rival can claim any of it."),
-    Clash(_OFFERS, _LIVE, _NO_RACE),
+    Clash(
+        _OFFERS,
+        _LIVE,
+        "An offer is locked, and its plans are all made as it arrives, so real delay could change "
+        "nothing. Use the actors engine.",
+    ),
     Clash(
         _OFFERS, _PODS, "An offer holds what is free now, and a booking needs what is free later."
     ),
@@ -120,8 +123,13 @@ CLASHES = (
         _PREEMPTION,
         "Freed room goes to the machine's queue, so no claim can make its own.",
     ),
-    *(Clash(_PROBES, other, _NO_VIEW) for other in (_REFRESH, _PODS, _SELECTIVE, _EASY)),
-    Clash(_PROBES, _LIVE, "A scheduler only draws machines, so there is no decision to race."),
+    *(Clash(_PROBES, other, _NO_VIEW) for other in (_REFRESH, _PODS, _EASY)),
+    Clash(
+        _PROBES,
+        _SELECTIVE,
+        "These choose a container's machine and its share of it, and under probes no placement "
+        "runs: the first machine to answer takes the task.",
+    ),
     *(
         Clash(_PROBES, other, "A probe waits on its machine, and no claim is rejected.")
         for other in (_SERVICE, _SEQUENCE, _WHOLE, _OMEGA, _PREEMPTION)
@@ -135,7 +143,11 @@ CLASHES = (
         "A probe yields one task, so some tasks would never start.",
     ),
     Clash(_PODS, _PRICE, "The price goes by the room in use now, and a booking starts later."),
-    Clash(_PODS, _is("schedulers.sync", "partitioned"), "Links belong to no one part of the cell."),
+    Clash(
+        _PODS,
+        _is("schedulers.sync", "partitioned"),
+        "A part is a range of machines, and a link crosses several, so no refresh would renew it.",
+    ),
     Clash(
         Feature("predictor.model", lambda scenario: scenario.predictor.model is not None),
         Feature(
@@ -154,13 +166,9 @@ CLASHES = (
     _PODS_UNPLACED,
     Clash(
         _REAL,
-        Feature("simulated machine failures", lambda scenario: scenario.failures.enabled),
-        "A real task goes on when its simulated machine fails.",
+        _PODS,
+        "A booking has a fixed end, after which its room is another's. A real task has none.",
     ),
-    Clash(_REAL, _PREEMPTION, "A real task goes on when its container is evicted."),
-    Clash(_REAL, _ELASTIC, "Real containers are given their tasks as they start."),
-    Clash(_REAL, _PODS, "A real task may outlast its booking."),
-    Clash(_REAL, _APOLLO, "A real task is launched by a commit, and not from a machine's queue."),
 )
 
 

@@ -14,6 +14,7 @@ from conflict_sched.engine.live.replay import replay
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.scenario.loading import load_scenario
 from tests.in_process import SMALL, assert_same, crowded
+from tests.simulation import cells
 
 ACTORS = SMALL | {"run.engine": "actors", "schedulers.count": 1}
 LIVE = SMALL | {"run.engine": "live", "live.speed": 100.0}
@@ -140,6 +141,26 @@ def test_a_container_that_raises_ends_the_run(tidy):
     overrides = LIVE | {"schedulers.count": 1, "live.containers": work}
     with pytest.raises(RunError, match=r"container \(.*work\) of job .*OSError: no scratch disk"):
         conflict_sched.run(None, overrides, workload=crowded(3))
+
+
+def test_an_evicted_container_gives_up_its_ray_cpus(tidy, local_ray, tmp_path):
+    def work(job_id, machine, seconds):
+        if job_id == 0 and not (tmp_path / "began").exists():
+            (tmp_path / "began").touch()
+            time.sleep(3600)
+
+    def once_it_has_begun(job, count, view):
+        return view.containers if job["job_id"] == 1 and (tmp_path / "began").exists() else []
+
+    # Each task needs all of Ray's CPUs, so the second can run only if the first is really gone.
+    real = {"live.containers": work, "live.container_cpus": local_ray.cluster_resources()["CPU"]}
+    overrides = cells.PLAIN | real | {"run.engine": "live", "commit.preempt": once_it_has_begun}
+    workload = cells.workload([cells.job(0, [1]), cells.job(1, [1])], [1])
+    result = conflict_sched.run(None, overrides, workload=workload)
+    tasks = result.tables["container_tasks"]
+    assert cells.rows(tasks, "job_id", "lost") == [(0, False), (0, True), (1, False)]
+    assert result.audit() == []
+    assert_same(replay(result, workload=workload), result, ("wall_seconds",))
 
 
 def test_four_schedulers_race_on_two_nodes_with_real_containers(ray_cluster, tmp_path):

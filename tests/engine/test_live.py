@@ -16,6 +16,8 @@ from conflict_sched.errors import InputError
 from conflict_sched.result.record import Tables
 from tests.engine.test_actors import FAMILIES, RULES, dying
 from tests.in_process import SMALL, Reference, assert_same, crowded, run_in_process
+from tests.schedulers.test_own_preemption import by_priority
+from tests.simulation import cells
 
 LIVE = SMALL | {"run.engine": "live", "live.speed": 1000.0}
 UNREPLAYED = ("wall_seconds", "scheduler_restarts", "scheduler_resets")
@@ -128,15 +130,22 @@ def test_replay_refuses_another_workload_and_another_engine(raced):
         replay(conflict_sched.run(None, SMALL, workload=crowded()))
 
 
-def timers(wall_seconds):
+def timers(wall_seconds, cancelled=None):
+    cancelled = [] if cancelled is None else cancelled
+
     class Timers:
         def __init__(self, settings):
             pass
 
         def launch(self, task):
             returned = Reference()
-            threading.Timer(wall_seconds(task), returned.set_result, ["here"]).start()
+            timer = threading.Timer(wall_seconds(task), returned.set_result, ["here"])
+            timer.daemon = True
+            timer.start()
             return returned
+
+        def cancel(self, returned):
+            cancelled.append(returned)
 
         def node_of(self, task, returned):
             return returned.result()
@@ -176,13 +185,95 @@ def test_a_slow_container_does_not_hold_up_its_siblings_release(monkeypatch):
     assert result.jobs["finish_time"].item() == due.max() > 500
 
 
+def ranked():
+    draw = np.random.default_rng(0)
+    jobs = crowded(20, most_tasks=5).jobs.assign(priority=draw.integers(3, size=20))
+    return conflict_sched.workload.from_pandas(jobs, priority="priority")
+
+
+FAILING = {"failures.rate": 1000.0, "failures.downtime": 10.0}
+EVICTING = {"commit.preempt": "kubernetes"}
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        FAILING,
+        FAILING | {"jobs.tasks": "pull"},
+        FAILING | {"jobs.release": "container", "jobs.patience": 1},
+        EVICTING,
+        EVICTING | FAILING | {"jobs.elastic": True},
+        {"commit.preempt": by_priority, "jobs.tasks": "pull"},
+        {"jobs.elastic": True},
+        {"commit.architecture": "apollo", "jobs.patience": 1},
+        FAILING | {"commit.architecture": "apollo"},
+        EVICTING | FAILING | {"commit.architecture": "monolithic"},
+        {"commit.architecture": "sparrow", "probes.delay": 0.0},
+        FAILING | {"commit.architecture": "hawk", "probes.delay": 0.0},
+        {"commit.architecture": "eagle", "probes.delay": 0.0},
+    ],
+    ids=lambda rules: "-".join(getattr(one, "__name__", str(one)) for one in rules.values()),
+)
+@pytest.mark.filterwarnings("ignore:.* has no effect")
+def test_real_containers_do_all_the_work_under_any_rules(monkeypatch, tmp_path, rules):
+    cancelled, workload = [], ranked()
+    late = timers(lambda task: task.duration / 200 * (0.2, 1, 2)[task.number % 3], cancelled)
+    monkeypatch.setattr(live_cell, "Launcher", late)
+    real = {"live.containers": "sleep", "live.speed": 200.0, "cluster.machines": 4}
+    result = run_in_process(None, LIVE | real | rules, workload=workload)
+    ran, jobs = result.tables["container_tasks"], result.jobs.set_index("job_id")
+
+    assert (jobs["status"] == "finished").all()
+    assert ran["lost"].sum() == len(cancelled) <= result.summary.get("lost_containers", 0)
+    whole = jobs.get("lost_containers", 0 * jobs["tasks"]) == 0
+    work, needed = ran.groupby("job_id")["duration"].sum(), jobs["tasks"] * jobs["duration"]
+    assert work[whole].tolist() == pytest.approx(needed[whole].tolist())
+    assert (work >= needed - 1e-6).all()
+    spans = ran.reset_index().merge(result.containers, on=["job_id", "machine"])
+    inside = spans.query("start_time_y <= start_time_x and end_time_x <= end_time_y")
+    assert set(inside["index"]) == set(ran.index)
+    assert result.audit() == []
+    result.save(tmp_path / "run")
+    assert_same(replay(tmp_path / "run", workload=workload), result, UNREPLAYED)
+
+
+@pytest.mark.parametrize("gang", [False, True])
+@pytest.mark.parametrize("planned", [10, 900], ids=["overdue", "on time"])
+def test_a_task_is_cancelled_with_its_machine_and_runs_again(monkeypatch, planned, gang):
+    # The first tasks would outlast the test, and no event but the failure is left meanwhile.
+    cancelled = []
+    stuck = timers(lambda task: 3600 * (task.number <= gang), cancelled)
+    monkeypatch.setattr(live_cell, "Launcher", stuck)
+    jobs = [cells.job(0, [planned] * 2, gang=gang)]
+    workload = cells.workload(jobs, [1, 1, 1], [(600, 0, False)])
+    real = {"run.engine": "live", "live.speed": 200.0, "live.containers": "sleep"}
+    result = run_in_process(None, cells.PLAIN | real | {"failures.trace": True}, workload=workload)
+    ran = result.tables["container_tasks"]
+
+    assert ran["lost"].tolist() == ([True, True, False, False] if gang else [True, False, False])
+    assert ran["end_time"][ran["lost"]].tolist() == [600] * len(cancelled)
+    assert result.summary["lost_work"] == pytest.approx((600 - ran["start_time"][0]) * (1 + gang))
+    assert result.jobs["finish_time"].item() > 600 + planned
+    assert result.audit() == []
+    assert_same(replay(result, workload=workload), result, UNREPLAYED)
+
+
+def test_the_monolithic_scheduler_places_on_the_live_cell():
+    rules = FAILING | {"commit.architecture": "monolithic", "schedulers.job_time": 5.0}
+    result = run_in_process(None, LIVE | rules, workload=ranked())
+    assert result.summary["machine_failures"] > 0
+    assert (result.summary["conflicts"], result.summary["unfinished_jobs"]) == (0, 0)
+    assert result.attempts["snapshot_time"].equals(result.attempts["decided_time"])
+    assert result.audit() == []
+    assert_same(replay(result, workload=ranked()), result, UNREPLAYED)
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
         ({"live.speed": 0}, "live.speed"),
         ({"live.containers": "docker"}, "simulated, sleep, or your own"),
         ({"live.containers": "nowhere:work"}, "Cannot load nowhere:work"),
-        ({"live.containers": "sleep", "failures.rate": 1.0}, "simulated machine failures"),
         ({"live.containers": "sleep", "schedulers.placement": "pods-ahp"}, "pods placement"),
         ({"commit.architecture": "offers"}, "does not support the live engine"),
     ],

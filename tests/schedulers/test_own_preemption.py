@@ -159,7 +159,8 @@ def test_a_sleeper_is_asked_again_though_nothing_is_released():
 def test_a_sleeper_with_too_few_victims_hears_of_a_release_at_once():
     jobs = [job(0, [9000], priority=0), job(0, [700], priority=5), job(5, [10], 2, priority=3)]
     own, built_in = (
-        simulate(jobs, [2], {"commit.preempt": p, "schedulers.queue": "priority"}) for p in (by_priority, "kubernetes")
+        simulate(jobs, [2], {"commit.preempt": p, "schedulers.queue": "priority"})
+        for p in (by_priority, "kubernetes")
     )
     assert evictions(own) == evictions(built_in) == [(702, 0, 2, 1)]
 

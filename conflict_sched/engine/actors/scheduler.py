@@ -10,7 +10,7 @@ import cloudpickle
 from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.engine.actors.messages import Questions, write_answer
-from conflict_sched.schedulers.decision import NOTHING, decide, decision_time
+from conflict_sched.schedulers.decision import BOTH, NOTHING, SIZE, decide, decision_time
 from conflict_sched.simulation.setup import Setup
 
 #: Sent in place of an answer when the decision has raised.
@@ -67,7 +67,7 @@ class SchedulerActor:
         if self._ready and number == self._next:
             began = time.perf_counter()
             self._work_out(request)
-            if self._speed is not None and self._scheduler.decision.question != NOTHING:
+            if self._speed is not None and self._scheduler.decision.question in (BOTH, SIZE):
                 self._wait_out(began, self._speed)
         return self._answer if number == self._next - 1 else None
 

@@ -9,21 +9,23 @@ from typing import Any
 
 from conflict_sched.engine.actors.cell import TURN_SECONDS, CellActor
 from conflict_sched.engine.live.clock import Clock
-from conflict_sched.engine.live.containers import ContainerWork, RealContainers
+from conflict_sched.engine.live.containers import ContainerWork
 from conflict_sched.engine.live.launcher import Launcher
-from conflict_sched.engine.live.race import Race
+from conflict_sched.engine.live.race import Race, World
 from conflict_sched.result.record import Record
 
 
 class LiveCell(CellActor):
     def install(self) -> None:
         self._settings = self.simulation.setup.scenario.live
-        self._race = Race(self.simulation, self._ask, self._launch)
+        world = World(self._ask, self._ask_and_wait, self._launch, self._cancel)
+        self._race = Race(self.simulation, world)
         if self._race.containers:
             self._launcher = Launcher(self._settings)
-        # What to do about each answer or task that has come back, and how many have yet to.
+        # What to do about each answer or task that has come back.
         self._inbox: SimpleQueue[Callable[[float], None]] = SimpleQueue()
-        self._under_way = 0
+        self._deciding = 0  # schedulers
+        self._tasks: dict[int, Any] = {}  # what is awaited of each that is under way, by number
         self._clock: Clock | None = None
 
     def take_turn(self) -> int | None:
@@ -32,17 +34,17 @@ class LiveCell(CellActor):
         end = time.monotonic() + TURN_SECONDS
         while (left := end - time.monotonic()) > 0:
             upcoming = self._race.advance(clock.read())
-            if not self._under_way and upcoming == math.inf:
+            is_idle = not (self._deciding or self._tasks)
+            if is_idle and upcoming == math.inf:
                 self._wall_seconds = clock.wall_seconds()
                 return None
-            if not self._under_way and self._settings.skip_idle:
+            if is_idle and self._settings.skip_idle:
                 clock.jump(upcoming)
                 continue
             try:
                 receive = self._inbox.get(timeout=min(clock.wall_seconds_until(upcoming), left))
             except Empty:
                 continue
-            self._under_way -= 1
             now = clock.read()
             self._race.advance(now)
             receive(now)
@@ -56,25 +58,34 @@ class LiveCell(CellActor):
 
     def _expect(self, awaited: Any, receive: Callable[[float], None]) -> None:
         # Unlike `ray.wait`, which favours the front of its list, this keeps the order of arrival.
-        self._under_way += 1
         awaited.future().add_done_callback(lambda _: self._inbox.put(receive))
 
     def _ask(self, scheduler: int) -> None:
+        self._deciding += 1
         self.links[scheduler].ask()
         self._expect(self.links[scheduler].awaited, partial(self._answered, scheduler))
 
+    def _ask_and_wait(self, scheduler: int) -> None:
+        self.links[scheduler].ask()
+        while not self.links[scheduler].collect():
+            pass
+
     def _answered(self, scheduler: int, now: float) -> None:
         if self.links[scheduler].collect():
+            self._deciding -= 1
             self._race.submit(scheduler, now)
         else:
             self._expect(self.links[scheduler].awaited, partial(self._answered, scheduler))
 
     def _launch(self, task: ContainerWork) -> None:
-        assert self._race.containers
-        awaited = self._launcher.launch(task)
-        self._expect(awaited, partial(self._returned, self._race.containers, task, awaited))
+        awaited = self._tasks[task.number] = self._launcher.launch(task)
+        self._expect(awaited, partial(self._returned, task))
 
-    def _returned(
-        self, containers: RealContainers, task: ContainerWork, awaited: Any, now: float
-    ) -> None:
-        containers.returned(task.number, now, self._launcher.node_of(task, awaited))
+    def _cancel(self, task: ContainerWork) -> None:
+        self._launcher.cancel(self._tasks.pop(task.number))
+
+    def _returned(self, task: ContainerWork, now: float) -> None:
+        assert self._race.containers
+        if not task.lost:
+            node = self._launcher.node_of(task, self._tasks.pop(task.number))
+            self._race.containers.returned(task.number, now, node)

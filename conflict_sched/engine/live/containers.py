@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.compiled.kernels import entry
 from conflict_sched.result.record import Record
-from conflict_sched.simulation.core.claims import gather_held
-from conflict_sched.simulation.core.events import COMMIT, KIND_SHIFT, WORK_END, job_of
-from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.notices import GIVEN, POLLED, STOPPED, in_python, observe
 from conflict_sched.simulation.core.tasks import expect_end, prolong
 from conflict_sched.simulation.simulation import Simulation
+
+_COLUMNS = ("job_id", "machine", "node", "start_time", "duration", "end_time", "lost")
 
 
 @dataclass
@@ -23,81 +22,83 @@ class ContainerWork:
     """A stretch of one container's work. A container that is given more work gets another."""
 
     number: int
-    job: int
-    row: int  # of the run's containers
+    claim: int
     job_id: Any
     machine: Any
     start_time: float
     duration: float
     end_time: float = math.nan
     node: str = ""
+    lost: bool = False  # its container was taken away before it returned
 
 
-Launch = Callable[[ContainerWork], None]
+#: Launches a task, or cancels it.
+Command = Callable[[ContainerWork], None]
 
 
 class RealContainers:
-    def __init__(self, simulation: Simulation, launch: Launch) -> None:
-        self._run, self._launch, setup = simulation.run, launch, simulation.setup
-        self._job_ids = setup.workload.jobs["job_id"].tolist()
-        self._machines = setup.machines["machine"].tolist()
-        self._advance, self._gather = simulation.advance, entry(gather_held)
+    def __init__(self, simulation: Simulation, launch: Command, cancel: Command) -> None:
+        self._run, self._launch, self._cancel = simulation.run, launch, cancel
+        self._job_ids = simulation.setup.workload.jobs["job_id"].tolist()
+        self._machines = simulation.setup.machines["machine"].tolist()
         self.tasks: list[ContainerWork] = []
-        self._running: dict[int, set[int]] = defaultdict(set)  # rows, by job
-        # By row: the end of the work that has been noticed, and how much of it no task has yet.
-        self._noticed: dict[int, float] = {}
+        self._running: dict[int, dict[int, ContainerWork]] = defaultdict(dict)  # by job and claim
+        # By claim: the end of its work as last heard, and how much of that work no task has yet.
+        self._known_end: dict[int, float] = {}
         self._owed: dict[int, float] = {}
-
-    def advance(self, until: float) -> float:
-        """One event at a time, to look at a job's containers before and after each of its own."""
-        run, events = self._run, self._run.events
-        while (time := self._advance(until, 0)) <= until and time < math.inf and run.asked == NONE:
-            key = int(events.key[0]) if events.count and events.time[0] == time else -1
-            deals_work = key >> KIND_SHIFT in (WORK_END, COMMIT)
-            if deals_work:
-                for row in self._running.get(job_of(key), ()):
-                    self._prolong(job_of(key), row, math.nextafter(time, math.inf))
-            self._advance(until, 1)
-            if deals_work:
-                self._notice_work(job_of(key))
-        return time
+        heard = {GIVEN: self._given, POLLED: self._polled, STOPPED: self._stopped}
+        observe(self._run, heard, in_python(heard))
 
     def returned(self, number: int, time: float, node: str) -> None:
+        """A task that has not been cancelled has ended."""
         task = self.tasks[number]
+        claim, job = task.claim, self._run.claims.job.item(task.claim)
         task.end_time, task.node = time, node
-        self._running[task.job].remove(task.row)
-        self._prolong(task.job, task.row, time)
-        if task.row in self._owed:
-            self._start(task.job, task.row, time)
+        del self._running[job][claim]
+        self._prolong(job, claim, time)
+        if claim in self._owed:
+            self._start(job, claim, time)
         else:
-            expect_end(self._run, task.job, self._noticed[task.row], task.row, 1)
+            expect_end(self._run, job, self._known_end[claim], claim, 1)
 
     def report(self, result: Record) -> None:
-        names = ("job_id", "machine", "node", "start_time", "duration", "end_time")
-        table = pd.DataFrame({name: [getattr(t, name) for t in self.tasks] for name in names})
-        result.tables["container_tasks"] = table
-        overrun = np.maximum(table["end_time"] - table["start_time"] - table["duration"], 0)
-        result.summary["mean_container_overrun"] = float(overrun.mean()) if len(table) else None
+        table = pd.DataFrame({name: [getattr(t, name) for t in self.tasks] for name in _COLUMNS})
+        result.tables["container_tasks"] = table = table.astype({"lost": bool})
+        ended = table[~table["lost"]]
+        overrun = np.maximum(ended["end_time"] - ended["start_time"] - ended["duration"], 0)
+        result.summary["mean_container_overrun"] = float(overrun.mean()) if len(ended) else None
 
-    def _prolong(self, job: int, row: int, until: float) -> None:
-        if self._run.claims.end[row] < until:
-            prolong(self._run, job, row, until)
-            self._noticed[row] = until
+    def _given(self, claim: int) -> int:
+        run, known = self._run, self._known_end.get(claim, -math.inf)
+        job, end = run.claims.job.item(claim), run.claims.end.item(claim)
+        if end > known:
+            self._owed[claim] = self._owed.get(claim, 0.0) + end - max(known, run.now)
+            self._known_end[claim] = end
+            if claim not in self._running[job]:
+                self._start(job, claim, run.now)
+        return 0
 
-    def _notice_work(self, job: int) -> None:
-        run = self._run
-        for row in run.gathered[: self._gather(run, job)].tolist():
-            end, noticed = run.claims.end.item(row), self._noticed.get(row, -math.inf)
-            if end > noticed:
-                self._owed[row] = self._owed.get(row, 0.0) + end - max(noticed, run.now)
-                self._noticed[row] = end
-                if row not in self._running[job]:
-                    self._start(job, row, run.now)
+    def _polled(self, job: int) -> int:
+        for claim in self._running[job]:
+            self._prolong(job, claim, math.nextafter(self._run.now, math.inf))
+        return 0
 
-    def _start(self, job: int, row: int, time: float) -> None:
-        machine = self._machines[self._run.claims.machine[row]]
-        duration = self._owed.pop(row)
-        task = ContainerWork(len(self.tasks), job, row, self._job_ids[job], machine, time, duration)
+    def _stopped(self, claim: int) -> int:
+        self._known_end.pop(claim, None)
+        self._owed.pop(claim, None)
+        if task := self._running[self._run.claims.job.item(claim)].pop(claim, None):
+            task.end_time, task.lost = self._run.now, True
+            self._cancel(task)
+        return 0
+
+    def _prolong(self, job: int, claim: int, until: float) -> None:
+        if self._run.claims.end[claim] < until:
+            prolong(self._run, job, claim, until)
+            self._known_end[claim] = until
+
+    def _start(self, job: int, claim: int, time: float) -> None:
+        machine, duration = self._machines[self._run.claims.machine[claim]], self._owed.pop(claim)
+        task = ContainerWork(len(self.tasks), claim, self._job_ids[job], machine, time, duration)
         self.tasks.append(task)
-        self._running[job].add(row)
+        self._running[job][claim] = task
         self._launch(task)

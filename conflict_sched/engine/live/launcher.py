@@ -40,6 +40,12 @@ class Launcher:
         seconds = task.duration / self._settings.speed
         return self._remote.remote(self._work, task.job_id, task.machine, seconds)
 
+    def cancel(self, awaited: Any) -> None:
+        import ray
+
+        # Without force, a task that is inside a long call would keep its CPUs to the end of that.
+        ray.cancel(awaited, force=True)
+
     def node_of(self, task: ContainerWork, returned: Any) -> str:
         """Where a task that has ended ran. Ray has already tried again if its node was lost."""
         import ray

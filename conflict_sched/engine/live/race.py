@@ -4,35 +4,53 @@ All else follows from those times, so a race that is told the same again ends th
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from conflict_sched.commit.bookings.plans import encode
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, write_answer
-from conflict_sched.engine.live.containers import Launch, RealContainers
+from conflict_sched.engine.live.containers import Command, RealContainers
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.tables.live import SIMULATED
+from conflict_sched.schedulers.decision import MACHINES
 from conflict_sched.simulation.simulation import Simulation
 
 
+class World(NamedTuple):
+    """What a race has the outside world do."""
+
+    ask: Callable[[int], None]  # a scheduler, whose answer comes later by `Race.submit`
+    ask_and_wait: Callable[[int], None]  # returns once its decision holds the answer
+    launch: Command
+    cancel: Command
+
+
 class Race:
-    def __init__(self, simulation: Simulation, ask: Callable[[int], None], launch: Launch) -> None:
-        """`ask` is told of each scheduler that begins a decision, and `launch` of each task."""
-        self._simulation, self._run, self._ask = simulation, simulation.run, ask
+    def __init__(self, simulation: Simulation, world: World) -> None:
+        self._simulation, self._run, self._world = simulation, simulation.run, world
         real = simulation.setup.scenario.live.containers != SIMULATED
-        self.containers = RealContainers(simulation, launch) if real else None
+        self.containers = RealContainers(simulation, world.launch, world.cancel) if real else None
         self._times: list[float] = []
         self._answers: list[Any] = []
 
     def advance(self, until: float) -> float:
         """Handle all events up to a time. Returns the next one's time, or infinity."""
         while True:
-            upcoming = (self.containers or self._simulation).advance(until)
+            upcoming = self._simulation.advance(until)
             if (scheduler := self._simulation.question()) is None:
                 return upcoming
-            self._ask(scheduler)
+            if self._simulation.decision(scheduler).question == MACHINES:
+                self._place(scheduler)
+            else:
+                self._world.ask(scheduler)
+
+    def _place(self, scheduler: int) -> None:
+        """The monolithic scheduler places on the live cell, which therefore stands still."""
+        self._world.ask_and_wait(scheduler)
+        self._answers[-1] = write_answer(self._simulation.decision(scheduler))
+        self._simulation.answer(scheduler)
 
     def submit(self, scheduler: int, time: float) -> None:
         """The scheduler's decision holds an answer, which has reached the cell at this time."""

@@ -12,7 +12,7 @@ from conflict_sched.commit.bookings.model import Model
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom, decode, propose
 from conflict_sched.compiled.kernels import call
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
-from conflict_sched.engine.live.race import Race
+from conflict_sched.engine.live.race import Race, World
 from conflict_sched.engine.repeat import source_of
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
@@ -61,7 +61,13 @@ class _Replay:
         self._asked: dict[int, int] = {}  # schedulers, by their open attempts
         self._launched: set[int] = set()
         self._common: dict[Any, Any] = {}
-        self._race = Race(simulation, self._ask, lambda task: self._launched.add(task.number))
+        world = World(
+            self._ask,
+            lambda _: None,  # a logged answer has the machines as well as the size
+            lambda task: self._launched.add(task.number),
+            lambda task: self._launched.remove(task.number),
+        )
+        self._race = Race(simulation, world)
 
     def follow(self, recorded: Result) -> Race:
         table = _table(recorded, "commits")
@@ -69,10 +75,11 @@ class _Replay:
         log = _rows(_with_commands(table), "commits", ("time", *Answer._fields[:-1], "extra"))
         inputs = [(row.time, self._submit, row) for row in log]
         if self._race.containers:
-            tasks = _rows(
-                _table(recorded, "container_tasks"), "container_tasks", ("end_time", "node")
-            )
-            inputs += [(task.end_time, self._return, task) for task in tasks]
+            table = _table(recorded, "container_tasks")
+            if "lost" not in table:  # up to release 0.2.0, no real container could be
+                table = table.assign(lost=False)
+            tasks = _rows(table, "container_tasks", ("end_time", "node", "lost"))
+            inputs += [(task.end_time, self._return, task) for task in tasks if not task.lost]
         if not all(math.isfinite(time) for time, _, _ in inputs):
             raise _misfit("a time is missing")
         for time, receive, row in sorted(inputs, key=lambda one: one[0]):
@@ -118,7 +125,7 @@ class _Replay:
 
     def _return(self, row: Any) -> None:
         if row.Index not in self._launched or not self._race.containers:
-            raise _misfit(f"container task {row.Index} ends before it starts")
+            raise _misfit(f"container task {row.Index} returns though it is not running")
         self._launched.remove(row.Index)
         self._race.containers.returned(row.Index, row.end_time, row.node)
 

@@ -20,8 +20,10 @@ def check(record: Record) -> Iterator[str]:
     own = attempts.take(log["attempt"]).set_axis(log.index)
     differs = (log["time"] != own["decided_time"]) | (log["job_id"] != own["job_id"])
     yield from fault(log[differs], "job_id", "The commit log and the attempts disagree")
-    if {"queued_claims", "evicted_containers"} & set(record.summary):
-        return  # the cell adds the claims that queue or evict
+    if {"queued_claims", "probes"} & set(record.summary):
+        return  # the cell adds the claims that queue
+    if "evicted_containers" in record.summary and "victims" not in log:
+        return  # up to release 0.2.0, it added those that evict too
     # A booking's claims start when it says, and not as they are committed.
     plain = ~log["job_id"].isin(log["job_id"][log["extra"].map(len) > 0])
     yield from _unclaimed(record, log[plain].assign(start_time=own["end_time"]))

@@ -16,7 +16,7 @@ from conflict_sched.simulation.core.claims import gather_held, stop
 from conflict_sched.simulation.core.freeing import backfill_soon, mark_freed
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.jobs import LOSSES, has_ended, need
-from conflict_sched.simulation.core.notices import LOST, SWITCHED, tell
+from conflict_sched.simulation.core.notices import LOST, POLLED, SWITCHED, tell
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.core.tasks import expect_end, give_up, pool_start
 from conflict_sched.simulation.core.waiting import requeue
@@ -61,6 +61,7 @@ def mark(run: Run, claim: int) -> None:
 def evict(run: Run, job: int, by: int) -> None:
     """Take away the job's marked containers. A gang loses them all, and starts again."""
     work, progress = run.work, run.progress
+    tell(run, POLLED, job)
     lost, working = _gather_lost(run, job), 0
     for claim in run.gathered[:lost]:
         working += run.claims.end[claim] > run.now

@@ -29,6 +29,8 @@ def advance(run: Run, until: float, most: int) -> float:
     while _take_answers(run):
         more = run.arrived < arrivals.size
         awaits_machine = run.sleep.count > 0 and run.returns > 0
+        # A real container has no event for its end, and its machine may fail before that.
+        awaits_machine |= run.progress.holding > 0 and run.machine_events > 0
         if not (more or awaits_machine) and events.count <= run.machine_events:
             return math.inf
         arrival = more and (

@@ -2,6 +2,8 @@
 
 An observer writes only its own state, so the order in which observers hear makes no difference.
 A kind of room may answer with commands, such as `claims.lapse`, and so hears after them all.
+Whatever really runs the containers hears as an observer, and has two commands of its own:
+`tasks.prolong` and `tasks.expect_end`.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,8 +20,10 @@ from conflict_sched.simulation.core.state import Listener, Run
     EMPTIED,  # it has given back its last container
     CLOSED,  # it has its final status
     CLEARED,  # it is closed, and has nothing left in the cell
+    POLLED,  # the core is about to go by which of its containers are still at work
     # Of a claim:
     STARTED,
+    GIVEN,  # it may have new work, which ends at `Claims.end`
     STOPPED,
     # Of a scheduler:
     ASKED,  # its decision holds a question, which it has yet to see
@@ -32,7 +36,7 @@ from conflict_sched.simulation.core.state import Listener, Run
     SETTLED,  # its counts are final
     LOST,
     SWITCHED,  # it has gone down or come back
-) = range(17)
+) = range(19)
 _PAIR_SHIFT = 32
 
 

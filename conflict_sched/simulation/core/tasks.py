@@ -8,7 +8,7 @@ from conflict_sched.simulation.core.claims import begin, gather_held, is_running
 from conflict_sched.simulation.core.events import WORK_END, schedule
 from conflict_sched.simulation.core.job_state import Work
 from conflict_sched.simulation.core.jobs import DONE, close_job, has_ended, need
-from conflict_sched.simulation.core.notices import pair, unpair
+from conflict_sched.simulation.core.notices import GIVEN, POLLED, is_heard, pair, tell, unpair
 from conflict_sched.simulation.core.pace import stretch_on, transfer_to
 from conflict_sched.simulation.core.state import Run
 
@@ -121,6 +121,9 @@ def _watch(run: Run, job: int, first: int, count: int) -> None:
                 expect_end(run, job, max(end[claim], run.now), group, claim + 1 - group)
             group = claim + 1
     work.end[job], run.busy_until = latest, max(run.busy_until, latest)
+    if is_heard(run, GIVEN):
+        for claim in range(first, first + count):
+            tell(run, GIVEN, claim)
 
 
 @inline
@@ -148,6 +151,7 @@ def end_work(run: Run, job: int, value: int) -> None:
     """The event that `expect_end` asks for."""
     work, now, is_open = run.work, run.now, not has_ended(run, job)
     count, first = unpair(value)
+    tell(run, POLLED, job)
     if work.pull and is_open and not all_given(work, job):
         _pull(run, job, first, count)
     if work.release_each or not is_open:
@@ -191,6 +195,7 @@ def take_over(run: Run, job: int) -> None:
     """The containers that a job holds take over the tasks of those that it could not place."""
     work = run.work
     if not work.pull:
+        tell(run, POLLED, job)
         held, shares, given = gather_held(run, job), work.shares[job], work.given[job]
         turn = 0
         for round_start in range(0, work.pool[job], shares):
@@ -217,8 +222,11 @@ def give_up(run: Run, job: int, ending: int) -> None:
 def prolong(run: Run, job: int, claim: int, until: float) -> None:
     """Whatever really runs a container says that it is at work until then, if not longer.
 
-    The container is neither released nor its job finished any sooner. Once the work has really
-    ended, the caller says so with `expect_end`.
+    The container is neither released nor its job finished any sooner, and if it is lost before
+    then its last task starts again. Once the work has really ended, the caller says so with
+    `expect_end`.
     """
     run.claims.end[claim] = max(run.claims.end[claim], until)
     run.work.end[job] = max(run.work.end[job], until)
+    if _can_lose(run.work):
+        run.work.task_end[run.claims.task[claim]] = run.claims.end[claim]
