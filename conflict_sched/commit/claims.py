@@ -2,7 +2,7 @@
 that has started. Until then it is only proposed, in its scheduler's `Transaction`.
 """
 
-from conflict_sched.compiled.state import Floats, Int8s, Int32s
+from conflict_sched.compiled.state import Floats, Int8s, Int32s, IntGrid
 from conflict_sched.compiled.table import Table
 
 #: A pending claim is on its way to a machine, waits in a machine's queue, or has room reserved on
@@ -11,7 +11,7 @@ IN_FLIGHT, ON_MACHINE, RESERVED, RUNNING, RELEASED, EVICTED, LAPSED = range(7)
 
 
 class Claims(Table):
-    """Only `simulation.core` writes to it. A claim's shape is that of its job, or of its block."""
+    """Only `simulation.core` writes to it. A claim has its job's or block's shape, or a grant."""
 
     machine: Int32s
     state: Int8s
@@ -27,3 +27,9 @@ class Claims(Table):
     covers: Int32s
     task: Int32s  # the last that it was given, if containers can be lost
     next_marked: Int32s  # see `simulation.core.eviction`
+
+
+class Grants(Table):
+    """A row for each claim where room is booked, since a job's pods differ."""
+
+    shape: IntGrid

@@ -67,7 +67,6 @@ _PROBES = Feature("sparrow, hawk or eagle", lambda scenario: scenario.commit.tra
 _CENTRAL = Feature("hawk or eagle", lambda s: s.commit.architecture in ("hawk", "eagle"))
 _EARLY = Feature('probes.binding other than "late"', lambda s: s.probes.binding != "late")
 _FEW_PROBES = Feature("probes.ratio below 1", lambda scenario: scenario.probes.ratio < 1)
-_PRICE = Feature("commit.price", lambda scenario: scenario.commit.price != "none")
 _NO_VIEW = "A probe asks a machine, and no scheduler has a view of the cell."
 _NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
 
@@ -142,7 +141,6 @@ CLASHES = (
         _FEW_PROBES,
         "A probe yields one task, so some tasks would never start.",
     ),
-    Clash(_PODS, _PRICE, "The price goes by the room in use now, and a booking starts later."),
     Clash(
         _PODS,
         _is("schedulers.sync", "partitioned"),

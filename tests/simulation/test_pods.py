@@ -117,6 +117,18 @@ def test_a_range_of_2_to_12_with_seven_and_a_half_free(run, rule, cpu):
     assert result.containers["cpu"].tolist() == [cpu]
 
 
+def test_a_pod_is_charged_for_its_grant_as_it_starts(run):
+    # The last job is booked at 1 s, when the cell is full, and starts at 5 s beside the second.
+    tasks = [task(0, 5, [6]), task(0, 99, [2]), task(1, 20, [1], [4], deadline=99)]
+    result = run(tasks, {"commit.price": "congestion"}, cpus=[8])
+
+    def potential(share):
+        return 10 * share**8 / (1 - 0.98 * share)
+
+    rise = potential(7 / 8) - potential(2 / 8) + potential(0.3) - potential(0.1)
+    assert result.jobs["charge"].tolist() == pytest.approx([0, 0, rise * 20 * 5 / 25])
+
+
 def test_links_are_booked_from_the_planned_start_and_released_at_the_end(run):
     links = [(2, 1, 100, 600), (1, 2, 100, 600)]
     tasks = [task(0, 5, [4], [4], links=links), task(1, 5, [4], [4], links=links, deadline=99)]

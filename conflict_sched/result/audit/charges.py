@@ -46,6 +46,20 @@ def _rates(record: Record, containers: pd.DataFrame, side: Literal["left", "righ
 
     for name in record.summary["utilisation_by_resource"]:
         share = containers[name].to_numpy() / (record.machines[name].sum() or 1)
-        held = np.clip(share.cumsum() - share - sum_of_gone(share), 0, 1 - share)
+        held = share.cumsum() - share - sum_of_gone(share)
+        if "booking" in containers:
+            held += _reordered(containers, share, side)
+        held = np.clip(held, 0, 1 - share)
         rates += potential(held + share) - potential(held)
     return rates
+
+
+def _reordered(containers: pd.DataFrame, share: np.ndarray, side: str) -> np.ndarray:
+    """Bookings that start together do so in no stated order, so each may be the last or first."""
+    together, own = (
+        pd.Series(share).groupby([containers[name].to_numpy() for name in names])
+        for names in (["start_time"], ["start_time", "booking"])
+    )
+    ahead = together.cumsum() - own.cumsum()
+    others = together.transform("sum") - own.transform("sum")
+    return (-ahead if side == "left" else others - ahead).to_numpy()

@@ -4,7 +4,7 @@ from conflict_sched.commit.claims import LAPSED, RUNNING
 from conflict_sched.commit.layer import give_back
 from conflict_sched.commit.running import add_running, remove_running
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Int32s
+from conflict_sched.compiled.state import Int32s, IntGrid
 from conflict_sched.compiled.table import append
 from conflict_sched.simulation.core.freeing import backfill_soon, mark_freed, resize_soon
 from conflict_sched.simulation.core.job_state import NONE
@@ -22,6 +22,13 @@ def add_pending(run: Run, job: int, machine: int, state: int, covers: int) -> in
     claims.start[claim], claims.end[claim], claims.covers[claim] = run.now, run.now, 0
     set_covers(run, claim, covers)
     return claim
+
+
+def note_grants(run: Run, grants: IntGrid) -> None:
+    """The next claims are a booking's pods, which have these amounts of the first resources."""
+    first = append(run.grants, len(grants))
+    shapes = run.grants.shape[first : run.grants.count]
+    shapes[:], shapes[:, : grants.shape[1]] = 0, grants
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 
 from conflict_sched.cluster.affinity import Affinity
 from conflict_sched.cluster.requests import Requests
-from conflict_sched.commit.claims import Claims
+from conflict_sched.commit.claims import Claims, Grants
 from conflict_sched.commit.layer import commit_layer
 from conflict_sched.commit.transaction import Transaction, Victims
 from conflict_sched.compiled.heap import Heap
@@ -67,6 +67,7 @@ def empty_run(setup: Setup) -> Run:
         layer=commit_layer(cell, len(setup.names), *rules),
         claims=claims,
         blocks=Blocks(room=2 * count, shape=np.empty((0, resources))),
+        grants=Grants(room=1, shape=np.empty((0, resources))),
         gathered=np.empty(most, np.int64),
         redeeming=Transaction(
             machines=np.empty(most, np.int32), shape=np.zeros(resources), victims=Victims(room=1)

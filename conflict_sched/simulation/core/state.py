@@ -4,7 +4,7 @@ from typing import Any
 
 from conflict_sched.cluster.cell import Cell
 from conflict_sched.cluster.requests import Requests
-from conflict_sched.commit.claims import Claims
+from conflict_sched.commit.claims import Claims, Grants
 from conflict_sched.commit.layer import CommitLayer
 from conflict_sched.commit.running import Running
 from conflict_sched.commit.transaction import Transaction
@@ -152,6 +152,7 @@ class Run(State):
     layer: CommitLayer
     claims: Claims
     blocks: Blocks
+    grants: Grants
     gathered: Ints  # what `claims.gather_held` has found
     redeeming: Transaction  # for pending claims that are taking their room
 

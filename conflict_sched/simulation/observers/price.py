@@ -48,7 +48,8 @@ class _Prices(Extension):
 
 def _hear(meter: _Meter, kind: int, claim: int) -> int:
     run, rates, job = meter.run, meter.rates, meter.run.claims.job[claim]
-    capacity, shape = run.board.capacity, run.progress.shape[job]
+    capacity = run.board.capacity
+    shape = run.grants.shape[claim] if run.layer.books else run.progress.shape[job]
     if kind == STARTED:
         append(rates, run.claims.count - rates.count)
         rates.rate[claim] = 0.0

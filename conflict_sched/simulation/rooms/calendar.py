@@ -12,7 +12,7 @@ from conflict_sched.compiled.kernels import entry, python_hook
 from conflict_sched.devices import array_module
 from conflict_sched.result.record import Tables
 from conflict_sched.scenario.policies import built_in
-from conflict_sched.simulation.core.claims import add_pending, lapse
+from conflict_sched.simulation.core.claims import add_pending, lapse, note_grants
 from conflict_sched.simulation.core.events import REDEEM, handle, schedule
 from conflict_sched.simulation.core.notices import (
     CONCLUDED,
@@ -75,6 +75,7 @@ class Pods(Extension):
         if receipt.accepted:
             # Either way, the next rows of the claims are this booking's.
             self._bookings.append(Booking(plan.job, plan.booking, run.claims.count))
+            note_grants(run, plan.booking.grants)
         if receipt.accepted and not receipt.started:
             for host in plan.booking.hosts:
                 entry(add_pending)(run, plan.job, host, RESERVED, 1)
