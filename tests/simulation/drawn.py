@@ -1,18 +1,54 @@
-"""Scenarios drawn over every key of the model, with workloads that use them."""
+"""Scenarios drawn over every key of the model, every column and every kind of answer."""
 
 import random
 
 import numpy as np
 
+from conflict_sched import Later
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.scenario.policies import PLACEMENT
 from tests.simulation.cells import ARCHITECTURES, PROBING, draw_case, draw_events
 
+
+def puts_off(job, view):
+    """Also between attempts that give a size, so that an elastic job is put off as it runs."""
+    return Later(view.random.choice([0.5, 5, 90])) if view.attempts % 3 == 0 else job.tasks
+
+
+def chooses_cpu(job, view):
+    low, high = job.cpu_range
+    return job.tasks / 2, {"cpu": view.random.choice([low, (low + high) / 2, high])}
+
+
+class Halving:
+    """Reads the whole view, and halves its request after each conflict."""
+
+    share = 1.0
+
+    def size(self, job, view):
+        due, used = view.releases(1e9), view.used
+        assert all(amount >= 0 for amount in (*due.values(), *used.values()))
+        return self.share * view.tasks_left + view.held
+
+    def observe(self, outcome):
+        self.share = self.share / 2 if outcome.conflicts else 1.0
+
+
+def last_fit(job, containers, view):
+    slots = np.minimum(view.slots, containers)
+    return np.repeat(np.arange(len(slots)), slots)[::-1][:containers]
+
+
+def declines_at_times(job, containers, view):
+    return last_fit(job, containers, view)[: containers // 2 if view.attempts % 2 == 0 else None]
+
+
 SIZINGS = ["max", "max", "min", "fraction:0.4", "cap:3", "global-cap:0.75", "relative:2"]
 SIZINGS += ["root:1.5", "free:0.3", "nash", "best-response", "solo"]
-SIMPLE = ["random", "first-fit", "best-fit", "worst-fit", "omega"]
+SIZINGS += [puts_off, puts_off, chooses_cpu, chooses_cpu, Halving]
+SIMPLE = ["random", "first-fit", "best-fit", "worst-fit", "omega", last_fit, declines_at_times]
 PLACEMENTS = 3 * SIMPLE + [policy.usage.replace(":T", ":1.5") for policy in PLACEMENT]
 
 
@@ -36,7 +72,7 @@ CHOICES = {
     "schedulers.queue": [None] * 4
     + ["fcfs", "easy", "easy", "priority", "shortest", "fair", widest],
     "commit.preempt": [None] * 5 + ["borg", "kubernetes", "fair"],
-    "commit.production_priority": [None, 2],
+    "commit.production_priority": [2, 3],
     "jobs.elastic": [None, None, None, True],
     "commit.price": [None, None, "congestion"],
     "schedulers.sync": [None, "partitioned"],
@@ -85,6 +121,9 @@ QUOTAS = {
     "quota.default.cpu_share": [None, 0.3, 0.6],
     "quota.default.memory_share": [None, None, 0.3],
     "quota.default.job_share": [None, 0.2, 0.5],
+    "quota.owners.c.weight": [None, None, 3],
+    "quota.owners.a.memory_share": [None, None, 0.3],
+    "quota.owners.b.cpu_share": [None, None, 0.6],
 }
 #: Keys that other code here draws, or that only choose the inputs, the engine or the device.
 ELSEWHERE = (
@@ -109,21 +148,27 @@ def draw_scenario(seed, architecture=None):
         choices |= QUOTAS
     if case.jobs[-1]["submit_time"] > case.jobs[0]["submit_time"]:
         choices["workload.warmup"] = [None, 0.25]
-    _add_columns(case, draw)
+    _add_job_columns(case, draw)
+    _add_machine_columns(case, draw)
+    absent = tuple(f"quota.owners.{o}." for o in {*"abc"} - {job["owner"] for job in case.jobs})
+    choices = {key: values for key, values in choices.items() if not key.startswith(absent)}
     choices |= _failures(case, draw)
     drawn = {key: draw.choice(values) for key, values in choices.items()}
     if "moldable" in case.settings.values():  # which would need a history to learn from
         drawn["predictor.model"] = None
-    if draw.random() < 0.3:
-        case.settings["jobs.retry"] = "wake"
+    if draw.random() < 0.5:
+        del case.settings["jobs.retry"]
+    if draw.random() < 0.2:  # so that a decision outlasts its rivals' longest back-off
+        case.settings["schedulers.container_time"] = draw.choice([1.0, 8.0, 25.0])
     if draw.random() < 0.1:
         drawn[f"schedulers.each.{case.jobs[-1]['scheduler']}.queue"] = draw.choice(["easy", "fair"])
-    case.settings = _combinable(drawn | case.settings)
-    if case.settings["commit.architecture"] in ("apollo", *PROBING):
-        case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]
-    if case.settings.get("schedulers.placement", "").startswith("pods-"):
-        case.jobs = [{k: v for k, v in job.items() if k != "transfer_time"} for job in case.jobs]
+    case.settings = _combinable(_with_rivals(drawn | case.settings, case.jobs))
+    _drop_columns(case, draw)
     return case
+
+
+def books(placement):
+    return str(placement).startswith("pods-")
 
 
 def _add_backlog(case, draw):
@@ -133,25 +178,93 @@ def _add_backlog(case, draw):
     case.jobs = sorted(case.jobs + more, key=lambda job: job["submit_time"])
 
 
-def _add_columns(case, draw):
-    columns = {"owner": lambda _: draw.choice("abc"), "priority": lambda _: draw.randrange(4)}
-    optional = {
-        "deadline": lambda job: job["submit_time"] + draw.choice([5, 100, 1e5]),
-        "estimate": lambda job: job["duration"] * draw.choice([0.25, 1, 4]),
-        "transfer_time": lambda _: draw.choice([0, 2]),
-        "cpu_max": lambda job: job["cpu"] * draw.choice([1, 2]),
-        "labels": lambda _: draw.choice(["", "", "zone=east"]),
+def _add_job_columns(case, draw):
+    pick = draw.choice
+    columns = {"owner": lambda _: pick("abc"), "priority": lambda _: draw.randrange(4)}
+    rare = {
+        "deadline": lambda job: job["submit_time"] + pick([5, 100, 1e5]),
+        "recorded_start": lambda job: job["submit_time"] + pick([0, 7]),
+        "estimate": lambda job: job["duration"] * pick([0.25, 1, 4]),
+        "transfer_time": lambda _: pick([0, 2]),
+        "labels": lambda _: pick(["", "", "", "zone=east", "dataset=logs"]),
+        "job_class": lambda _: pick(["batch", "service"]),
+        "base_containers": lambda job: draw.randint(1, job["tasks"]),
+        "param": lambda _: pick([1, 50]),
     }
-    columns |= {name: value for name, value in optional.items() if draw.random() < 0.15}
+    columns |= {name: value for name, value in rare.items() if draw.random() < 0.15}
+    # These matter only together, or with one policy, so they are drawn more often.
+    if draw.random() < (0.9 if chooses_cpu in case.settings.values() else 0.25):
+        ends = {"cpu_min": [1, 0.5, 0.25], "cpu_max": [1, 2]}
+        for name in pick([["cpu_min"], ["cpu_max"], ends, ends]):
+            columns[name] = lambda job, factors=ends[name]: job["cpu"] * pick(factors)
+    if draw.random() < (0.5 if "gpu" in case.machines[0] else 0.05):
+        columns["gpu_models"] = lambda _: pick(["", "T4", "V100", "T4|V100"])
+        if pick([False, True]):
+            columns["gpu_required"] = lambda _: pick([False, True])
     case.jobs = [job | {name: value(job) for name, value in columns.items()} for job in case.jobs]
-    labels = ["node.geolocate.io=", "node.geolocate.io=;zone=east"]  # `location` needs the first
-    case.machines = [machine | {"labels": draw.choice(labels)} for machine in case.machines]
+
+
+def _add_machine_columns(case, draw):
+    rare = {
+        "bandwidth": [0, 10, 100],
+        "power": [0, 200],
+        "price": [0, 1, 3],
+        "activation_cost": [0, 50],
+        "transfer_time": [0, 3],
+        "time_limit": [0, 0, 4, 500],
+        "count": [1, 1, 2],
+    }
+    columns = {name: values for name, values in rare.items() if draw.random() < 0.12}
+    # `location` needs the first label.
+    columns["labels"] = ["node.geolocate.io=", "node.geolocate.io=;zone=east"]
+    if "gpu_models" in case.jobs[0]:
+        columns["gpu_model"] = ["", "T4", "V100", "V100"]
+    is_named = "count" not in columns and draw.random() < 0.15
+    for number, machine in enumerate(case.machines):
+        machine |= {name: draw.choice(values) for name, values in columns.items()}
+        if is_named:
+            machine["machine"] = f"node-{9 - number}"
+    draw.choice(case.machines)["labels"] += ";dataset=logs"
+
+
+def _with_rivals(settings, jobs):
+    """Without the rules that would be refused for having one priority or one party to go by."""
+    refused = []
+    priorities = {job["priority"] for job in jobs}
+    if len(priorities) == 1:
+        refused += ["priority", "borg", "kubernetes"]
+    if min(priorities) >= settings["commit.production_priority"]:
+        refused += ["borg"]
+    if len({job["owner"] for job in jobs}) == 1 and settings["commit.preempt"] == "fair":
+        refused += ["fair"]
+    return {key: value for key, value in settings.items() if value not in refused}
+
+
+def _drop_columns(case, draw):
+    """Those that the scenario refuses, and at times those that a workload can do without."""
+    settings, dropped = case.settings, set()
+    if settings["commit.architecture"] in ("apollo", *PROBING):
+        case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]
+    if books(settings.get("schedulers.placement")):
+        dropped.add("transfer_time")
+        settings["ranking.mismatch_slowdown"] = 1.0
+    if draw.random() < 0.2:
+        dropped.add("task_durations")
+    if draw.random() < 0.15:
+        dropped.add("scheduler")
+        settings["schedulers.count"] = max(int(job["scheduler"][1:]) for job in case.jobs) + 1
+    case.jobs, case.machines = (
+        [{name: value for name, value in row.items() if name not in dropped} for row in table]
+        for table in (case.jobs, case.machines)
+    )
 
 
 def _failures(case, draw):
     kind = draw.choice(["none", "none", "trace", "rate"])
     if kind == "trace":
-        case.events = draw_events(draw, len(case.machines), all_return=draw.random() < 0.7)
+        events = draw_events(draw, len(case.machines), all_return=draw.random() < 0.7)
+        names = [machine.get("machine", number) for number, machine in enumerate(case.machines)]
+        case.events = [(time, names[machine], up) for time, machine, up in events]
         return {"failures.trace": [True]}
     longest = max(max(job["task_durations"]) for job in case.jobs)
     rates = [86_400 / (times * max(longest, 4)) for times in (5, 20)]
@@ -164,9 +277,8 @@ def _combinable(drawn):
     drawn = {key: value for key, value in drawn.items() if value is not None}
     if drawn["commit.architecture"] in PROBING:
         drawn = {key: value for key, value in drawn.items() if not key.endswith(".placement")}
-    books = drawn.get("schedulers.placement", "").startswith("pods-")
     for key in [key for key in drawn if ".each." in key and key.endswith(".placement")]:
-        if books != drawn[key].startswith("pods-"):
+        if books(drawn.get("schedulers.placement")) != books(drawn[key]):
             del drawn[key]
     clashing = [
         key for key in drawn if key.startswith(("schedulers.", "commit.", "jobs.", "probes."))

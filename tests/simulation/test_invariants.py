@@ -12,25 +12,34 @@ import pandas as pd
 import pytest
 
 from conflict_sched.scenario.loading import keys
+from conflict_sched.workload.model import jobs as jobs_table
+from conflict_sched.workload.model import machines as machines_table
 from tests.in_process import assert_same, run_in_process
 from tests.simulation import drawn
 from tests.simulation.cells import ARCHITECTURES, PROBING, RESOURCES, draw_case, workload
-from tests.simulation.drawn import draw_scenario
+from tests.simulation.drawn import books, draw_scenario
 
-CASES = int(os.environ.get("DRAWN_CASES", "150"))
+USUAL_CASES = 150
+CASES = int(os.environ.get("DRAWN_CASES", USUAL_CASES))
 
 
-def fits_somewhere(job, machines, placement):
+def fits_somewhere(job, machines, placement, surely):
+    """Some rules may let a job in or keep it out. `surely` takes each as against the job."""
     slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
-    for name in RESOURCES:
-        if job.get(name):
-            slots = np.minimum(slots, machines[name].to_numpy() // job[name])
-    usable = machines["labels"].str.contains(job.get("labels", ""))
+    shape = job | {"cpu": job.get("cpu_min", job["cpu"])}
+    usable = machines["labels"].str.contains(job.get("labels", "").replace("dataset=logs", ""))
+    if job.get("gpu_models") and job.get("gpu_required"):
+        usable &= machines["gpu_model"].isin(job["gpu_models"].split("|"))
+    elif job.get("gpu_models") and not surely:  # on another model it takes no GPUs
+        shape["gpu"] = 0
+    if surely and placement == "matching" and "time_limit" in machines:
+        usable &= machines["time_limit"] == 0
     if "partition_of" in machines:
         usable &= machines["partition_of"] == job["scheduler"]
-    return slots[usable].sum() >= (
-        job["tasks"] if job["gang"] or placement.startswith("pods-") else 1
-    )
+    for name in RESOURCES:
+        if shape.get(name):
+            slots = np.minimum(slots, machines[name].to_numpy() // shape[name])
+    return slots[usable].sum() >= (job["tasks"] if job["gang"] or books(placement) else 1)
 
 
 def check_statuses(case, result):
@@ -38,28 +47,28 @@ def check_statuses(case, result):
     machines, settings = result.machines, case.settings
     last = {machine: up for _, machine, up in case.events or ()}
     lasting = machines[[last.get(machine, True) for machine in machines["machine"]]]
-    for job, outcome in zip(case.jobs, result.jobs.itertuples(), strict=True):
+    for given, outcome in zip(case.jobs, result.jobs.itertuples(), strict=True):
+        job = {"scheduler": outcome.scheduler} | given
         placement = settings.get("schedulers.placement", "random")
         placement = settings.get(f"schedulers.each.{job['scheduler']}.placement", placement)
         excuses = {
             "jobs.retry": settings.get("jobs.retry") == "omega",
             "quota": "grants" in result.tables,
-            "pods.admission": placement.startswith("pods-")
+            "pods.admission": books(placement)
             and ("deadline" in job or "pods.admission" not in settings),
             "lost 1,000": "failures.rate" in settings or "commit.preempt" in settings,
         }
         if outcome.status == "finished":
             assert pd.isna(outcome.status_reason)
-            assert placement == "moldable" or fits_somewhere(job, machines, placement)
+            assert placement == "moldable" or fits_somewhere(job, machines, placement, surely=False)
         elif outcome.status == "unschedulable":
-            assert outcome.status_reason and not fits_somewhere(job, lasting, placement)
+            assert outcome.status_reason
+            assert not fits_somewhere(job, lasting, placement, surely=True)
         else:
             assert any(set_ and rule in outcome.status_reason for rule, set_ in excuses.items())
 
 
 def check_work_is_conserved(result):
-    if "transfer_time" in result.jobs:
-        return
     jobs, containers = result.jobs.query("status == 'finished'"), result.containers
     held = (containers["end_time"] - containers["start_time"]).groupby(containers["job_id"]).sum()
     spent = (
@@ -67,7 +76,10 @@ def check_work_is_conserved(result):
         + jobs["idle_time"]
         + jobs.get("lost_work", 0)
     )
-    np.testing.assert_allclose(held[jobs["job_id"]], spent, rtol=1e-9, atol=1e-6)
+    if {"transfer_time", "gpu_models"} & {*result.jobs, *result.machines}:  # which only add time
+        assert (held[jobs["job_id"]].to_numpy() >= spent * (1 - 1e-9) - 1e-6).all()
+    else:
+        np.testing.assert_allclose(held[jobs["job_id"]], spent, rtol=1e-9, atol=1e-6)
 
 
 def check_conflicts(case, result):
@@ -122,3 +134,12 @@ def test_every_key_of_a_scenario_is_drawn():
     leaves = [key for key in listed if not any(other.startswith(f"{key}.") for other in listed)]
     elsewhere = tuple(f"{key}." for key in drawn.ELSEWHERE)
     assert [k for k in leaves if k not in known and not f"{k}.".startswith(elsewhere)] == []
+
+
+def test_every_column_and_every_policy_in_python_is_drawn():
+    cases = [draw_scenario(seed) for seed in range(USUAL_CASES)]
+    of_jobs = {"job_id"}.union(*(case.jobs[0] for case in cases))
+    assert {*jobs_table._KNOWN, "priority", *RESOURCES} - of_jobs == set()
+    assert set(machines_table._KNOWN) - set().union(*(case.machines[0] for case in cases)) == set()
+    own = {one for one in (*drawn.SIZINGS, *drawn.PLACEMENTS, drawn.widest) if callable(one)}
+    assert own - {one for case in cases for one in case.settings.values() if callable(one)} == set()
