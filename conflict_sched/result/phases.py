@@ -12,13 +12,14 @@ from conflict_sched.result.waits import BLOCKING, waits
 #: Every explanation has these. The others in `_WAITS` appear only where a job spent time in them.
 PHASES = ("queue", "deciding", "conflicts", "waiting for room", "running")
 _QUEUE, _DECIDING, _CONFLICTS, _ROOM, _RUNNING = PHASES
+_CLAIMS = "waiting for claims to start"
 _WAITS = {
     "conflict": _CONFLICTS,
     "room": _ROOM,
     "quota": "held by a quota",
     "admission": "waiting for admission",
     "scheduler": "put off by its scheduler",
-    "claims": "waiting for claims to start",
+    "claims": _CLAIMS,
 }
 
 
@@ -56,7 +57,7 @@ def _marks(attempts: pd.DataFrame, starts: np.ndarray) -> Iterator[tuple[float, 
 
     A retry, with the pause before it, is put down to the reason that the attempt before gave.
     """
-    cause = _DECIDING
+    cause, pending, is_whole = _DECIDING, -np.inf, False
     ready = [*attempts["ready_time"], np.inf]
     yield ready[0], _QUEUE, False
     for one, again in zip(attempts.itertuples(), ready[1:], strict=True):
@@ -64,9 +65,15 @@ def _marks(attempts: pd.DataFrame, starts: np.ndarray) -> Iterator[tuple[float, 
         yield one.end_time, _DECIDING if cause == _RUNNING else cause, False
         cause = _WAITS.get(one.wait_reason, _RUNNING)
         if one.wait_reason == "claims":
-            started = starts[starts.searchsorted(one.end_time) : starts.searchsorted(again)]
-            yield started[-1] if len(started) else again, cause, True
-            cause = _RUNNING if one.accepted >= one.requested else _ROOM
+            # Claims can outlast later attempts, as when Apollo looks for a machine for a duplicate.
+            first = starts.searchsorted(one.end_time)
+            stop = max(first + min(one.accepted, one.requested), starts.searchsorted(again))
+            started = starts[first:stop]
+            pending = max(pending, started[-1] if len(started) else again)
+            is_whole = one.accepted >= one.requested
+        if cause in (_CLAIMS, _ROOM) and pending >= one.end_time:
+            yield min(pending, again), _CLAIMS, True
+            cause = _CLAIMS if pending > again else _RUNNING if is_whole else _ROOM
         yield again, cause, True
 
 

@@ -102,6 +102,14 @@ def test_time_is_put_down_to_its_real_reason(name):
     assert explanation.resizes.empty
 
 
+def test_a_claim_that_queues_is_waited_for_while_apollo_tries_to_duplicate_it():
+    result = simulate([job(0, [100]), job(2, [10, 10])], [2], {"commit.architecture": "apollo"})
+    assert result.jobs["attempts"][1] > 1
+    times = result.explain(1).times
+    assert times[times > 0].tolist() == [1, 98, 10]
+    assert times["waiting for claims to start"] == 98
+
+
 def test_a_head_that_is_displaced_waits_in_the_queue():
     jobs = [job(0, [100], priority=9), job(2, priority=0), job(20, priority=1)]
     result = simulate(jobs, [1], {"schedulers.queue": "fcfs", "commit.preempt": "kubernetes"})

@@ -192,6 +192,12 @@ def test_a_job_that_fits_at_its_cpu_min_is_not_unschedulable():
     assert faults == ["Called unschedulable, though it fits: job_id 0."]
 
 
+def test_a_job_may_be_unschedulable_once_the_machine_that_it_fits_is_down_for_good():
+    result = simulate([job(5, cpu=8)], [8, 4], events=[(0, 0, False)])
+    assert result.jobs["status"].item() == "unschedulable"
+    assert claimed(result, jobs={"cpu_min": 2.0}) == []
+
+
 def test_no_job_waits_for_a_container_that_cannot_exist():
     result = simulate([job(0, [10] * 5)], [4], {"jobs.retry": "omega"})
     (fault,) = claimed(result, {"jobs.retry": "backoff"})

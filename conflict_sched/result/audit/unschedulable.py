@@ -23,6 +23,9 @@ def check(record: Record) -> Iterator[str]:
     if "machine_events" in record.tables and not record.scenario["failures"]["rate"]:
         last = record.tables["machine_events"].groupby("machine")["up"].last()
         machines = machines[~machines["machine"].isin(last.index[~last])]
+        if not last.all():
+            # A request is cut down to fit the whole cell, and not again for the machines that last.
+            jobs = jobs.drop(columns="cpu_min", errors="ignore")
     resources = [name for name in record.summary["utilisation_by_resource"] if name in jobs]
     told = ["scheduler", "tasks", "duration", "estimate", "gang", "labels", "own_pods", *resources]
     told += ["gpu_models", "gpu_required", "cpu_min"]
