@@ -192,6 +192,13 @@ def test_a_job_that_fits_at_its_cpu_min_is_not_unschedulable():
     assert faults == ["Called unschedulable, though it fits: job_id 0."]
 
 
+def test_a_moldable_job_needs_one_core_whatever_it_asks_for():
+    result = simulate([job(cpu=16)], [8])
+    moldable = {"schedulers.placement": "moldable"}
+    assert claimed(result, moldable) == ["Called unschedulable, though it fits: job_id 0."]
+    assert claimed(result, {"moldable.core": 9.0}, jobs={"cpu_min": 1.0}) == []
+
+
 def test_a_job_may_be_unschedulable_once_the_machine_that_it_fits_is_down_for_good():
     result = simulate([job(5, cpu=8)], [8, 4], events=[(0, 0, False)])
     assert result.jobs["status"].item() == "unschedulable"

@@ -48,8 +48,14 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
         longest = job.get("estimate", job["duration"]) * job["tasks"]
         allowed &= ~machines["time_limit"].between(0, longest, "neither").to_numpy()
     for name in resources:
-        least = np.fmin(job[name], job.get("cpu_min", np.nan)) if name == "cpu" else job[name]
+        least = _least_cpu(record, job, placement) if name == "cpu" else job[name]
         if least > 0:
             ratio = machines[name].to_numpy() / least
             slots = np.minimum(slots, np.floor(np.where(ratio % 1 == 0, ratio, ratio - _MARGIN)))
     return slots[allowed].sum() >= (job["tasks"] if books or job.get("gang", False) else 1)
+
+
+def _least_cpu(record: Record, job: pd.Series, placement: str) -> float:
+    if placement == "moldable":
+        return record.scenario["moldable"]["core"]
+    return np.fmin(job["cpu"], job.get("cpu_min", np.nan))
