@@ -48,3 +48,12 @@ def test_a_machine_that_is_shown_during_a_decision_does_not_hide_a_sequence_conf
     # Job 3 is planned at 5.5 s and b claims at 5.75 s. Job 1 is woken at 6 s, which shows a the
     # machine, before job 3 commits.
     assert (6.5, 3, "sequence") in rows(result.conflicts, "time", "job_id", "cause")
+
+
+def test_no_claim_evicts_on_a_machine_that_a_stale_view_shows_as_down():
+    jobs = [job(0, [50], cpu=3, memory=1, priority=0), job(0, [100], priority=1, scheduler="b")]
+    keys = {"schedulers.refresh": 1000.0, "commit.preempt": "kubernetes"}
+    events = [(0, 0, False), (1.5, 0, True), (10, 1, False)]
+    # Both learn at 1 s that machine 0 is down. Job 0 is woken for it, and job 1 goes to machine 1.
+    attempts = simulate(jobs, [4, 1], keys, events).attempts
+    assert attempts.query("job_id == 1 and start_time == 10")["claims"].tolist() == [0]

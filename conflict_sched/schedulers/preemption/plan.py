@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import permits
 from conflict_sched.cluster.fit import fits_in, slots_in
+from conflict_sched.cluster.requests import could_fit_on
 from conflict_sched.commit.claims import RUNNING
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
@@ -111,7 +111,8 @@ def _mark(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -
 @inline
 def _suits(decision: Decision, machine: int) -> bool:
     constraint = decision.jobs.constraint[decision.job]
-    return permits(decision.cell, constraint, machine) and is_in_time(decision, machine)
+    could_fit = could_fit_on(decision.cell, machine, decision.plan.shape, constraint)
+    return could_fit and is_in_time(decision, machine)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.requests import fits_on
+from conflict_sched.cluster.requests import could_fit_on
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.state import FloatGrid, Ints, State
 from conflict_sched.schedulers.context import Context
@@ -114,7 +114,7 @@ def _gather(search: _Search, decision: Decision) -> bool:
             (search.cursor + step) % cell.machines.size,
             search.unseen - step,
         )
-        if fits_on(cell, cell.capacity, machine, shape, constraint):
+        if could_fit_on(cell, machine, shape, constraint):
             search.count += is_in_time(decision, machine) and _consider(
                 search, decision, search.count
             )
