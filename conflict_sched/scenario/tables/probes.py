@@ -23,13 +23,14 @@ class ProbeSettings(Settings):
     cutoff: Seconds | None = Field(
         None,
         description="hawk, eagle: a job is long if its estimate exceeds this. "
-        "Default: the 90th percentile of the estimates.",
+        "Default: the 90th percentile of the estimates, or the next below if jobs tie there "
+        "that are more like the long ones.",
     )
     reserved: Annotated[int, Strict()] | None = Field(
         None,
         ge=0,
         description="hawk, eagle: the machines that take only short jobs. "
-        "Default: the short jobs' share of the work.",
+        "Default: as many as hold no more than the short jobs' share of the work.",
     )
     replacement: Annotated[bool, Strict()] | None = Field(
         None, description="Whether a job may draw a machine twice. Default: not under sparrow."

@@ -58,14 +58,20 @@ def line_up(queues: MachineQueues, claim: int, machine: int) -> None:
 
 
 @inline
+def behind(queues: MachineQueues, machine: int, ahead: int) -> int:
+    """The claim after `ahead` in a machine's queue, or with NONE the first."""
+    return int(queues.head[machine] if ahead == NONE else queues.links.behind[ahead])
+
+
+@inline
 def take_out(queues: MachineQueues, claim: int, ahead: int) -> None:
     """`ahead` is the claim before it in its queue, or NONE."""
-    machine, behind = queues.run.claims.machine[claim], queues.links.behind[claim]
+    machine, after = queues.run.claims.machine[claim], queues.links.behind[claim]
     if ahead == NONE:
-        queues.head[machine] = behind
+        queues.head[machine] = after
     else:
-        queues.links.behind[ahead] = behind
-    if behind == NONE:
+        queues.links.behind[ahead] = after
+    if after == NONE:
         queues.tail[machine] = ahead
 
 

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from conflict_sched.compiled.heap import Heap
 from conflict_sched.compiled.kernels import call, hook
@@ -15,11 +14,20 @@ from conflict_sched.result.record import Tables
 from conflict_sched.simulation.core.events import ALLOCATE, REDEEM, REPLY, REVIEW, handle
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.jobs import wanted
-from conflict_sched.simulation.core.notices import STOPPED, SWITCHED, use_room
+from conflict_sched.simulation.core.notices import (
+    ARRIVED,
+    STOPPED,
+    SWITCHED,
+    in_python,
+    observe,
+    use_room,
+)
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.rooms.machine_queue import empty_machine_queues
 from conflict_sched.simulation.rooms.probes import eagle, hawk, machines, sparrow
+from conflict_sched.simulation.rooms.probes.least_work import install_least_work
+from conflict_sched.simulation.rooms.probes.long_jobs import long_jobs_rule
 from conflict_sched.simulation.rooms.probes.state import (
     BINDINGS,
     COUNTS,
@@ -32,41 +40,26 @@ from conflict_sched.simulation.rooms.probes.state import (
 )
 from conflict_sched.simulation.setup import Draft, Setup
 
+# Reviewing the cutoff whenever the jobs have grown by a tenth keeps its cost linear in them.
+_REVIEW_GROWTH = 1.1
+
 
 def extend(draft: Draft) -> Extension:
     return _Probing(draft)
 
 
-def _long_jobs_rule(draft: Draft) -> tuple[float, int]:
-    """The cutoff and the reserved machines. Both papers set them from the trace, as defaults do."""
-    settings, jobs, count = draft.scenario.probes, draft.workload.jobs, len(draft.machines)
-    if draft.scenario.commit.architecture == "sparrow" or jobs.empty:
-        return math.inf, 0
-    estimates = jobs.get("estimate", jobs["duration"])
-    cutoff = _cutoff(estimates) if settings.cutoff is None else settings.cutoff
-    if settings.reserved is None:
-        work = estimates * jobs["tasks"] * jobs[draft.workload.resources[0]]
-        share = work[estimates <= cutoff].sum() / (work.sum() or 1)
-        # With no long job there is nothing to keep short ones clear of.
-        reserved = min(round(share * count), count - 1) if (estimates > cutoff).any() else 0
-        return float(cutoff), reserved
-    if settings.reserved >= count:
-        raise InputError(
-            f"probes.reserved is {settings.reserved:,}, which leaves none of the {count:,} "
-            "machines for long jobs."
-        )
-    return float(cutoff), settings.reserved
-
-
-def _cutoff(estimates: pd.Series) -> float:
-    """The longest tenth are long. If the longest estimates tie, all of those are."""
-    cutoff, shorter = estimates.quantile(0.9), estimates[estimates < estimates.max()]
-    return shorter.max() if cutoff >= estimates.max() and len(shorter) else cutoff
-
-
 class _Probing(Extension):
     def __init__(self, draft: Draft) -> None:
-        self._cutoff, self._reserved = _long_jobs_rule(draft)
+        reserved, count = draft.scenario.probes.reserved, len(draft.machines)
+        self._has_long = (
+            draft.scenario.commit.architecture != "sparrow" and len(draft.scheduler) > 0
+        )
+        self._next_review = 1
+        if self._has_long and reserved is not None and reserved >= count:
+            raise InputError(
+                f"probes.reserved is {reserved:,}, which leaves none of the {count:,} "
+                "machines for long jobs."
+            )
 
     def install(self, run: Run, setup: Setup) -> None:
         self._probes = probes = self._empty(run, setup)
@@ -80,24 +73,27 @@ class _Probing(Extension):
         else:
             handle(run, REVIEW, hook(sparrow.read_loads, probes))
         if name == "eagle":
-            state = eagle.Eagle(
-                probes=probes,
-                overtaken=eagle.Overtaken(),
-                yields=eagle.Yields(),
-                unheard=np.zeros(len(run.jobs.submit)),
-            )
-            probes.send_short, probes.choose = (
-                hook(eagle.send_short, state),
-                hook(eagle.choose, state),
-            )
-            probes.served = hook(eagle.note_served, state)
+            probes.send_short = hook(eagle.send_short, eagle.Eagle(probes=probes))
+            install_least_work(probes)
         else:
             probes.send_short = hook(sparrow.send, probes)
         if name != "sparrow":
             centre = hawk.Centre(probes=probes, work=np.zeros(probes.length.size))
             probes.send_long = hook(hawk.send_long, centre)
         if name == "hawk":
-            probes.idle = hook(hawk.steal, probes)
+            searched = np.full(probes.length.size, NONE)
+            probes.idle = hook(hawk.steal, hawk.Stealing(probes=probes, searched=searched))
+        if self._has_long and "estimate" in setup.published:
+            observe(run, [ARRIVED], in_python({ARRIVED: lambda _: self._review(run, setup)}))
+        elif self._has_long:
+            probes.cutoff, probes.reserved = long_jobs_rule(setup, len(run.jobs.submit))
+
+    def _review(self, run: Run, setup: Setup) -> int:
+        """A predictor's estimates are not known in advance, so the rule follows those so far."""
+        if run.arrived >= self._next_review:
+            self._probes.cutoff, self._probes.reserved = long_jobs_rule(setup, run.arrived)
+            self._next_review = math.ceil(_REVIEW_GROWTH * run.arrived)
+        return 0
 
     def _empty(self, run: Run, setup: Setup) -> Probes:
         settings, name = setup.scenario.probes, setup.scenario.commit.architecture
@@ -118,12 +114,12 @@ class _Probing(Extension):
             minimum=settings.minimum or (20 if name == "eagle" else 2),
             delay=settings.delay,
             binding=BINDINGS.index(settings.binding),
-            cutoff=self._cutoff,
-            reserved=self._reserved,
+            cutoff=math.inf,
             sticky=name == "eagle",
             smallest=run.jobs.smallest[:, 0].min(initial=2**62),
             needed=np.zeros_like(run.cell.total),
             counts=np.zeros((jobs, len(COUNTS))),
+            long=np.zeros(jobs),
             awaiting=np.zeros_like(run.cell.free),
             period=np.full(count, NONE),
             periods=LongWork(),
@@ -137,8 +133,10 @@ class _Probing(Extension):
             tables["jobs"] = tables["jobs"].assign(idle_time=idle)
         counts = self._probes.counts[tables["jobs"]["measured"].to_numpy()].sum(axis=0)
         summary.update(zip(COUNTS, counts.tolist(), strict=True))
-        if setup.scenario.commit.architecture != "sparrow" and len(run.jobs.submit):
-            summary["long_job_cutoff"], summary["reserved_machines"] = self._cutoff, self._reserved
+        if self._has_long:
+            cutoff = self._probes.cutoff  # infinite if no job came that could run
+            summary["long_job_cutoff"] = cutoff if math.isfinite(cutoff) else None
+            summary["reserved_machines"] = self._probes.reserved
 
 
 def _send(probes: Probes, scheduler: int) -> int:
@@ -146,6 +144,8 @@ def _send(probes: Probes, scheduler: int) -> int:
     run, receipt = probes.run, probes.run.layer.receipt
     job = run.layer.transactions[scheduler].job
     tasks = wanted(run, job) if run.progress.fixed[job] else run.jobs.tasks[job]
+    if not run.progress.fixed[job]:
+        probes.long[job] = run.jobs.estimate[job] > probes.cutoff
     if tasks > 0:
         sender = probes.send_long if is_long(probes, job) else probes.send_short
         receipt.claims = receipt.accepted = call(sender, job, tasks)

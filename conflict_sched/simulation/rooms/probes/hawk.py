@@ -4,10 +4,10 @@ from conflict_sched.cluster.cell import slots
 from conflict_sched.compiled.heap import pop, push
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.random import below
-from conflict_sched.compiled.state import Floats, State
-from conflict_sched.simulation.core.claims import is_running
+from conflict_sched.compiled.state import Floats, Ints, State
+from conflict_sched.simulation.core.claims import is_pending, is_running
 from conflict_sched.simulation.core.job_state import NONE
-from conflict_sched.simulation.rooms.machine_queue import line_up, mark, take_out
+from conflict_sched.simulation.rooms.machine_queue import behind, line_up, mark, take_out
 from conflict_sched.simulation.rooms.probes.sampling import could_run
 from conflict_sched.simulation.rooms.probes.state import (
     MESSAGES,
@@ -19,6 +19,12 @@ from conflict_sched.simulation.rooms.probes.state import (
 )
 
 _STEAL_TRIES, _MOST_STOLEN = 10, 10_000
+
+
+class Stealing(State):
+    probes: Probes
+    #: Of each machine, a long probe up to which its queue has no short one behind a long one.
+    searched: Ints
 
 
 class Centre(State):
@@ -68,24 +74,39 @@ def _measure_work(centre: Centre) -> None:
     running.count = kept
 
 
-def steal(probes: Probes, thief: int) -> int:
+def steal(stealing: Stealing, thief: int) -> int:
+    probes = stealing.probes
     unreserved = probes.length.size - probes.reserved
     for _ in range(_STEAL_TRIES):
         victim = probes.reserved + below(probes.sampler.random, unreserved)
         has_both = (probes.length[victim] > 0) & (probes.long_tasks[victim] > 0)
-        if has_both and _take_run(probes, thief, victim):
+        if has_both and _take_run(probes, thief, victim, _find_run(stealing, victim)):
             break
     return 0
 
 
 @kernel
-def _take_run(probes: Probes, thief: int, victim: int) -> bool:
-    """The first unbroken run of short probes that is behind a long task, running or queued."""
+def _find_run(stealing: Stealing, victim: int) -> int:
+    """The probe ahead of the first short one that is behind a long task, running or queued."""
+    probes, ahead = stealing.probes, int(stealing.searched[victim])
+    queues, job = probes.queues, probes.run.claims.job
+    if probes.long_running[victim] > 0 and not is_long(probes, job[queues.head[victim]]):
+        return NONE
+    if ahead != NONE and not is_pending(probes.run, ahead):
+        ahead = NONE
+    probe, blocked = behind(queues, victim, ahead), ahead != NONE
+    while probe != NONE and (is_long(probes, job[probe]) or not blocked):
+        blocked |= is_long(probes, job[probe])
+        ahead, probe = probe, int(queues.links.behind[probe])
+    stealing.searched[victim] = ahead if blocked else NONE
+    return ahead
+
+
+@kernel
+def _take_run(probes: Probes, thief: int, victim: int, ahead: int) -> bool:
+    """Take the unbroken run of short probes that is behind `ahead`."""
     queues, claims = probes.queues, probes.run.claims
-    probe, ahead, blocked = queues.head[victim], NONE, probes.long_running[victim] > 0
-    while probe != NONE and (is_long(probes, claims.job[probe]) or not blocked):
-        blocked |= is_long(probes, claims.job[probe])
-        ahead, probe = probe, queues.links.behind[probe]
+    probe = behind(queues, victim, ahead)
     while probe != NONE and probes.length[thief] < _MOST_STOLEN:
         job, following = int(claims.job[probe]), queues.links.behind[probe]
         if is_long(probes, job) or not could_run(probes.run, job, thief):

@@ -5,12 +5,12 @@ from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.claims import ON_MACHINE
 from conflict_sched.compiled.kernels import call, inline, kernel
 from conflict_sched.compiled.table import append
-from conflict_sched.simulation.core.claims import add_pending
+from conflict_sched.simulation.core.claims import add_pending, lapse
 from conflict_sched.simulation.core.events import REPLY, schedule
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.notices import SWITCHED, pair, unpair
 from conflict_sched.simulation.core.tasks import redeem
-from conflict_sched.simulation.rooms.machine_queue import line_up, mark, take_out
+from conflict_sched.simulation.rooms.machine_queue import behind, line_up, mark, take_out
 from conflict_sched.simulation.rooms.probes.state import (
     EMPTY,
     LATE,
@@ -28,13 +28,23 @@ def land(probes: Probes, value: int) -> int:
     claims, (count, first) = probes.run.claims, unpair(value)
     for probe in range(first, first + count):
         machine = int(claims.machine[probe])
-        line_up(probes.queues, probe, machine)
-        probes.length[machine] += 1
+        if _is_spare(probes, probe, machine):
+            lapse(probes.run, probe)
+        else:
+            line_up(probes.queues, probe, machine)
+            probes.length[machine] += 1
         if is_long(probes, claims.job[probe]):
             probes.map[machine] = probes.sent
         if not probes.queues.is_changed[machine]:
             _serve(probes, machine)
     return 0
+
+
+@inline
+def _is_spare(probes: Probes, probe: int, machine: int) -> bool:
+    """A sticky probe just behind one of the same job would never be chosen, nor hold any back."""
+    job, last = probes.run.claims.job, probes.queues.tail[machine]
+    return is_sticky(probes, job[probe]) and last != NONE and job[last] == job[probe]
 
 
 def hear(probes: Probes, kind: int, subject: int) -> int:
@@ -94,7 +104,7 @@ def _serve(probes: Probes, machine: int) -> None:
     probes.freed[machine] = False
     while queues.head[machine] != NONE and _could_serve(probes, machine):
         ahead = call(probes.choose, machine) if probes.choose.function else NONE
-        probe = queues.head[machine] if ahead == NONE else queues.links.behind[ahead]
+        probe = behind(queues, machine, ahead)
         if probe == NONE or not _has_room(probes, int(run.claims.job[probe]), machine):
             return
         _take_probe(probes, probe, ahead)

@@ -6,7 +6,6 @@ from conflict_sched.compiled.kernels import Hook, PairHook, inline, kernel
 from conflict_sched.compiled.random import Random
 from conflict_sched.compiled.state import Flags, Floats, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
-from conflict_sched.scenario.tables.simulation import FIRST_DELAY
 from conflict_sched.simulation.core.claims import add_pending, lapse, move
 from conflict_sched.simulation.core.events import REDEEM, schedule
 from conflict_sched.simulation.core.job_state import NONE
@@ -72,6 +71,7 @@ class Probes(State):
 
     # For each job:
     counts: IntGrid
+    long: Flags  # as of its first probes, since a predictor moves the cutoff
 
     # For each machine:
     length: Ints  # of its queue
@@ -91,7 +91,7 @@ class Probes(State):
 
 @inline
 def is_long(probes: Probes, job: int) -> bool:
-    return probes.run.jobs.estimate[job] > probes.cutoff
+    return bool(probes.long[job])
 
 
 @inline
@@ -161,4 +161,4 @@ def count_gone(probes: Probes, job: int, machine: int) -> None:
 def discard(probes: Probes, probe: int) -> None:
     """If it was lost with a machine, the job's other probes may not yield every task."""
     lapse(probes.run, probe)
-    requeue(probes.run, probes.run.claims.job[probe] + 0, FIRST_DELAY)
+    requeue(probes.run, probes.run.claims.job[probe] + 0, 0.0)
