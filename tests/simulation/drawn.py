@@ -45,6 +45,10 @@ def declines_at_times(job, containers, view):
     return last_fit(job, containers, view)[: containers // 2 if view.attempts % 2 == 0 else None]
 
 
+def newest_first(job, count, view):
+    return [one for one in reversed(view.containers) if one.job.priority < job.priority]
+
+
 SIZINGS = ["max", "max", "min", "fraction:0.4", "cap:3", "global-cap:0.75", "relative:2"]
 SIZINGS += ["root:1.5", "free:0.3", "nash", "best-response", "solo"]
 SIZINGS += [puts_off, puts_off, chooses_cpu, chooses_cpu, Halving]
@@ -60,6 +64,13 @@ class MeanSoFar:
         return np.full(len(jobs), self.mean)
 
 
+def lower_once_settled(job, count, view):
+    """Time alone gives it victims, and it names them in any order."""
+    lower = [one for one in view.containers if one.job.priority < job.priority]
+    settled = [one for one in lower if view.now - one.start_time >= 1]
+    return sorted(settled, key=lambda _: view.random.random())
+
+
 def widest(job, now):
     return -job.tasks
 
@@ -71,7 +82,7 @@ CHOICES = {
     "schedulers.refresh": [None, None, 0.5, 7.0, 100.0],
     "schedulers.queue": [None] * 4
     + ["fcfs", "easy", "easy", "priority", "shortest", "fair", widest],
-    "commit.preempt": [None] * 5 + ["borg", "kubernetes", "fair"],
+    "commit.preempt": [None] * 6 + ["borg", "kubernetes", "fair", newest_first, lower_once_settled],
     "commit.production_priority": [2, 3],
     "jobs.elastic": [None, None, None, True],
     "commit.price": [None, None, "congestion"],

@@ -66,6 +66,10 @@ def add_jobs(case, chance):
         shape |= {"cpu": pick([1, 1, 2, 3]), "memory": pick([0, 0, 1])}
         gang = chance.random() < 0.45
         case.jobs.append(cells.job(time, own, scheduler=pick(schedulers), gang=gang, **shape))
+    if case.settings["jobs.elastic"]:  # a job that has long kept its size when room runs short
+        shape = dict.fromkeys(case.machines[0], 0) | {"scheduler": pick(schedulers)}
+        wide, late = shape | {"cpu": 1, "gang": False}, shape | {"cpu": 2, "gang": True}
+        case.jobs += [cells.job(0, [400] * 30, **wide), cells.job(350, [9] * 3, **late)]
     case.jobs.sort(key=lambda one: one["submit_time"])
 
 

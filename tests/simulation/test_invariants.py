@@ -141,5 +141,6 @@ def test_every_column_and_every_policy_in_python_is_drawn():
     of_jobs = {"job_id"}.union(*(case.jobs[0] for case in cases))
     assert {*jobs_table._KNOWN, "priority", *RESOURCES} - of_jobs == set()
     assert set(machines_table._KNOWN) - set().union(*(case.machines[0] for case in cases)) == set()
-    own = {one for one in (*drawn.SIZINGS, *drawn.PLACEMENTS, drawn.widest) if callable(one)}
+    policies = (*drawn.SIZINGS, *drawn.PLACEMENTS, drawn.widest, *drawn.CHOICES["commit.preempt"])
+    own = set(filter(callable, policies))
     assert own - {one for case in cases for one in case.settings.values() if callable(one)} == set()
