@@ -56,6 +56,10 @@ class Custom:
                 self._target = _import(self.name, self._places)
         return self._target
 
+    def leave_out(self) -> None:
+        """Keep the name but never import it, for a run that has its answers already."""
+        self._target = object()
+
     @cached_property
     def _places(self) -> list[Path]:
         return [self._folder or Path.cwd(), Path.cwd()]

@@ -258,6 +258,14 @@ def test_a_task_is_cancelled_with_its_machine_and_runs_again(monkeypatch, planne
     assert_same(replay(result, workload=workload), result, UNREPLAYED)
 
 
+def test_replay_needs_none_of_the_policies_that_decided():
+    own = {"schedulers.each.s1.sizing": lambda job, view: 2, "commit.preempt": lambda *_: []}
+    result = run_in_process(None, LIVE | own | {"cluster.machines": 4}, workload=ranked())
+    again = replay(result, workload=ranked())
+    assert_same(again, result, UNREPLAYED)
+    assert again.scenario == result.scenario
+
+
 def test_the_monolithic_scheduler_places_on_the_live_cell():
     rules = FAILING | {"commit.architecture": "monolithic", "schedulers.job_time": 5.0}
     result = run_in_process(None, LIVE | rules, workload=ranked())

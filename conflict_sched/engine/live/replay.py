@@ -44,7 +44,11 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
     recorded = result if isinstance(result, Result) else Result.load(result)
     if "commits" not in recorded.tables:
         raise InputError("Only a run of the live engine has a commit log. Others can be run again.")
-    with closing(Simulation(*source_of(recorded, workload), outside=True)) as simulation:
+    scenario, workload = source_of(recorded, workload)
+    for settings in (scenario.schedulers, *scenario.schedulers.each.values()):
+        for policy in scenario.own_choices(settings).values():
+            policy.leave_out()
+    with closing(Simulation(scenario, workload, outside=True)) as simulation:
         race = _Replay(simulation).follow(recorded)
         replayed = simulation.result()
         race.report(replayed)
