@@ -20,9 +20,6 @@ def for_workload(scenario: Scenario, workload: Workload) -> Scenario:
         scenario = _with(scenario, "schedulers", count=int(jobs["scheduler"].nunique()))
     if scenario.commit.preempt == "borg" and scenario.commit.production_priority is None:
         scenario = _with(scenario, "commit", production_priority=_boundary(workload))
-    elif scenario.commit.preempt != "none" and scenario.commit.production_priority is None:
-        # The audit reads the key under every rule, though only borg heeds it.
-        scenario = _with(scenario, "commit", production_priority=9)
     return scenario
 
 

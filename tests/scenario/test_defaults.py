@@ -110,6 +110,16 @@ def test_a_games_own_tables_add_no_schedulers(blocked):
     assert game.optimum.mean_response_time.mean == pytest.approx(alone)
 
 
+def test_an_environments_own_tables_add_no_schedulers(blocked):
+    pytest.importorskip("pettingzoo")
+    env = conflict_sched.environment(blocked, {QUEUE: "fcfs"})
+    env.reset(seed=0)
+    for agent in env.agent_iter():
+        env.step(None if env.terminations[agent] else 1)
+    assert count_of(env.result()) == 1
+    assert passed_the_head(env.result()) == 0
+
+
 def test_the_command_line_has_one_scheduler(blocked, tmp_path):
     keys = [f"--set={key}={value}" for key, value in (blocked | {QUEUE: "fcfs"}).items()]
     done = CliRunner().invoke(app, ["run", *keys, "--out", str(tmp_path / "run")])
@@ -173,3 +183,4 @@ def test_kubernetes_needs_no_boundary():
     result = conflict_sched.run(BORG, {"commit.preempt": "kubernetes"}, workload=from_pandas(TIERS))
     assert result.summary["evicted_containers"] == 1
     assert result.audit() == []
+    assert "production_priority" not in result.scenario["commit"]

@@ -26,7 +26,7 @@ def test_partitions_divide_the_machines_by_weight():
 def test_a_job_waits_for_its_own_partition_while_another_is_idle():
     jobs = [job(0, [1], scheduler="b"), job(0, [20]), job(5, [1])]
     result = simulate(jobs, [1, 1], {"commit.architecture": "partitioned"})
-    assert result.jobs["start_time"][2] == 25  # it looks at 5, 7, 10, 15 and 24
+    assert result.jobs["start_time"][2] == 22  # it is woken at 21
 
 
 def test_dominant_resource_fairness_gives_three_and_two_of_nine_cpus_and_eighteen_gb():

@@ -45,6 +45,21 @@ def test_sizing_again_takes_a_decision():
     ]
 
 
+@pytest.mark.parametrize(("released", "resizes"), [(2, 0), (3, 1)])
+def test_a_job_is_sized_again_once_the_free_share_has_grown_by_a_quarter(released, resizes):
+    # Ten of twenty CPUs are free, and then twelve or thirteen.
+    jobs = [job(0, [50], released), job(0, [999], 9 - released), job(1, [100] * 2)]
+    result = simulate(jobs, [20], ELASTIC | {"schedulers.sizing": "min"})
+    assert result.jobs["resizes"][2] == resizes
+
+
+@pytest.mark.parametrize(("arrival", "resizes"), [(30, 0), (70, 1)])
+def test_a_job_that_finds_no_room_has_others_sized_again_after_a_minute(arrival, resizes):
+    jobs = [job(0, [100] * 2), job(arrival, [1])]
+    result = simulate(jobs, [1], ELASTIC | {"schedulers.sizing": "min"})
+    assert result.jobs["resizes"][0] == resizes
+
+
 def test_the_audit_sees_more_containers_at_once_than_a_job_was_given():
     result = simulate([job(0, [10] * 4)], [4], ELASTIC)
     result.tables["jobs"] = result.jobs.assign(containers=3)

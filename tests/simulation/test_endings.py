@@ -15,7 +15,7 @@ def test_a_job_that_keeps_missing_the_gaps_between_others_is_not_unschedulable()
     # the second of them, and answers 4 s later, when the cell is empty but b has more to come.
     jobs = [job(0, [3], scheduler="b")] * 500 + [job(0, [100], scheduler="c"), job(2, cpu=2)]
     times = {"schedulers.each.a.job_time": 4.0, "schedulers.each.b.job_time": 8.0}
-    last = simulate(jobs, [2], times).jobs.iloc[-1]
+    last = simulate(jobs, [2], times | {"jobs.retry": "backoff"}).jobs.iloc[-1]
     assert last["status"] == "finished"
     assert last["start_time"] > 4000
 

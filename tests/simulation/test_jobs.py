@@ -43,28 +43,49 @@ def test_a_late_container_is_a_straggler_or_lapses(tasks, expected):
 
 
 def test_a_decision_counts_only_the_containers_still_unplaced():
-    result = simulate([job(0, [100] * 6)], [4], {"schedulers.container_time": 0.5})
+    jobs = [job(0, [100], scheduler="b"), job(2, [100] * 6)]
+    result = simulate(jobs, [5], {"schedulers.container_time": 0.5})
     # 1 + 6 / 2 seconds, a second's wait, and 1 + 2 / 2 seconds.
     attempts = rows(result.attempts, "start_time", "end_time", "requested", "accepted")
-    assert attempts[:2] == [(0, 4, 6, 4), (5, 7, 2, 0)]
+    assert attempts[1:3] == [(2, 6, 6, 4), (7, 9, 2, 0)]
 
 
 def test_backoff_doubles_up_to_a_minute():
-    result = simulate([job(0, [200]), job(1, [1])], [1], {"schedulers.job_time": 0.0})
+    changes = {"schedulers.job_time": 0.0, "jobs.retry": "backoff"}
+    result = simulate([job(0, [200]), job(1, [1])], [1], changes)
     assert answers(result, 1) == [1, 2, 4, 8, 16, 32, 64, 124, 184, 244]
 
 
 def test_out_of_patience_the_containers_take_the_unplaced_tasks_in_turn():
     changes = {"jobs.patience": 2, "jobs.release": "container"}
-    result = simulate([job(0, [20, 30, 1, 2, 4])], [2], changes)
-    assert answers(result, 0) == [1, 3, 5]
-    assert spans(result) == [(1, 1 + 20 + 1 + 4), (1, 1 + 30 + 2)]
+    result = simulate([job(0, [99]), job(0, [20, 30, 1, 2, 4])], [3], changes)
+    assert answers(result, 1) == [2, 4, 6]
+    assert spans(result, 1) == [(2, 2 + 20 + 1 + 4), (2, 2 + 30 + 2)]
 
 
 def test_tasks_that_are_taken_over_start_no_earlier_than_that():
-    result = simulate([job(0, [1, 7])], [1], {"jobs.patience": 3})
-    assert answers(result, 0) == [1, 3, 5, 8]
-    assert rows(result.jobs, "finish_time", "idle_time") == [(8 + 7, 8 - 2)]
+    result = simulate([job(0, [99]), job(0, [1, 7])], [2], {"jobs.patience": 3})
+    assert answers(result, 1) == [2, 4, 6, 9]
+    assert rows(result.jobs, "finish_time", "idle_time")[0] == (9 + 7, 9 - 3)
+
+
+@pytest.mark.parametrize(
+    "architecture", ["shared", "monolithic", "partitioned", "offers", "apollo"]
+)
+@pytest.mark.parametrize("retry", ["wake", "backoff"])
+@pytest.mark.parametrize("sizing", ["max", "cap:5", lambda job, view: 99])
+def test_a_job_does_not_wait_for_a_slot_that_cannot_exist(architecture, retry, sizing):
+    keys = {"commit.architecture": architecture, "jobs.retry": retry, "schedulers.sizing": sizing}
+    jobs = simulate([job(0, [10] * 5)], [4], keys).jobs
+    assert jobs["finish_time"][0] - jobs["start_time"][0] == 20
+
+
+def test_nor_for_one_on_a_machine_that_it_may_not_use_or_that_is_gone_for_good():
+    machines = [{"cpu": 4, "memory": 1, "labels": labels} for labels in ("zone=east", "")]
+    assert simulate([job(0, [10] * 5, labels="zone=east")], machines).jobs["finish_time"][0] == 21
+    gone, away = [(0, 1, False)], [(0, 1, False), (2, 1, True)]
+    assert simulate([job(0, [10] * 5)], [4, 4], events=gone).jobs["finish_time"][0] == 21
+    assert simulate([job(0, [10] * 5)], [4, 4], events=away).jobs["finish_time"][0] == 13
 
 
 def test_omega_abandons_a_job_with_nothing_placed_at_attempt_101():
@@ -84,8 +105,8 @@ def test_omega_abandons_any_job_at_attempt_1001_and_lets_its_work_end(duration, 
 
 def test_a_gang_holds_nothing_until_it_is_whole():
     result = simulate([job(0, [4], gang=False), job(0, [9, 9], gang=True)], [2])
-    assert answers(result, 1) == [2, 4, 7]
-    assert spans(result, 1) == [(7, 16), (7, 16)]
+    assert answers(result, 1) == [2, 6]
+    assert spans(result, 1) == [(6, 15), (6, 15)]
 
 
 def test_the_size_is_chosen_again_while_a_job_holds_nothing():

@@ -58,9 +58,7 @@ def test_a_wide_gang_does_not_starve(shared, queue):
     assert jobs["start_time"][1] - jobs["submit_time"][1] == 99
 
 
-@pytest.mark.parametrize(
-    "keys", [{"jobs.retry": "wake"}, {"schedulers.queue": "fcfs"}, {"schedulers.queue": "easy"}]
-)
+@pytest.mark.parametrize("keys", [{}, {"schedulers.queue": "fcfs"}, {"schedulers.queue": "easy"}])
 def test_a_newer_job_does_not_overtake_its_twin(shared, keys):
     assert (
         replay(shared("faults/newer-job-overtakes/log.swf"), **keys).jobs["start_time"][1] == 1000
@@ -106,7 +104,7 @@ def test_easy_follows_its_definition_whether_or_not_the_cell_is_one_pool(seed):
 
 def test_a_backfilled_job_never_takes_the_only_machine_that_suits_the_head():
     jobs = [gang(0, 1, 100, cpu=3), gang(1, 1, 10, cpu=4), gang(2, 1, 500), gang(3, 1, 50)]
-    assert starts(jobs, [4, 1], "easy") == [0, 100, 100, 3]
+    assert starts(jobs, [4, 1], "easy") == [0, 100, 2, 3]
 
 
 def test_a_reservation_binds_only_its_own_scheduler():
@@ -168,9 +166,7 @@ def test_under_wake_attempts_grow_with_the_backlog_and_not_its_square(more):
     assert many["attempts"] <= 12 * few["attempts"]
 
 
-def test_a_run_of_fruitless_attempts_says_so():
-    with pytest.warns(UserWarning, match='found no room. With jobs.retry = "wake"'):
-        conflict_sched.run(PLAIN | INSTANT, workload=backlog(200))
+def test_a_batch_log_in_the_default_queue_says_so():
     with pytest.warns(UserWarning, match="not a batch system"):
         simulate(WAITERS, [2])
 
@@ -178,6 +174,7 @@ def test_a_run_of_fruitless_attempts_says_so():
 @pytest.mark.parametrize("architecture", ["shared", "offers"])
 def test_a_sweep_keeps_no_row_for_most_fruitless_attempts_and_has_the_same_summary(architecture):
     keys = {"schedulers.job_time": 0.001, "commit.architecture": architecture}
+    keys["jobs.retry"] = "backoff"
     given = workload([job(0, [200.0], cpu=2) for _ in range(400)], [3])
     whole, lean = (run_loaded(load_scenario(PLAIN | keys), given, lean) for lean in (False, True))
     assert len(lean.attempts) < len(whole.attempts) / 2

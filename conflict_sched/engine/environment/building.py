@@ -43,7 +43,8 @@ def environment(
     checked = prepare(checked if workload is None else load_scenario(checked, GIVEN))
     settings = checked.workload
     workload = load_workload(settings) if workload is None else apply_settings(workload, settings)
-    names = make_draft(checked, workload).names
+    draft = make_draft(checked, workload)
+    names = draft.names
     learners = [agents] if isinstance(agents, str) else list(names if agents is None else agents)
     for name in learners:
         if name not in names:
@@ -61,6 +62,8 @@ def environment(
     own: Any = (
         {"sizing": "min"} if one else {"each": {name: {"sizing": "min"} for name in learners}}
     )
+    # Those tables must not change the default number of schedulers.
+    own["count"] = draft.scenario.schedulers.count
     return SchedulingEnv(
         load_scenario(checked, {"schedulers": own}),
         workload,

@@ -141,7 +141,7 @@ def _waiting(setup: Setup) -> Waiting:
         random_failures=setup.scenario.failures.rate > 0,
         reason=np.full(count, NONE, np.int8),
         wakes=np.zeros(count, np.int8),
-        **_zeros(count, np.float64, "delay ready"),
+        **_zeros(count, np.float64, "delay ready stalled_at"),
         **_zeros(count, np.int64, "since_start hopeless stalled fruitless"),
     )
 

@@ -54,6 +54,7 @@ class Waiting(State):
     since_start: Ints  # attempts after its first container
     hopeless: Ints  # attempts that found no room though nothing could change
     stalled: Ints  # attempts that found no room though only machines could change
+    stalled_at: Floats  # the first of those
     fruitless: Ints  # attempts that found no room
     ready: Floats  # when it last joined the queue
 

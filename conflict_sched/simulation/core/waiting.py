@@ -36,7 +36,7 @@ from conflict_sched.simulation.core.tasks import give_up, take_over
 #: A random policy may pass over room that it would take next time, so one refusal proves nothing.
 HOPELESS_ATTEMPTS = 50
 #: Machines that fail at random may never be up together in the numbers that a gang needs.
-STALLED_ATTEMPTS = 100_000
+STALLED_ATTEMPTS, STALLED_SECONDS = 100_000, 1e7
 
 
 @inline
@@ -86,7 +86,9 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
     else:
         if not found_room:
             _count_idle_attempt(run, job)
-        stalled = waiting.stalled[job] >= STALLED_ATTEMPTS
+        stalled = waiting.stalled[job] >= STALLED_ATTEMPTS or (
+            waiting.stalled[job] > 0 and run.now >= waiting.stalled_at[job] + STALLED_SECONDS
+        )
         over = stalled or waiting.hopeless[job] >= HOPELESS_ATTEMPTS
         if not over and call(run.sleep.begin, job):
             _wait_for_room(run, job, found_room)
@@ -156,6 +158,8 @@ def _count_idle_attempt(run: Run, job: int) -> None:
     state, waiting, progress = run.schedulers[run.jobs.scheduler[job]], run.waiting, run.progress
     if progress.holding > 0 or progress.all_pending > 0 or run.arrived < run.jobs.submit.size:
         return
+    if waiting.stalled[job] == 0:
+        waiting.stalled_at[job] = run.now
     waiting.stalled[job] += waiting.random_failures
     is_stale = state.refresh > 0 and state.seen != run.public.changes
     if state.partial or state.passing == IN_SPARE or is_stale:

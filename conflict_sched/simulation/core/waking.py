@@ -14,10 +14,11 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import has_enough, permits
+from conflict_sched.cluster.cell import has_enough
 from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.cluster.requests import (
     Requests,
+    could_fit_on,
     could_start,
     could_start_in,
     count_slots,
@@ -245,8 +246,9 @@ def _is_fair_on(waker: _Waker, job: int, where: int) -> int:
     for resource in range(room.shape[1]):
         nominated = is_waking * waker.nominated[machine, resource]
         room[0, resource] = run.cell.free[machine, resource] - nominated
-    is_allowed = permits(run.cell, run.jobs.constraint[job], machine)
-    return int(is_allowed and choose(waker.choice, job, run.smallest.shape[job], machine))
+    shape = run.smallest.shape[job]
+    is_allowed = could_fit_on(run.cell, machine, shape, run.jobs.constraint[job])
+    return int(is_allowed and choose(waker.choice, job, shape, machine))
 
 
 @kernel

@@ -12,7 +12,11 @@ from conflict_sched.compiled.state import IntGrid
 from conflict_sched.simulation.core import jobs as endings
 from conflict_sched.simulation.core.eviction import LOSSES_PER_CONTAINER
 from conflict_sched.simulation.core.state import Run
-from conflict_sched.simulation.core.waiting import HOPELESS_ATTEMPTS, STALLED_ATTEMPTS
+from conflict_sched.simulation.core.waiting import (
+    HOPELESS_ATTEMPTS,
+    STALLED_ATTEMPTS,
+    STALLED_SECONDS,
+)
 from conflict_sched.simulation.setup import Setup
 
 _REASONS = {
@@ -22,7 +26,8 @@ _REASONS = {
     endings.NOT_ADMITTED: "pods.admission found no start for it in time",
     endings.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
     endings.LOSSES: f"lost {LOSSES_PER_CONTAINER:,} containers for each that it asked for",
-    endings.OUTAGES: f"too many machines were down at each of {STALLED_ATTEMPTS:,} attempts",
+    endings.OUTAGES: f"too many machines were down in {STALLED_ATTEMPTS:,} attempts, or for "
+    f"{STALLED_SECONDS:,.0f} s",
 }
 
 
