@@ -20,6 +20,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import actors_throughput
+import backlogs
 import numpy as np
 import pandas as pd
 import simpy_model
@@ -164,6 +165,12 @@ def batch_queues() -> Rows:
     yield "The same, in memory", f"{large:.1f} MB", f"2,000, {small:.1f} MB", f"{large / small:.3g}"
 
 
+def long_queues() -> Rows:
+    for name, (usual, make) in backlogs.CASES.items():
+        small, large = least(make(usual), make(10 * usual), repeats=3)
+        yield ratio(f"{name}: a burst of {10 * usual:,} jobs", large, f"{usual:,}", small)
+
+
 def traced_peak(function: Callable[[], object]) -> int:
     tracemalloc.start()
     function()
@@ -304,6 +311,7 @@ GROUPS = (
     nash,
     architectures,
     batch_queues,
+    long_queues,
     probes,
     stale_views,
     month,

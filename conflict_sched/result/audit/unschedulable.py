@@ -58,4 +58,6 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
 def _least_cpu(record: Record, job: pd.Series, placement: str) -> float:
     if placement == "moldable":
         return record.scenario["moldable"]["core"]
+    if placement.startswith("pods-"):
+        return job["cpu"]
     return np.fmin(job["cpu"], job.get("cpu_min", np.nan))
