@@ -77,7 +77,7 @@ def test_tasks_that_are_taken_over_start_no_earlier_than_that():
 def test_a_job_does_not_wait_for_a_slot_that_cannot_exist(architecture, retry, sizing):
     keys = {"commit.architecture": architecture, "jobs.retry": retry, "schedulers.sizing": sizing}
     jobs = simulate([job(0, [10] * 5)], [4], keys).jobs
-    assert jobs["finish_time"][0] - jobs["start_time"][0] == 20
+    assert jobs["finish_time"][0] - jobs["start_time"][0] == pytest.approx(20)
 
 
 def test_nor_for_one_on_a_machine_that_it_may_not_use_or_that_is_gone_for_good():

@@ -24,7 +24,8 @@ def test_a_required_model_binds_without_a_column_of_labels(architecture):
 def test_a_job_that_fits_only_below_its_request_runs(architecture, sizing):
     keys = {"commit.architecture": architecture, "schedulers.sizing": sizing}
     result = simulate([job(0, [10], 16, cpu_min=1, cpu_max=16)], [8], keys)
-    assert result.containers["cpu"].tolist() == [8]
+    (cpu,) = result.containers["cpu"]
+    assert 1 <= cpu <= 8 if sizing == "nash" else cpu == 8  # nash chooses within the range
 
 
 def test_a_gang_shrinks_until_all_of_it_fits():

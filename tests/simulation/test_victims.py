@@ -78,7 +78,7 @@ def test_a_taker_stays_within_its_share_though_the_victim_has_more_to_give():
 
 def test_two_takers_that_race_do_not_take_one_excess_twice():
     jobs = [job(0, [500] * 4), job(0, [500] * 5, scheduler="d", gang=True)]
-    jobs += [job(9, scheduler="b"), job(9.5, scheduler="c")]
+    jobs += [job(9, [2000], scheduler="b"), job(9.5, [2000], scheduler="c")]
     jobs = [{"gang": False, "owner": one["scheduler"].replace("c", "b")} | one for one in jobs]
     keys = {"commit.preempt": "fair", "schedulers.placement": "worst-fit"}
     for seed in range(6):

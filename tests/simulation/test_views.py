@@ -58,14 +58,16 @@ def test_schedulers_that_share_copies_of_the_cell_decide_alike(busy, monkeypatch
     assert_same(conflict_sched.run(BUSY | keys, workload=busy), own)
 
 
-def test_at_one_mean_staleness_refreshes_in_parts_conflict_less_if_claims_go_to_fresh_parts(busy):
-    keys = BUSY | {"schedulers.placement": "latency-first"}
+# Waking shows a stale view the machines that were freed, which leaves parts less to gain.
+@pytest.mark.parametrize(("retry", "share"), [("backoff", 0.7), ("wake", 0.85)])
+def test_at_one_mean_staleness_parts_conflict_less_if_claims_go_to_fresh_ones(busy, retry, share):
+    keys = BUSY | {"schedulers.placement": "latency-first", "jobs.retry": retry}
     whole, parts = (conflict_sched.run(keys | sync, workload=busy) for sync in ({}, IN_PARTS))
     age, age_in_parts = (
         (r.attempts["start_time"] - r.attempts["snapshot_time"]).mean() for r in (whole, parts)
     )
     assert age_in_parts == pytest.approx(age, rel=0.1)
-    assert parts.summary["conflicts"] < 0.7 * whole.summary["conflicts"]
+    assert parts.summary["conflicts"] < share * whole.summary["conflicts"]
     assert parts.summary["messages"] > whole.summary["messages"]
 
 

@@ -1,16 +1,18 @@
-"""Prints which functions write to each array of jobs and claims. Run it with NUMBA_DISABLE_JIT=1."""
+"""Prints the functions that write to each array of jobs and claims. Needs NUMBA_DISABLE_JIT=1."""
 
 import json
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 import conflict_sched
 from conflict_sched.compiled.state import State
+from conflict_sched.compiled.table import Table
 from conflict_sched.engine import local
-from conflict_sched.simulation import simulation
+from conflict_sched.simulation.simulation import Simulation
 from tests.simulation.cells import ARCHITECTURES, PROBING
 from tests.simulation.drawn import draw_scenario
 
@@ -23,7 +25,7 @@ class Watched(np.ndarray):
     """A slice or a row of one is watched too, under the same name."""
 
     def __array_finalize__(self, source):
-        is_view = isinstance(source, Watched) and np.shares_memory(self, source)
+        is_view = isinstance(source, Watched) and np.may_share_memory(self, source)
         self.name = source.name if is_view else None
 
     def __setitem__(self, index, value):
@@ -35,27 +37,26 @@ class Watched(np.ndarray):
 
 
 def watch(state: State, prefix):
+    if isinstance(state, Table):
+        state._resize(1_000_000)  # a column that grew would no longer be watched
     for name, value in vars(state).items():
         if type(value) is np.ndarray and not name.startswith("_") and value.flags.writeable:
             vars(state)[name] = value.view(Watched)
             vars(state)[name].name = f"{prefix}.{name}"
 
 
-class WatchedSimulation(simulation.Simulation):
-    def advance(self, *arguments, **options):
-        plain = {part: dict(vars(getattr(self.run, part))) for part in WATCHED}
-        for part in WATCHED:
-            watch(getattr(self.run, part), part)
-        try:
-            return super().advance(*arguments, **options)
-        finally:
-            for part, fields in plain.items():
-                own = vars(getattr(self.run, part))
-                own.update({n: v for n, v in fields.items() if isinstance(own[n], Watched)})
+def begin(scenario, workload, lean):
+    """In place of the local engine. Some runs poll for days, and their start shows enough."""
+    simulation = Simulation(scenario, workload)
+    for part in WATCHED:
+        watch(getattr(simulation.run, part), part)
+    simulation.advance(most=2000)
+    raise StopIteration
 
 
 if __name__ == "__main__":
-    local.Simulation = WatchedSimulation
+    local.simulate = begin
     for seed, architecture in enumerate(3 * (["shared"] * 4 + ARCHITECTURES + PROBING)):
-        draw_scenario(f"writers {seed}", architecture).run()
+        with suppress(StopIteration):
+            draw_scenario(f"writers {seed}", architecture).run()
     print(json.dumps({name: sorted(places) for name, places in writers.items()}))

@@ -25,8 +25,8 @@ from conflict_sched.experiments.report.recorded import recorded_waits
 from conflict_sched.experiments.sweep.sweep import Sweep
 from conflict_sched.folders import whole_file
 from conflict_sched.result import display
-from conflict_sched.result.explanation import phases
 from conflict_sched.result.folder import MARKER
+from conflict_sched.result.phases import phases
 from conflict_sched.workload.description import import_lines
 
 NAME = "report.html"
@@ -138,7 +138,7 @@ def _slowest(result: Result) -> list[Html]:
     lost = (jobs["response_time"] - jobs["longest_task"]).dropna().nlargest(_SLOWEST)
     rows = []
     for _, job in jobs.loc[lost.index].iterrows():
-        times = phases(job, result.attempts[result.attempts["job_id"] == job["job_id"]])
+        times = phases(result, job, result.attempts[result.attempts["job_id"] == job["job_id"]])
         counts = {name: f"{job[name]:,}" for name in ("tasks", "containers")}
         seconds = {"response": job["response_time"], "longest task": job["longest_task"], **times}
         rows.append({"job": job["job_id"]} | counts | {n: number(s) for n, s in seconds.items()})
@@ -146,7 +146,7 @@ def _slowest(result: Result) -> list[Html]:
         "The jobs that took longest beyond their longest task, and where their seconds went. "
         "conflict-sched explain FOLDER JOB also shows why a job got its size."
     )
-    parts = [html.words(text), html.table(pd.DataFrame(rows))]
+    parts = [html.words(text), html.table(pd.DataFrame(rows).fillna(number(0.0)))]
     return [html.section("The slowest jobs", *parts)] if rows else []
 
 

@@ -109,7 +109,7 @@ def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
         waker.is_fair_on = hook(_is_fair_on, waker)
     if run.rights.rule == OWN:
         run.sleep.alarm = np.full(jobs, math.inf)
-    run.sleep.freed, run.sleep.is_freed = np.zeros(len(free)), np.zeros(len(free))
+    run.sleep.freed, run.sleep.is_freed = np.zeros(len(free), np.int32), np.zeros(len(free), bool)
     run.sleep.begin, run.sleep.lift = hook(_sleep, waker), hook(_lift, waker)
     handle(run, WAKE, hook(_wake, waker))
 
@@ -235,7 +235,7 @@ def _has_victims(waker: _Waker, job: int, machines: Int32s, is_waking: bool) -> 
     run = waker.run
     if run.rights.rule != FAIR or run.smallest.together[job] > 1:
         return True
-    for machine in machines:
+    for machine in machines:  # noqa: SIM110 (a kernel cannot use a generator)
         if call(waker.is_fair_on, job, pair(machine, is_waking)):
             return True
     return False
