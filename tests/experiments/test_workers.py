@@ -32,4 +32,31 @@ def test_each_new_failure_is_shown_once_even_while_other_workers_run(tmp_path, c
     log.write_text("Failed to launch 1 node(s) of type big. (Rotated)\n")
     watch.look(16)
     reasons = [message.partition("of type ")[2] for message in caplog.messages]
-    assert reasons == ["big: over quota", "big. (Rotated)"]
+    assert reasons == ["big: over quota.", "big: (Rotated)."]
+
+
+def failure(code, words, request):
+    """The two lines that Ray's autoscaler logs."""
+    start = "Failed to launch 1 nodes of type worker.big"
+    return (
+        f"INFO node_provider.py:478 -- {start}: Node Launch Exception ({code}): {words}\n"
+        f"INFO instance_manager.py:1 -- launch failed with {start} with request id {request}: \n"
+    )
+
+
+def test_a_reason_is_shown_once_however_it_is_worded_and_the_error_has_the_latest(
+    tmp_path, caplog, monkeypatch
+):
+    log = tmp_path / "monitor.log"
+    watch = WorkerWatch(log)
+    log.write_text(
+        failure("Unauthorized", "Encoded message: abc", "1-a")
+        + failure("NoCapacity", "None in zone a.", "2-b")
+        + failure("Unauthorized", "Encoded message: xyz", "3-c")
+    )
+    watch.look(0)
+    shown = [message.partition("Exception ")[2] for message in caplog.messages[:-1]]
+    assert shown == ["(Unauthorized): Encoded message: abc.", "(NoCapacity): None in zone a."]
+    monkeypatch.setattr(workers, "PATIENCE_MINUTES", 0)
+    with pytest.raises(RunError, match=r"worker\.big: .*\(Unauthorized\): Encoded message: xyz\. "):
+        watch.look(0)

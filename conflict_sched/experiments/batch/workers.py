@@ -12,7 +12,12 @@ log = logging.getLogger(__name__)
 
 #: Long enough for a new instance to boot, install the package and compile it.
 PATIENCE_MINUTES = 20
-_FAILURE = re.compile(r"Failed to launch \d+ node\S* of type (.*)")
+# The autoscaler logs each failure again with the id of its request, often without a reason.
+_FAILURE = re.compile(
+    r"Failed to launch \d+ node\S* of type (\S+?)(?: with request id \S+)?[:.] +(\S.*)"
+)
+#: The cloud's code for a refusal. The words after it may name a zone or a request, and so vary.
+_CODE = re.compile(r"\((.+?)\):")
 _TAIL_BYTES = 100_000
 
 
@@ -26,15 +31,19 @@ class WorkerWatch:
         self._log = autoscaler_log
         self._read_to = 0
         self._read_failures()  # those from before this sweep may have been put right since
-        self._failures: list[str] = []
+        self._shown: set[tuple[str, str]] = set()
+        self._latest_reasons: dict[str, str] = {}
         self._none_since: float | None = None
 
     def look(self, cores: int) -> None:
         """Report each new reason once, and raise if there have been no cores for too long."""
-        for failure in self._read_failures():
-            if failure not in self._failures:
-                self._failures.append(failure)
-                log.warning("Ray could not launch a node of type %s", failure)
+        for node_type, reason in self._read_failures():
+            self._latest_reasons[node_type] = reason
+            code = _CODE.search(reason)
+            failure = (node_type, code[1] if code else reason)
+            if failure not in self._shown:
+                self._shown.add(failure)
+                log.warning(_sentence(node_type, reason))
         if cores:
             self._none_since = None
         elif self._none_since is None:
@@ -51,11 +60,12 @@ class WorkerWatch:
             )
 
     def _cause(self) -> str:
-        if self._failures:
-            return f"Ray could not launch a node of type {self._failures[-1].rstrip('.')}."
+        if self._latest_reasons:
+            return " ".join(_sentence(*failure) for failure in self._latest_reasons.items())
         return "For the cause, see `ray status` and Ray's monitor.log on the head."
 
-    def _read_failures(self) -> list[str]:
+    def _read_failures(self) -> list[tuple[str, str]]:
+        """The node type and the reason of each failure that has been logged since the last call."""
         if self._log is None:
             return []
         with suppress(OSError), self._log.open("rb") as file:
@@ -68,3 +78,7 @@ class WorkerWatch:
             self._read_to = start + len(lines + end)
             return _FAILURE.findall(lines.decode(errors="replace"))
         return []
+
+
+def _sentence(node_type: str, reason: str) -> str:
+    return f"Ray could not launch a node of type {node_type}: {reason.rstrip('. ')}."
