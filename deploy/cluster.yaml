@@ -2,8 +2,10 @@
 cluster_name: conflict-sched
 max_workers: 8
 idle_timeout_minutes: 5
+upscaling_speed: 1.0
 provider:
-  type: aws
+  type: external
+  module: conflict_sched.experiments.aws.provider.FallbackProvider
   region: us-east-1
   cache_stopped_nodes: false
 auth_mode: token
@@ -30,7 +32,7 @@ available_node_types:
         HttpTokens: required
       IamInstanceProfile:
         Name: conflict-sched-us-east-1-head
-  worker.c7i.4xlarge:
+  worker:
     min_workers: 0
     max_workers: 8
     resources: {}
@@ -48,29 +50,18 @@ available_node_types:
           DeleteOnTermination: true
       MetadataOptions:
         HttpTokens: required
-      InstanceMarketOptions: &id001
+      InstanceMarketOptions:
         MarketType: spot
-  worker.m7i.4xlarge:
-    min_workers: 0
-    max_workers: 8
-    resources: {}
-    node_config:
-      InstanceType: m7i.4xlarge
-      LaunchTemplate:
-        LaunchTemplateName: conflict-sched
-        Version: $Latest
-      BlockDeviceMappings:
-      - DeviceName: /dev/sda1
-        Ebs:
-          VolumeSize: 60
-          VolumeType: gp3
-          Encrypted: true
-          DeleteOnTermination: true
-      MetadataOptions:
-        HttpTokens: required
-      InstanceMarketOptions: *id001
+      FallbackInstanceTypes:
+      - m7i.4xlarge
+docker: {}
 file_mounts:
   ~/conflict-sched-build: /path/to/aws/build
+file_mounts_sync_continuously: false
+cluster_synced_files: []
+rsync_exclude: []
+rsync_filter: []
+initialization_commands: []
 setup_commands:
 - cloud-init status --wait || true
 - test -x ~/.local/bin/uv || (sudo apt-get update && sudo apt-get install -y pipx && pipx install uv)
@@ -86,4 +77,4 @@ head_start_ray_commands:
 - ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ ray start --disable-usage-stats --object-manager-port=8076 --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
 - ray stop
-- ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ ray start --disable-usage-stats --object-manager-port=8076 --address=$RAY_HEAD_IP:6379
+- unset RAY_OVERRIDE_RESOURCES; ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ ray start --disable-usage-stats --object-manager-port=8076 --address=$RAY_HEAD_IP:6379

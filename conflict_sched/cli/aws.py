@@ -19,7 +19,8 @@ def config(
         str, Option(metavar="RANGE", help="Your own IPv4 address or range, which alone may log in.")
     ],
     worker_type: Annotated[
-        str, Option(metavar="A,B,...", help="Instance types of the workers.")
+        str,
+        Option(metavar="A,B,...", help="Instance types of the workers, in order of preference."),
     ] = "c7i.4xlarge",
     head_type: Annotated[str, Option(help="Instance type of the head.")] = "m7i.xlarge",
     max_workers: Annotated[int, Option(help="The most workers at one time.")] = 4,

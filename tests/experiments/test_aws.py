@@ -8,6 +8,7 @@ import tempfile
 import tomllib
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -15,6 +16,7 @@ from packaging.requirements import Requirement
 from typer.testing import CliRunner
 
 from conflict_sched.cli.aws import app
+from conflict_sched.engine import ray_start
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.aws.build import PACKAGE
 from conflict_sched.experiments.batch import workers
@@ -55,6 +57,32 @@ def completed_by_ray(config):
     config = prepare_config(config)
     validate_config(config)
     return config
+
+
+def provider_of(config):
+    from ray.autoscaler._private.providers import _get_node_provider
+
+    return _get_node_provider(config["provider"], config["cluster_name"], use_cache=False)
+
+
+def test_launcher_has_every_key_that_ray_fills_in_for_its_own_provider(tmp_path):
+    from ray.autoscaler._private.providers import _get_default_config
+
+    assert not set(_get_default_config({"type": "aws"})) - set(configure(tmp_path / "aws"))
+
+
+def test_a_worker_counts_its_own_cpus_since_it_may_not_be_of_the_preferred_type(tmp_path):
+    from ray.autoscaler._private.command_runner import _with_environment_variables
+    from ray.autoscaler._private.constants import RESOURCES_ENVIRONMENT_VARIABLE as RESOURCES
+
+    def told(command):
+        line = _with_environment_variables(command, {RESOURCES: {"CPU": 0}})
+        stand_in = f"ray() {{ printenv {RESOURCES}; }}; "
+        return subprocess.run(["bash", "-c", stand_in + line], capture_output=True).stdout
+
+    config = configure(tmp_path / "aws")
+    assert told(config["head_start_ray_commands"][-1]) == b'{"CPU":0}\n'
+    assert told(config["worker_start_ray_commands"][-1]) == b""
 
 
 def test_launcher_is_valid_and_keeps_none_of_the_unsafe_defaults(tmp_path):
@@ -180,13 +208,12 @@ class Account:
 
     def launch_head(self, folder, no_config_cache):
         """`ray up`, as far as the creation of the instance."""
-        from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
         from ray.autoscaler._private.commands import _bootstrap_config
 
         config = _bootstrap_config(
             yaml.safe_load((folder / "cluster.yaml").read_text()), no_config_cache
         )
-        provider = AWSNodeProvider(config["provider"], config["cluster_name"])
+        provider = provider_of(config)
         tags = {"ray-node-type": "head", "ray-user-node-type": "head"}
         kind = config["available_node_types"]["head"]
         (head,) = provider.create_node(kind["node_config"], tags, 1)
@@ -236,18 +263,57 @@ def test_a_stack_that_moves_to_arm_gets_the_arm_image(account, tmp_path):
         assert account.launch_head(folder, True).image_id == account.images[processor]
 
 
-def test_a_sweep_shows_the_quota_that_stops_its_workers_and_gives_up(
-    account, tmp_path, monkeypatch, caplog
-):
+@pytest.fixture
+def capacity(account, monkeypatch):
+    """Limits the instances that EC2 has left of the types in `left`, and records who is `asked`."""
     from moto.ec2.exceptions import EC2ClientError
+    from moto.ec2.models import EC2Backend
 
-    def over_quota(*_, **__):
-        raise EC2ClientError("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")
+    state = SimpleNamespace(left={}, asked=[])
 
+    def run_instances(backend, *arguments, original=EC2Backend.run_instances, **options):
+        kind = options["instance_type"]
+        if kind in state.left:
+            state.asked.append(kind)
+            if not state.left[kind]:
+                raise EC2ClientError("MaxSpotInstanceCountExceeded", "Max spot count exceeded")
+            # The emulator grants the least that a request accepts, which for Ray is one.
+            state.left[kind] -= 1
+        return original(backend, *arguments, **options)
+
+    monkeypatch.setattr(EC2Backend, "run_instances", run_instances)
+    return state
+
+
+def test_what_one_worker_type_lacks_is_asked_of_the_next(account, capacity, tmp_path):
+    from ray.autoscaler.node_launch_exception import NodeLaunchException
+
+    instructions(tmp_path / "aws")
+    account.deploy(tmp_path / "aws")
+    account.launch_head(tmp_path / "aws", True)
+    config = json.loads((tmp_path / "aws" / "on-the-head.yaml").read_text())
+    worker = config["available_node_types"]["worker"]["node_config"]
+
+    def launch(count):
+        return [one.instance_type for one in provider.create_node(worker, {}, count).values()]
+
+    provider = provider_of(config)
+    capacity.left = {"c5.xlarge": 3, "m5.xlarge": 2}
+    assert launch(2) == ["c5.xlarge", "c5.xlarge"]
+    assert launch(2) == ["c5.xlarge", "m5.xlarge"]
+    with pytest.raises(NodeLaunchException, match=r"c5.xlarge: Max spot.* m5.xlarge: Max spot"):
+        launch(2)
+    assert capacity.left == {"c5.xlarge": 0, "m5.xlarge": 0}
+
+
+def test_a_sweep_tries_each_worker_type_shows_the_quota_once_and_gives_up(
+    account, capacity, tmp_path, monkeypatch, caplog
+):
     def look(watch, cores, original=workers.WorkerWatch.look):
-        original(watch, cores)
-        if "MaxSpot" in caplog.text:
+        # Ray logs its second line for a failure a round later, so one failure would prove little.
+        if ray_start.autoscaler_log().read_text().count("with request id") >= 2:
             monkeypatch.setattr(workers, "PATIENCE_MINUTES", 0)
+        original(watch, cores)
 
     folder = tmp_path / "aws"
     instructions(folder)
@@ -256,14 +322,17 @@ def test_a_sweep_shows_the_quota_that_stops_its_workers_and_gives_up(
     monkeypatch.setenv("RAY_NODE_TYPE_NAME", "head")
     monkeypatch.setenv("RAY_enable_autoscaler_v2", "1")
     # No worker is created, so the autoscaler has none to log in to.
-    monkeypatch.setattr("moto.ec2.models.EC2Backend.run_instances", over_quota)
+    capacity.left = {"c5.xlarge": 0, "m5.xlarge": 0}
     monkeypatch.setattr(workers, "PATIENCE_MINUTES", 2)
     monkeypatch.setattr(workers.WorkerWatch, "look", look)
     with (
         cluster_head(autoscaling_config=str(folder / "on-the-head.yaml")) as cluster,
-        pytest.raises(RunError, match=r"no CPUs.*worker\..*MaxSpotInstanceCountExceeded.*money"),
+        pytest.raises(RunError, match=r"no CPUs.*MaxSpotInstanceCountExceeded.*money"),
     ):
         sweep({"workload.jobs": 10}, address=cluster.address)
+    assert set(capacity.asked) == {"c5.xlarge", "m5.xlarge"}
+    (warning,) = (message for message in caplog.messages if "could not launch" in message)
+    assert "MaxSpotInstanceCountExceeded" in warning
 
 
 def test_ray_creates_the_head_and_workers_in_the_emulator(account, tmp_path):
@@ -278,7 +347,7 @@ def test_ray_creates_the_head_and_workers_in_the_emulator(account, tmp_path):
     ec2, image = account.ec2, account.images["amd64"]
     config = AWSNodeProvider.bootstrap_config(config)
     config = AWSNodeProvider.fillout_available_node_types_resources(config)
-    provider = AWSNodeProvider(config["provider"], config["cluster_name"])
+    provider = provider_of(config)
     calls = set()
     for resource in (provider.ec2, provider.ec2_fail_fast):
         events = resource.meta.client.meta.events
@@ -291,7 +360,6 @@ def test_ray_creates_the_head_and_workers_in_the_emulator(account, tmp_path):
     assert {kind: node.instance_lifecycle for kind, node in nodes.items()} == {
         "m5.large": None,
         "c5.xlarge": "spot",
-        "m5.xlarge": "spot",
     }
     assert {node.image_id for node in nodes.values()} == {image}
     assert [kind for kind, node in nodes.items() if node.iam_instance_profile] == ["m5.large"]

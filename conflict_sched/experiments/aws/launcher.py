@@ -18,6 +18,9 @@ from conflict_sched.folders import whole_folder
 LAUNCHER = "cluster.yaml"
 IDLE_MINUTES = 5
 MAX_WORKERS = 10_000
+#: In a node's settings: the instance types to try when EC2 refuses its own. Only we read it.
+FALLBACK_TYPES = "FallbackInstanceTypes"
+_PROVIDER = "conflict_sched.experiments.aws.provider.FallbackProvider"
 # Ray keeps the security group and the image that it once found in the stack, even when they have
 # been deleted or changed. Its other commands start no nodes, so their copy does no harm.
 _UP = "ray up --no-config-cache"
@@ -101,18 +104,16 @@ def files(deployment: Deployment, build: Path) -> dict[str, str]:
 
 
 def launcher(deployment: Deployment, build: Path) -> dict[str, Any]:
-    """Ray's launcher file. It sets every key whose default Ray would fill with something unsafe."""
+    """Ray's launcher file. Ray fills in no defaults for a provider that is not its own."""
     head = _node(deployment, deployment.head_type)
     head["IamInstanceProfile"] = {"Name": _head_name(deployment)}
     market = {"InstanceMarketOptions": {"MarketType": "spot"}} if deployment.spot else {}
-    workers = {
-        f"worker.{kind}": {
-            "min_workers": 0,
-            "max_workers": deployment.max_workers,
-            "resources": {},
-            "node_config": _node(deployment, kind) | market,
-        }
-        for kind in deployment.worker_types
+    preferred, *others = dict.fromkeys(deployment.worker_types)
+    worker = {
+        "min_workers": 0,
+        "max_workers": deployment.max_workers,
+        "resources": {},
+        "node_config": _node(deployment, preferred) | market | {FALLBACK_TYPES: others},
     }
     start = (
         "ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ "
@@ -122,13 +123,28 @@ def launcher(deployment: Deployment, build: Path) -> dict[str, Any]:
         "cluster_name": deployment.name,
         "max_workers": deployment.max_workers,
         "idle_timeout_minutes": IDLE_MINUTES,
-        "provider": {"type": "aws", "region": deployment.region, "cache_stopped_nodes": False},
+        "upscaling_speed": 1.0,
+        "provider": {
+            "type": "external",
+            "module": _PROVIDER,
+            "region": deployment.region,
+            "cache_stopped_nodes": False,
+        },
         "auth_mode": "token",
         "auth": {"ssh_user": "ubuntu"},
         "head_node_type": "head",
-        # The head takes no runs, so that none can starve the sweep's driver of memory.
-        "available_node_types": {"head": {"resources": {"CPU": 0}, "node_config": head}, **workers},
+        "available_node_types": {
+            # The head takes no runs, so that none can starve the sweep's driver of memory.
+            "head": {"resources": {"CPU": 0}, "node_config": head},
+            "worker": worker,
+        },
+        "docker": {},
         "file_mounts": {_NODE_BUILD: str(build)},
+        "file_mounts_sync_continuously": False,
+        "cluster_synced_files": [],
+        "rsync_exclude": [],
+        "rsync_filter": [],
+        "initialization_commands": [],
         "setup_commands": _setup_commands(deployment),
         "head_setup_commands": [],
         "worker_setup_commands": [],
@@ -137,7 +153,11 @@ def launcher(deployment: Deployment, build: Path) -> dict[str, Any]:
             f"{start} --head --port=6379 --dashboard-host=127.0.0.1 "
             "--autoscaling-config=~/ray_bootstrap_config.yaml",
         ],
-        "worker_start_ray_commands": ["ray stop", f"{start} --address=$RAY_HEAD_IP:6379"],
+        "worker_start_ray_commands": [
+            "ray stop",
+            # The head passes on the preferred type's CPUs and memory, and this may be another type.
+            f"unset RAY_OVERRIDE_RESOURCES; {start} --address=$RAY_HEAD_IP:6379",
+        ],
     }
 
 
