@@ -31,6 +31,8 @@ _FROM_ELSEWHERE = (
     "From outside a cluster, give the address of its client server, as ray://HEAD:10001. Or run "
     "this on its head, with the address auto."
 )
+#: Python finds the home folder by the second on Windows, and by the first elsewhere.
+_HOME_VARIABLES = ("HOME", "USERPROFILE")
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _HTTP2_SETTINGS = b"\x04"
 
@@ -96,7 +98,7 @@ def loopback_environment() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         # Some heads send one report even when reports are off.
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-        "HOME": str(home),
+        **dict.fromkeys(_HOME_VARIABLES, str(home)),
         # Both of these would otherwise move with HOME.
         "RAY_AUTH_TOKEN_PATH": str(home / "token"),
         "PYTHONUSERBASE": site.getuserbase(),
@@ -117,7 +119,7 @@ def loopback_environment() -> Iterator[None]:
 def _start() -> None:
     # Workers see the user's own home, and import from where this process does.
     worker_variables = {
-        "HOME": str(Path.home()),
+        **{name: os.environ.get(name, str(Path.home())) for name in _HOME_VARIABLES},
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
     }
     # Workers started ahead of time would lack those variables, and never be used.

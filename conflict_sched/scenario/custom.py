@@ -14,7 +14,10 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from conflict_sched.errors import InputError
+from conflict_sched.scenario import pickling
 from conflict_sched.scenario.user_code import files as user_files
 from conflict_sched.scenario.user_code.memory import describe
 
@@ -127,28 +130,27 @@ class Custom:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
         # What is imported already goes as it is in memory, and the files serve later imports.
         modules = user_files.modules_of(self._files)
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            payload = cloudpickle.dumps(self.load())
+            payload = pickling.dumps((self.load(), self._places))
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"{self.name} cannot be sent to Ray: {error}.") from error
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
-        known = ("identity", "version", "_files", "_home", "_places")
+        known = ("identity", "version", "_files", "_home")
         return _arrive, (self.name, payload, {name: getattr(self, name) for name in known})
 
 
 def _arrive(name: str, payload: bytes, known: dict[str, Any]) -> Custom:
     if known["_home"] != _PROCESS:
         user_files.unpack(known["_files"])
-    custom = Custom(name, target=pickle.loads(payload))
-    vars(custom).update(known)
+    target, places = pickle.loads(payload)
+    custom = Custom(name, target=target)
+    vars(custom).update(known, _places=places)
     return custom
 
 

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+import pickle
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from operator import attrgetter
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from conflict_sched.errors import InputError, suggestion
+from conflict_sched.scenario import pickling
 from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.examples import scenario_file
 from conflict_sched.scenario.tables.cluster import ClusterSettings, FailureSettings
@@ -55,6 +57,13 @@ class Scenario(Settings):
     _files: dict[tuple[Path, str], Any] = PrivateAttr(default_factory=dict)
     #: The file's, where users' modules are looked for.
     _folder: Path | None = PrivateAttr(None)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        # Ray's own pickler would write the paths as only this operating system can read them.
+        return {"pickled": pickling.dumps(super().__getstate__())}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(pickle.loads(state["pickled"]))
 
     def read(self, path: Path, reader: Any) -> Any:
         """`reader(path)`, once. The answer travels with the scenario and those derived from it."""
@@ -187,7 +196,7 @@ def _plain(value: Any, as_text: Any) -> Any:
         return {key: _plain(inner, as_text) for key, inner in value.items() if inner is not None}
     if isinstance(value, list):
         return [_plain(inner, as_text) for inner in value]
-    return as_text(value) if isinstance(value, Custom | Path) else value
+    return as_text(value) if isinstance(value, Custom | PurePath) else value
 
 
 def _digest(path: Path) -> str:

@@ -1,5 +1,7 @@
 import http.server
+import ntpath
 import os
+import posixpath
 import signal
 import socket
 import subprocess
@@ -19,6 +21,19 @@ def test_own_ray_is_on_loopback_and_workers_keep_the_real_home(local_ray):
     home = local_ray.get(local_ray.remote(lambda: os.environ["HOME"]).remote())
     assert home == os.environ["HOME"] == str(Path.home())
     assert not (Path(home) / "ray_bootstrap_config.yaml").exists()
+
+
+@pytest.mark.parametrize("system", [posixpath, ntpath], ids=["posix", "windows"])
+def test_rays_own_processes_find_the_file_that_stops_the_metadata_request(system):
+    before = system.expanduser("~")
+    with ray_start.loopback_environment():
+        assert Path(system.expanduser("~/ray_bootstrap_config.yaml")).is_file()
+    assert system.expanduser("~") == before
+
+
+def test_workers_keep_the_real_home_by_windows_rules_too(local_ray):
+    home = local_ray.get(local_ray.remote(lambda: ntpath.expanduser("~")).remote())
+    assert home == os.environ.get("USERPROFILE", str(Path.home()))
 
 
 def test_own_ray_is_reused_and_never_stands_in_for_a_named_one(local_ray):

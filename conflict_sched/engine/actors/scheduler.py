@@ -5,11 +5,10 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Client, Connection
 
-import cloudpickle
-
 from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.engine.actors.messages import Questions, write_answer
+from conflict_sched.scenario import pickling
 from conflict_sched.schedulers.decision import BOTH, NOTHING, SIZE, decide, decision_time
 from conflict_sched.simulation.setup import Setup
 
@@ -95,7 +94,7 @@ class SchedulerActor:
     def _packed_policies(self) -> bytes:
         """The user's own objects, or else why they cannot be sent."""
         try:
-            return cloudpickle.dumps(self._scheduler.own)
+            return pickling.dumps(self._scheduler.own)
         except Exception as error:
             return pickle.dumps(repr(error))
 

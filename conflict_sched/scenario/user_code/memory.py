@@ -6,6 +6,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from conflict_sched.scenario.user_code.files import is_users
+from conflict_sched.settings import Settings
 
 
 def describe(value: Any, seen: dict[int, Any]) -> str:
@@ -21,7 +22,7 @@ def describe(value: Any, seen: dict[int, Any]) -> str:
 def _parts(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return list(value.items())
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Settings):
         return list(value)
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
