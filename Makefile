@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint tested-ve
 LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
 OFFLINE = $(if $(shell $(LOOPBACK) echo yes 2>/dev/null),$(LOOPBACK))
 
-.PHONY: install develop pins demo test lint docs bench notebooks lab
+.PHONY: install develop pins minimums demo test lint docs bench notebooks lab
 
 install: .venv/installed
 develop: .venv/developed
@@ -52,6 +52,24 @@ pins: install
 		$(BIN)/pip install --disable-pip-version-check --quiet --dry-run --no-deps --only-binary :all: \
 			--python-version $$version --target build/pins --requirement tested-versions.txt || exit; \
 	done
+
+# Tests the oldest version that setup.cfg admits of each library. They have wheels for Python 3.11,
+# but not for every later one. TESTS narrows the run, as in `make minimums TESTS=tests/scenario`.
+minimums: build/minimums/installed
+	$(OFFLINE) build/minimums/bin/pytest --no-servers $(TESTS)
+
+# Exact versions, so that a minimum that was never released or that another library rules out fails.
+build/minimums.txt: setup.cfg
+	mkdir -p build
+	sed -nE 's/^ +([A-Za-z0-9_.-]+)(\[.*\])?[>~]=([0-9.]+).*/\1==\3/p' setup.cfg > $@
+
+# uv finds test tools that suit these versions in seconds, where pip downloads one after another.
+build/minimums/installed: build/minimums.txt
+	$(PYTHON) -m venv --clear build/minimums
+	build/minimums/bin/pip install --disable-pip-version-check --quiet uv
+	build/minimums/bin/uv pip install --quiet --python build/minimums --constraint $< \
+		--editable '.[aws,dev,learning,predictor,protobuf]'
+	@touch $@
 
 .venv/installed: setup.cfg tested-versions.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Python 3.11 to 3.14 is needed. Name one: make PYTHON=python3.12")'

@@ -16,8 +16,19 @@ from conflict_sched.engine import ray_start
 CLIENT_PORT = 10001
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-servers", action="store_true", help="skip tests that start a server")
+
+
 @pytest.fixture(scope="session")
-def offline():
+def offline(loopback_only, pytestconfig):
+    """For a test that may start Ray or another server."""
+    if pytestconfig.getoption("--no-servers"):
+        pytest.skip("may start a server")
+
+
+@pytest.fixture(scope="session")
+def loopback_only():
     """Skip unless nothing but loopback can be reached."""
     # A new network namespace may hold the kernel's idle tunnel devices, which have no route.
     names = [name for _, name in socket.if_nameindex() if not name.startswith("lo")]

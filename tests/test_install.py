@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 ROOT = Path(__file__).parents[1]
@@ -46,6 +47,21 @@ def test_the_pinned_libraries_admit_the_oldest_and_the_newest_python():
     assert not [
         name for name, limit in limits.items() if OLDEST not in limit or NEWEST not in limit
     ]
+
+
+def test_make_minimums_holds_each_library_to_its_stated_minimum(tmp_path):
+    for name in ("Makefile", "setup.cfg"):
+        shutil.copy(ROOT / name, tmp_path)
+    subprocess.run(["make", "build/minimums.txt"], cwd=tmp_path, check=True, capture_output=True)
+    held = set((tmp_path / "build" / "minimums.txt").read_text().split())
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    lists = {"": setup["options"]["install_requires"], **setup["options.extras_require"]}
+    del lists["dev"], lists["docs"]
+    for needed in map(Requirement, filter(None, "\n".join(lists.values()).splitlines())):
+        least = [one.version for one in needed.specifier if one.operator in (">=", "~=")]
+        assert least, f"{needed} states no minimum"
+        assert f"{needed.name}=={least[0]}" in held
 
 
 def test_the_package_is_built_with_every_file_that_it_reads(tmp_path):

@@ -16,6 +16,7 @@ from conflict_sched.engine import actors
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.batch import on_ray as on_ray
 from conflict_sched.experiments.batch import runner as runner_module
+from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.compare.compare import compare
 from conflict_sched.experiments.sweep.sweep import Sweep, sweep
 from tests.ray_fixtures import CLIENT_PORT
@@ -204,6 +205,13 @@ def test_killed_sweep_resumes_from_s3(aws, gated):
     gated.assert_resumes(out, workers=1)
     with pytest.raises(InputError, match="holds something else"):
         gated.run(out="s3://results")
+
+
+def test_pyarrow_knows_the_options_that_a_bucket_is_opened_with(loopback_only, monkeypatch):
+    # With an endpoint, PyArrow does not look up the bucket's region, so no request is made.
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    assert Store("s3://my-results/first").location == "s3://my-results/first"
 
 
 @pytest.mark.parametrize("out", ["s3://", "s3:/bucket", "s3://a?b/c", "gs://bucket/first"])
