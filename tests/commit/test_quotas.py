@@ -52,7 +52,8 @@ def test_a_spent_quota_returns_with_the_next_period(limit):
 
 def test_a_job_is_charged_once_for_all_its_tasks_as_declared():
     job = {"tasks": 6, "cpu": 4, "duration": 10, "estimate": 1800}
-    result = run([job], {"default": {"cpu_hours": 12}}, **{"cluster.machines": 2})
+    keys = {"cluster.machines": 2, "jobs.release": "container", "jobs.retry": "omega"}
+    result = run([job], {"default": {"cpu_hours": 12}}, **keys)
     assert result.jobs["attempts"][0] > 1
     assert result.tables["grants"][["cpu_hours", "memory_hours"]].to_numpy().tolist() == [[12, 3]]
 

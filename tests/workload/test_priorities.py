@@ -176,5 +176,5 @@ def test_service_jobs_are_the_production_tier_if_they_outrank_the_rest(classes, 
 
 
 def test_equal_priorities_do_not_divide_the_classes():
-    jobs = frame(priority=[3, 3, 9], job_class=["batch", "service", "service"])
+    jobs = frame(priority=[30, 30, 90], job_class=["batch", "service", "service"])
     assert production_priority(from_pandas(jobs)) is None

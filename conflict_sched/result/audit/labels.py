@@ -9,6 +9,7 @@ import pandas as pd
 from conflict_sched.cluster.labels import places
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.record import Record
+from conflict_sched.result.settings import by_scheduler
 
 _NODE, _JOB = "node.geolocate.io", "workload.geolocate.io"
 Labels = dict[str, str]
@@ -43,6 +44,15 @@ def usable(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray
     if "partition_of" in machines:
         allowed &= (machines["partition_of"] == job["scheduler"]).to_numpy()
     return allowed
+
+
+def in_time(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
+    """Under `matching`, the machines whose time limit suits the job at any size."""
+    placement = by_scheduler(record, "placement")[job["scheduler"]]
+    if placement != "matching" or "time_limit" not in machines:
+        return np.ones(len(machines), bool)
+    longest = job.get("estimate", job["duration"]) * job["tasks"]
+    return ~machines["time_limit"].between(0, longest, "neither").to_numpy()
 
 
 def _allows(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:

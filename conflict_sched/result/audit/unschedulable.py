@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
-from conflict_sched.result.audit.labels import usable
+from conflict_sched.result.audit.labels import in_time, usable
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import by_scheduler
 
@@ -40,13 +40,10 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     # A user's placement may decline what it likes, and the tables do not list unplaced pods.
     if ":" in placement or job.get("own_pods", False):
         return False
-    allowed = usable(record, job, machines)
+    allowed = usable(record, job, machines) & in_time(record, job, machines)
     if placement.endswith("location") and "labels" in machines:
         allowed &= machines["labels"].str.contains("node.geolocate.io", na=False).to_numpy(bool)
     slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
-    if placement == "matching" and "time_limit" in machines:
-        longest = job.get("estimate", job["duration"]) * job["tasks"]
-        allowed &= ~machines["time_limit"].between(0, longest, "neither").to_numpy()
     for name in resources:
         least = _least_cpu(record, job, placement) if name == "cpu" else job[name]
         if least > 0:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.history import History, Holdings, Request, winning_attempts
+from conflict_sched.result.audit.labels import in_time
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import by_scheduler, preemption, preempts_by_priority
 
@@ -108,6 +109,14 @@ def _plans(history: History, lost: pd.DataFrame) -> Iterator[_Plan]:
         yield _Plan(one.start_time, one.time, one.taker, started, containers[own], rows[own])
 
 
+def _open_to(history: History, job: int) -> np.ndarray:
+    record, usable = history.record, history.machines_of(job)
+    has_limits = "time_limit" in record.machines  # taking a job's row is slow
+    return (
+        usable & in_time(record, record.jobs.iloc[job], record.machines) if has_limits else usable
+    )
+
+
 def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int]:
     """The victims that the plan could do without, where the rule is that it has none."""
     jobs = history.job[plan.lost]
@@ -127,7 +136,7 @@ def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int
     # Whatever ran at any time during the decision is counted, so the plan saw at least this room.
     room = history.capacity[machines] - holdings.between(machines, plan.made, plan.committed)
     room += amounts(placed) + amounts(plan.lost)
-    usable = history.machines_of(plan.taker)[machines]
+    usable = _open_to(history, plan.taker)[machines]
     # A gang stays whole or not at all. Of another job's containers on one machine, any may stay.
     victim = np.column_stack(
         [plan.rows, np.where(history.gang[jobs], -1, history.machine[plan.lost])]
@@ -155,7 +164,7 @@ def _ill_chosen(history: History, plans: list[_Plan]) -> Iterator[int]:
     for plan, moment in zip(plans, moments, strict=True):
         victims, running = history.job[plan.lost], moment.running[moment.running != plan.started[0]]
         top, priority = history.priority[victims].max(), history.priority[history.job[running]]
-        request = Request(history.shape[plan.started[0]], 1, history.machines_of(plan.taker))
+        request = Request(history.shape[plan.started[0]], 1, _open_to(history, plan.taker))
         has_free, has_lower, has_equal = (
             request.slots(history.room(staying, moment.up)) > 0
             for staying in (running, running[priority >= top], running[priority > top])
