@@ -25,8 +25,8 @@ SMALL = os.environ.get("NOTEBOOKS_SMALL", "0") not in ("", "0")
 
 # On import in a notebook, Ray advises installing widgets that nothing here uses.
 logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
-# The notebooks overload cells on purpose, and set keys for all arms that only some of them read.
-warnings.filterwarnings("ignore", ".*(found no room|has no effect|not a batch system)")
+# The notebooks try every queue on a batch log, and set keys for all arms that only some read.
+warnings.filterwarnings("ignore", ".*(has no effect|not a batch system)")
 
 
 def sized(full: T, small: T) -> T:
