@@ -103,7 +103,7 @@ def test_failed_run_stops_it_and_leaves_no_folder(tmp_path):
         ({"sizing": ["max"], "vary": {"schedulers.sizing": ["min"]}}, "given twice"),
         ({"vary": {"seed": [1, 2]}}, "not both"),
         ({"architecture": ["offers"], "overrides": {"run.engine": "live"}}, "offers .* live"),
-        ({"architecture": ["shared", "apollo"], "placement": ["matching"]}, "apollo .* matching"),
+        ({"architecture": ["shared", "hawk"], "placement": ["matching"]}, "hawk.* matching"),
         ({"vary": {"arm": ["max", "min"]}}, "set of overrides"),
         ({"vary": {"arm": [{"seed": 1}]}}, "cannot set seed"),
         ({"sizing": ["max"], "vary": {"arm": [{"schedulers": {"sizing": "min"}}]}}, "cannot set"),

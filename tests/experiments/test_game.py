@@ -49,9 +49,9 @@ def test_a_game_that_can_be_worked_out_by_hand():
     result = duel()
     costs = dict(zip(result.profiles["sizing"], result.profiles["costs"], strict=True))
     assert costs["cap:2", "cap:2"] == (200, 200)
-    # The second finds the cell full, and tries again after 1, 2, 4, 8, 16, 32 and 60 s.
-    assert costs["max", "max"] == (100, 123 + 100)
-    assert costs["max", "cap:2"] == (100, 123 + 200)
+    # The second finds the cell full, and is woken 99 s later, when the first ends.
+    assert costs["max", "max"] == (100, 99 + 100)
+    assert costs["max", "cap:2"] == (100, 99 + 200)
     assert result.equilibrium.strategies == {"x": {"max": 1}, "y": {"max": 1}}
     assert [each.gain.mean for each in result.equilibrium.deviations] == [-100, -100]
     assert result.equilibrium.regret_bound == 0
@@ -71,7 +71,7 @@ def test_the_scenarios_toll_is_part_of_each_cost_but_not_of_the_total():
     result = duel(overrides={"schedulers.toll": 60.0})
     assert result.equilibrium.strategies == {"x": {"cap:2": 1}, "y": {"cap:2": 1}}
     assert result.equilibrium.deviations[0].gain.mean == (200 + 2 * 60) - (100 + 4 * 60)
-    assert result.equilibrium.price_of_anarchy.mean == pytest.approx(200 / 161.5)
+    assert result.equilibrium.price_of_anarchy.mean == pytest.approx(200 / 149.5)
 
 
 def test_any_run_can_be_repeated_from_the_table(small):

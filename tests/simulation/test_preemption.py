@@ -81,11 +81,12 @@ def test_victims_are_those_of_kubernetes_rules():
 
 def test_borg_kills_from_the_lowest_up_where_kubernetes_spares_what_still_fits():
     jobs = [job(0, [100], 1, priority=0), job(0, [100], 3, priority=1), job(9, [5], 3, priority=2)]
+    # The higher of the first two starts at 1 s, and the lower at 2 s.
     assert evictions(simulate(jobs, [4], {"commit.preempt": "borg"})) == [
-        (10, 0, 2, 1, 9),
-        (10, 1, 2, 1, 8),
+        (10, 0, 2, 1, 8),
+        (10, 1, 2, 1, 9),
     ]
-    assert evictions(simulate(jobs, [4], KUBERNETES)) == [(10, 1, 2, 1, 8)]
+    assert evictions(simulate(jobs, [4], KUBERNETES)) == [(10, 1, 2, 1, 9)]
 
 
 def test_borgs_production_jobs_do_not_evict_each_other():
