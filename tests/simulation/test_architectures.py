@@ -97,6 +97,15 @@ def test_an_original_that_starts_first_cancels_its_duplicate():
     assert duplicates(result.summary) == (1, 0, 1, 31 - 17)
 
 
+@pytest.mark.parametrize(("wait", "start"), [(9, 31), (16, 63)])
+def test_a_claim_is_duplicated_after_twice_its_expected_wait_and_ten_seconds(wait, start):
+    # With a wait up to 10% longer, it is overdue at 28 to 29.8 s, or at 42 to 45.2 s. It is looked
+    # over at 1, 3, 7, 15, 31 and 63 s, and the other machine is free from 25 s.
+    jobs = [job(0, [1000], estimate=wait), job(0, [25], estimate=25), job(0, estimate=10)]
+    result = simulate(jobs, [1, 1], APOLLO | {"schedulers.job_time": 0.0})
+    assert rows(result.containers.query("job_id == 2"), "start_time", "machine") == [(start, 1)]
+
+
 def test_duplicates_of_the_warm_up_are_not_counted():
     jobs = [job(0, [100]), job(0, scheduler="b"), job(200)]
     result = simulate(jobs, [1, 1], APOLLO | {"workload.warmup": 150.0})

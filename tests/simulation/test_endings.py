@@ -143,3 +143,13 @@ def test_a_booking_on_a_machine_that_is_down_at_its_start_is_made_again():
     jobs = [job(0, [10], deadline=999), job(0, [10], deadline=999)]
     result = simulate(jobs, [1], PODS, events=[(11, 0, False), (13.5, 0, True)])
     assert rows(result.containers, "job_id", "start_time") == [(0, 1), (1, 17)]
+
+
+def test_one_machine_that_is_down_is_enough_to_drop_a_booking():
+    # The second job books machines 0 and 1 from 11 s. It books again then, in a decision of 1 s.
+    jobs = [job(0, [10] * 3, deadline=999), job(0, [10] * 2, deadline=999)]
+    result = simulate(jobs, [1, 1, 1], PODS, events=[(11, 0, False)])
+    assert rows(result.containers.query("job_id == 1"), "start_time", "machine") == [
+        (12, 1),
+        (12, 2),
+    ]

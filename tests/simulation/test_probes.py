@@ -127,6 +127,12 @@ def test_long_jobs_keep_off_reserved_machines_unless_no_other_suits():
     assert result.containers.groupby("job_id")["machine"].agg(set).tolist() == [{1, 2}, {0}]
 
 
+@pytest.mark.parametrize("architecture", ["hawk", "eagle"])
+def test_long_tasks_go_where_there_is_least_long_work_for_each_slot(architecture):
+    result = run(architecture, workload([job(0, [100] * 4)], [1, 3]), cutoff=10.0, reserved=0)
+    assert sorted(result.containers["machine"]) == [0, 1, 1, 1]
+
+
 @pytest.mark.parametrize(
     ("architecture", "probes", "message"),
     [

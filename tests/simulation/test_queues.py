@@ -65,6 +65,16 @@ def test_a_newer_job_does_not_overtake_its_twin(shared, keys):
     )
 
 
+@pytest.mark.parametrize("queue", ["fcfs", "easy"])
+def test_a_job_that_its_scheduler_puts_off_blocks_nobody(queue):
+    def not_before_fifty(job, view):
+        is_early = job["job_id"] == 0 and view.now < 50
+        return conflict_sched.Later(50 - view.now) if is_early else 1
+
+    keys = INSTANT | {"schedulers.queue": queue, "schedulers.sizing": not_before_fifty}
+    assert simulate([job(0), job(1)], [1], keys).jobs["start_time"].tolist() == [50, 1]
+
+
 def easy_by_the_book(jobs, processors):
     """Lifka's rule on one pool, with a pass after all the events of an instant."""
     start, waiting, running, coming = {}, [], [], list(range(len(jobs)))
