@@ -37,6 +37,9 @@ def waits(record: Record) -> pd.DataFrame:
         return column.groupby(job).shift(fill_value=first)
 
     emptied = before(last.where(won).fillna(-np.inf).groupby(job).cummax(), -np.inf)
+    emptied = emptied.mask(
+        _is_evicted_later(record, attempts, emptied), np.nextafter(emptied, np.inf)
+    )
     paused = before(attempts["end_time"].astype(float), np.nan).fillna(ready)
     reason = attempts["wait_reason"]
     was_held = before(reason.isin(["quota", "scheduler", "admission"]), False)
@@ -53,6 +56,20 @@ def waits(record: Record) -> pd.DataFrame:
         had_failed=had_failed,
         row_before=before(attempts.index.to_series(), NOBODY),
     )
+
+
+def _is_evicted_later(record: Record, attempts: pd.DataFrame, times: pd.Series) -> np.ndarray:
+    """For each attempt, whether a later one evicted its job at the given time.
+
+    Decisions may take no time, so a job can lose its container at the instant of its own attempt.
+    """
+    if "evictions" not in record.tables or record.tables["evictions"].empty:
+        return np.zeros(len(attempts), bool)
+    won = attempts.loc[attempts["accepted"] > 0, ["job_id", "end_time"]]
+    takers = won.set_axis(["evicted_by", "time"], axis=1).reset_index(names="row")
+    last = record.tables["evictions"].merge(takers).groupby(["job_id", "time"])["row"].max()
+    rows = attempts[["job_id"]].assign(time=times).join(last, on=["job_id", "time"])["row"]
+    return (rows > attempts.index).to_numpy()
 
 
 def _ranks(record: Record) -> np.ndarray:

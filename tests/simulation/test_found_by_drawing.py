@@ -57,3 +57,13 @@ def test_no_claim_evicts_on_a_machine_that_a_stale_view_shows_as_down():
     # Both learn at 1 s that machine 0 is down. Job 0 is woken for it, and job 1 goes to machine 1.
     attempts = simulate(jobs, [4, 1], keys, events).attempts
     assert attempts.query("job_id == 1 and start_time == 10")["claims"].tolist() == [0]
+
+
+@pytest.mark.parametrize("queue", ["fcfs", "easy"])
+def test_the_audit_takes_no_job_for_the_head_that_is_evicted_just_after_its_attempt(queue):
+    jobs = [job(0, [100], 4, owner="a"), job(1, [40] * 2, 4, owner="a"), job(5, owner="b")]
+    keys = {"schedulers.queue": queue, "commit.preempt": "fair", "schedulers.job_time": 0.0}
+    result = simulate(jobs, [4, 4], keys)
+    # Job 1 asks for its second container at 2, 3 and 5 s, while it still holds its first.
+    assert rows(result.attempts.query("start_time == 5"), "job_id", "accepted") == [(1, 0), (2, 1)]
+    assert rows(result.tables["evictions"], "time", "job_id") == [(5, 1)]
