@@ -88,6 +88,20 @@ def test_nor_for_one_on_a_machine_that_it_may_not_use_or_that_is_gone_for_good()
     assert simulate([job(0, [10] * 5)], [4, 4], events=away).jobs["finish_time"][0] == 13
 
 
+@pytest.mark.parametrize("architecture", ["shared", "apollo"])
+def test_nor_once_a_machine_of_its_own_has_gone_for_good(architecture):
+    keys = {"commit.architecture": architecture}
+    result = simulate([job(0, [10] * 5)], [2, 2], keys, events=[(5, 1, False)])
+    # The two containers that are left run their own tasks from 1 s, and then the other three.
+    assert result.jobs["finish_time"][0] == 31
+
+
+def test_nor_once_the_last_machine_that_is_due_back_has_returned():
+    events = [(0, 1, False), (0, 2, False), (15, 2, True)]
+    result = simulate([job(0, [10] * 2, cpu=2)], [2, 2, 1], events=events)
+    assert result.jobs["finish_time"][0] == 25
+
+
 def test_omega_abandons_a_job_with_nothing_placed_at_attempt_101():
     changes = {"jobs.retry": "omega", "schedulers.job_time": 0.0}
     result = simulate([job(0, [500]), job(1, [1])], [1], changes)

@@ -18,7 +18,12 @@ from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.jobs import LOSSES, has_ended, need
 from conflict_sched.simulation.core.notices import LOST, POLLED, SWITCHED, tell
 from conflict_sched.simulation.core.state import Run
-from conflict_sched.simulation.core.tasks import expect_end, give_up, pool_start
+from conflict_sched.simulation.core.tasks import (
+    expect_end,
+    give_up,
+    pool_start,
+    take_over_if_no_slot_is_left,
+)
 from conflict_sched.simulation.core.waiting import requeue
 
 #: A task that is far longer than a machine's uptime would be run again for ever.
@@ -48,6 +53,11 @@ def switch_machine(run: Run, machine: int, up: bool) -> None:
     mark_freed(run, machine)
     backfill_soon(run)
     tell(run, SWITCHED, machine)
+    # The machines that are down stay so, and a job may be waiting for containers on them.
+    if run.returns == 0 and not (run.waiting.random_failures or run.work.pull):
+        for job in run.progress.holders[: run.progress.holding]:
+            if not has_ended(run, job):
+                take_over_if_no_slot_is_left(run, job)
 
 
 @inline

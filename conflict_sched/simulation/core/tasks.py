@@ -69,7 +69,12 @@ def start(run: Run, job: int, first: int, count: int) -> None:
     work.given[job] += count
     _watch(run, job, first, count)
     _watch_job(run, job)
-    if progress.unplaced[job] > 0 and work.makes_do and _holds_every_slot(run, job):
+    take_over_if_no_slot_is_left(run, job)
+
+
+@inline
+def take_over_if_no_slot_is_left(run: Run, job: int) -> None:
+    if run.progress.unplaced[job] > 0 and run.work.makes_do and _holds_every_slot(run, job):
         take_over(run, job)
 
 
