@@ -26,7 +26,7 @@ CASES = int(os.environ.get("DRAWN_CASES", USUAL_CASES))
 def fits_somewhere(job, machines, placement, surely):
     """Some rules may let a job in or keep it out. `surely` takes each as against the job."""
     slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
-    shape = job | {"cpu": job.get("cpu_min", job["cpu"])}
+    shape = job | {"cpu": job["cpu"] if books(placement) else job.get("cpu_min", job["cpu"])}
     usable = machines["labels"].str.contains(job.get("labels", "").replace("dataset=logs", ""))
     if job.get("gpu_models") and job.get("gpu_required"):
         usable &= machines["gpu_model"].isin(job["gpu_models"].split("|"))
