@@ -27,6 +27,8 @@ def fits_somewhere(job, machines, placement, surely):
     """Some rules may let a job in or keep it out. `surely` takes each as against the job."""
     slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
     shape = job | {"cpu": job["cpu"] if books(placement) else job.get("cpu_min", job["cpu"])}
+    if surely and placement == "moldable":
+        shape["cpu"] = max(shape["cpu"], 1)  # a whole core
     usable = machines["labels"].str.contains(job.get("labels", "").replace("dataset=logs", ""))
     if job.get("gpu_models") and job.get("gpu_required"):
         usable &= machines["gpu_model"].isin(job["gpu_models"].split("|"))
@@ -63,6 +65,8 @@ def check_statuses(case, result):
             assert placement == "moldable" or fits_somewhere(job, machines, placement, surely=False)
         elif outcome.status == "unschedulable":
             assert outcome.status_reason
+            if len(lasting) < len(machines):  # its CPU was cut to fit them all, and is not again
+                job.pop("cpu_min", None)
             assert not fits_somewhere(job, lasting, placement, surely=True)
         else:
             assert any(set_ and rule in outcome.status_reason for rule, set_ in excuses.items())
@@ -104,8 +108,11 @@ def check(case):
 
 
 # The further seeds draw rare meetings of rules: a quota with an ordered queue, Apollo with `fcfs`,
-# and fair shares with one scheduler.
-@pytest.mark.parametrize("seed", sorted({*range(CASES), 713, 1208, 2781, 3354, 4822, 4838}))
+# fair shares with one scheduler, and `cpu_min` with pods, a lost machine or less than a core.
+RARE = (185, 585, 713, 1208, 1422, 2781, 3354, 4822, 4838)
+
+
+@pytest.mark.parametrize("seed", sorted({*range(CASES), *RARE}))
 def test_every_job_that_fits_finishes_and_no_work_is_made_or_lost(seed):
     check(draw_scenario(seed))
 
