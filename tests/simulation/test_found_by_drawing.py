@@ -67,3 +67,16 @@ def test_the_audit_takes_no_job_for_the_head_that_is_evicted_just_after_its_atte
     # Job 1 asks for its second container at 2, 3 and 5 s, while it still holds its first.
     assert rows(result.attempts.query("start_time == 5"), "job_id", "accepted") == [(1, 0), (2, 1)]
     assert rows(result.tables["evictions"], "time", "job_id") == [(5, 1)]
+
+
+@pytest.mark.parametrize("has_other", [False, True])
+def test_the_audit_judges_a_plan_by_the_gpus_that_it_asked_for_and_then_left(has_other):
+    machines = [{"cpu": 5, "memory": 1, "gpu": 1, "gpu_model": "T4"}]
+    machines += [machines[0] | {"cpu": 3, "gpu": 0}] * has_other
+    jobs = [job(0, [100], 2, gpu=1, priority=0), job(0, [100], 3, gpu=0, priority=1)]
+    jobs += [job(2, [100], 3, gpu=0, priority=0)] * has_other
+    jobs = [one | {"gpu_models": ""} for one in jobs]
+    jobs += [job(5, [10], 3, gpu=1, priority=2, gpu_models="V100")]
+    keys = {"commit.preempt": "kubernetes", "ranking.mismatch_slowdown": 1.0}
+    last = simulate(jobs, machines, keys).containers.query(f"job_id == {len(jobs) - 1}")
+    assert rows(last, "start_time", "machine", "gpu") == [(6, 0, 0)]

@@ -120,6 +120,11 @@ class History:
             shape[0] = self._least_cpu[job]
         return Request(shape, self.tasks[job] if self.gang[job] else 1, self.machines_of(job))
 
+    def planned(self, container: int) -> np.ndarray:
+        """The shape that room was found for. GPUs of the wrong model are left only at commit."""
+        is_gpu = np.array(self._resources) == "gpu"
+        return np.where(is_gpu, self.asked[self.job[container]], self.shape[container])
+
     def may_evict(self, job: Any, victims: Any) -> np.ndarray:
         """Whether priorities allow it. Under `fair` they never do."""
         allowed = self.priority[victims] < self.priority[job]

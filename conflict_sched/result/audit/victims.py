@@ -146,7 +146,7 @@ def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int
         stays = plan.rows == plan.rows[first] if is_gang else np.arange(len(jobs)) == first
         # The taker's containers move only to the machines of the victims that remain.
         remain = usable & np.isin(machines, history.machine[plan.lost[~stays]])
-        request = Request(history.shape[plan.started[0]], len(placed), remain)
+        request = Request(history.planned(plan.started[0]), len(placed), remain)
         if request.fits(room - amounts(plan.lost[stays])):
             yield plan.rows[first]
 
@@ -164,7 +164,7 @@ def _ill_chosen(history: History, plans: list[_Plan]) -> Iterator[int]:
     for plan, moment in zip(plans, moments, strict=True):
         victims, running = history.job[plan.lost], moment.running[moment.running != plan.started[0]]
         top, priority = history.priority[victims].max(), history.priority[history.job[running]]
-        request = Request(history.shape[plan.started[0]], 1, _open_to(history, plan.taker))
+        request = Request(history.planned(plan.started[0]), 1, _open_to(history, plan.taker))
         has_free, has_lower, has_equal = (
             request.slots(history.room(staying, moment.up)) > 0
             for staying in (running, running[priority >= top], running[priority > top])
