@@ -75,6 +75,7 @@ build/minimums/installed: build/minimums.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Python 3.11 to 3.14 is needed. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) . --quiet
+	$(BIN)/conflict-sched compile
 	@touch $@
 
 .venv/developed: .venv/installed

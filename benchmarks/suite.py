@@ -1,15 +1,15 @@
 """The speed of the simulator, as ratios to baselines measured in the same run: `make bench`.
 
-Times are CPU seconds, warm and in process, with every table of the result built in memory.
-Each is the least of a few runs. Rows that need the reference scenarios, in a
-folder named shared beside the checkout, are left out where there is none. Name groups as arguments
-to run only those.
+Times are CPU seconds, warm and in process, with every table of the result built in memory unless
+the row says otherwise. Each is the least of a few runs. Rows that need the reference scenarios, in
+a folder named shared beside the checkout, are left out where there is none. Name groups as
+arguments to run only those.
 """
 
 import importlib
+import itertools
 import multiprocessing
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +24,7 @@ import backlogs
 import numpy as np
 import pandas as pd
 import simpy_model
+from built_wheel import ROOT, run_python, unpack_wheel
 from peak_memory import peak_bytes
 
 import conflict_sched
@@ -103,8 +104,10 @@ def made_up(count: int) -> conflict_sched.Workload:
 def speed() -> Rows:
     if bare := bare_loop():
         scenario = SHARED / "scenarios" / "speed.toml"
-        ours, floor = least(partial(run, scenario), bare, repeats=9)
+        runs = (partial(one, scenario) for one in (conflict_sched.run, run))
+        ours, whole, floor = least(*runs, bare, repeats=9)
         yield ratio("100,000 jobs, 3.7 million tasks, read and run", ours, "bare loop", floor)
+        yield ratio("The same, with every table", whole, "bare loop", floor)
         with tempfile.TemporaryDirectory() as folder:
             save = partial(run(scenario).save, Path(folder, "run"), overwrite=True)
             yield ratio("Writing that result", least(save, repeats=1)[0], "bare loop", floor)
@@ -116,6 +119,19 @@ def speed() -> Rows:
         repeats=2,
     )
     yield ratio("20,000 jobs", ours, "SimPy model", theirs)
+
+
+def small_runs() -> Rows:
+    seeds = itertools.count(1)
+    runs = (
+        lambda: conflict_sched.run(overrides={"workload.jobs": 10, "seed": next(seeds)}),
+        lambda: conflict_sched.run(overrides={"workload": {"jobs": 10, "seed": next(seeds)}}),
+    )
+    # Means, since some workloads take longer to draw than others.
+    same, drawn = (least(lambda r=one: [r() for _ in range(50)], repeats=2)[0] / 50 for one in runs)
+    if bare := bare_loop():
+        yield ratio("A run of 10 jobs", same, "bare loop", *least(bare))
+    yield ratio("A run of 10 jobs that are drawn afresh", drawn, "drawn before", same)
 
 
 def nash() -> Rows:
@@ -204,25 +220,25 @@ def stale_views() -> Rows:
     yield what, f"{stale:.0f} MB", f"fresh views, {fresh:.0f} MB", f"{stale / fresh:.3g}"
 
 
-def _month() -> tuple[float, float]:
+def _month(simulate: Callable[..., object]) -> tuple[float, float]:
     progress.enabled = False
     conflict_sched.run(overrides={"workload.jobs": 10})
     start = time.process_time()
-    run(MONTH, {"cluster.background": 0.6})
+    simulate(MONTH, {"cluster.background": 0.6})
     return time.process_time() - start, peak_bytes() / 1e9
 
 
 def month() -> Rows:
-    # In a new process, so that the peak of memory is the month's own.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        seconds, gigabytes = pool.submit(_month).result()
-    what = f"A month under `nash`, generated and run in {gigabytes:.2f} GB"
-    bare = bare_loop()
-    yield (
-        ratio(what, seconds, "bare loop", *least(bare))
-        if bare
-        else (what, f"{seconds:.3g} s", "", "")
-    )
+    rows = {"A month under `nash`, generated and run": conflict_sched.run}
+    for what, simulate in (rows | {"The same, with every table,": run}).items():
+        # In new processes, so that the peak of memory is the month's own.
+        with ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+        ) as pool:
+            seconds, gigabytes = min(pool.map(_month, [simulate] * 2))
+        what, bare = f"{what} in {gigabytes:.2f} GB", bare_loop()
+        alone = (what, f"{seconds:.3g} s", "", "")
+        yield ratio(what, seconds, "bare loop", *least(bare)) if bare else alone
 
 
 def growth() -> Rows:
@@ -290,24 +306,38 @@ def actors() -> Rows:
     yield what, f"{large:,.0f} bytes", f"12,500, {small:,.0f} bytes", f"{large / small:.3g}"
 
 
+_TIMED = """import time, conflict_sched
+workload, times = conflict_sched.workload.load(jobs=100_000), []
+for _ in range(4):
+    start = time.process_time()
+    conflict_sched.run(overrides={"cluster.background": 0.6}, workload=workload)
+    times.append(time.process_time() - start)
+print(min(times))"""
+
+
 def start_up() -> Rows:
-    def wall(*arguments: str) -> float:
+    def wall(package: Path, cache: Path, *arguments: str) -> float:
         start = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        run_python(package, cache, *arguments)
         return time.perf_counter() - start
 
-    with tempfile.TemporaryDirectory() as empty:
-        os.environ["NUMBA_CACHE_DIR"] = empty
-        first, second = (wall("-m", "conflict_sched", "run") for _ in range(2))
-        del os.environ["NUMBA_CACHE_DIR"]
-    yield ratio("A first run, which compiles, by the wall clock", first, "a second", second)
-    ours = min(wall("-m", "conflict_sched", "--help") for _ in range(5))
-    pandas = min(wall("-c", "import pandas") for _ in range(5))
+    with tempfile.TemporaryDirectory() as folder:
+        wheel = unpack_wheel(Path(folder)), Path(folder, "for the wheel")
+        source = ROOT, Path(folder, "for the source")
+        for what, copy in (("from a wheel", wheel), ("that has to compile", source)):
+            first, second = (wall(*copy, "-m", "conflict_sched", "run") for _ in range(2))
+            yield ratio(f"A first run {what}, by the wall clock", first, "a second", second)
+        times = [[float(run_python(*c, "-c", _TIMED)) for c in (wheel, source)] for _ in range(3)]
+        generic, own = np.min(times, axis=0)
+        yield ratio("100,000 jobs under `nash`, on a wheel's kernels", generic, "this CPU's", own)
+        ours = min(wall(*source, "-m", "conflict_sched", "--help") for _ in range(5))
+        pandas = min(wall(*source, "-c", "import pandas") for _ in range(5))
     yield ratio("`--help`, by the wall clock", ours, "importing pandas", pandas)
 
 
 GROUPS = (
     speed,
+    small_runs,
     nash,
     architectures,
     batch_queues,

@@ -69,7 +69,7 @@ setup_commands:
 - ~/.local/bin/uv pip install --python ~/venv-3.11 --reinstall-package conflict_sched ~/conflict-sched-build
 - echo 'source ~/venv-3.11/bin/activate; export AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1; export RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor' > ~/conflict-sched.sh
 - grep -qF 'source ~/conflict-sched.sh' ~/.bashrc || echo 'source ~/conflict-sched.sh' >> ~/.bashrc
-- ~/venv-3.11/bin/python -c 'import conflict_sched; conflict_sched.run()'
+- ~/venv-3.11/bin/conflict-sched compile
 head_setup_commands: []
 worker_setup_commands: []
 head_start_ray_commands:

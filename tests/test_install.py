@@ -11,6 +11,9 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+import conflict_sched
+from benchmarks.built_wheel import run_python, unpack_wheel
+
 ROOT = Path(__file__).parents[1]
 OLDEST, NEWEST = "3.11.0", "3.14.99"
 
@@ -64,18 +67,38 @@ def test_make_minimums_holds_each_library_to_its_stated_minimum(tmp_path):
         assert f"{needed.name}=={least[0]}" in held
 
 
-def test_the_package_is_built_with_every_file_that_it_reads(tmp_path):
-    source, built = tmp_path / "source", tmp_path / "built"
-    ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(ROOT / "conflict_sched", source / "conflict_sched", ignore=ignored)
-    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, source)
-    setup = "import setuptools; setuptools.setup()"
-    command = [sys.executable, "-c", setup, "--quiet", "build_py", "--build-lib", built]
-    subprocess.run(command, cwd=source, check=True, capture_output=True)
-    expected, found = (
-        {file.relative_to(top) for file in top.glob("conflict_sched/**/*") if file.is_file()}
-        for top in (source, built)
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    return unpack_wheel(tmp_path_factory.mktemp("wheel"))
+
+
+def files_in(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
+    return {file.relative_to(folder) for file in files}
+
+
+def test_the_wheel_has_every_file_that_the_package_reads(installed):
+    source, found = (files_in(top / "conflict_sched") for top in (ROOT, installed))
+    assert Path("examples/quotas/jobs.csv") in found
+    assert {file.parts[:2] for file in found - source} == {("compiled", "shipped")}
+    assert not source - found
+
+
+@pytest.mark.parametrize("engine", ["local", "actors"])
+def test_a_wheel_compiles_nothing_and_gives_the_same_results(installed, engine, tmp_path, request):
+    if engine == "actors":
+        request.getfixturevalue("offline")
+    keys = {"workload.jobs": 300, "cluster.machines": 100, "schedulers.count": 2}
+    script = (
+        f"import conflict_sched as cs; assert cs.__file__.startswith({str(installed)!r});"
+        f"print(cs.run(overrides={keys | {'run.engine': engine}}).summary['mean_response_time'])"
     )
-    assert Path("conflict_sched/examples/quotas/jobs.csv") in found
-    assert found == expected
+    printed = run_python(installed, tmp_path, "-c", script)
+    assert not files_in(tmp_path)
+    assert float(printed) == conflict_sched.run(overrides=keys).summary["mean_response_time"]
+
+
+def test_the_readmes_example_compiles_nothing_from_a_wheel(installed, tmp_path):
+    example = (ROOT / "README.md").read_text().split("```python")[1].split("```")[0]
+    assert "nash" in run_python(installed, tmp_path, "-c", example)
+    assert not files_in(tmp_path)

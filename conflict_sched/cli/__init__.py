@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from conflict_sched.cli import aws, compare, examples, game, league, report, run, sweep, trace
+from conflict_sched.cli.compile import compile_kernels
 from conflict_sched.cli.output import say
 from conflict_sched.errors import InputError, RunError, printable
 from conflict_sched.version import __version__
@@ -27,6 +28,7 @@ app.command()(run.explain)
 app.command()(league.league)
 app.command()(report.report)
 app.command()(examples.examples)
+app.command("compile")(compile_kernels)
 app.add_typer(trace.app, name="trace")
 app.add_typer(aws.app, name="aws")
 

@@ -22,6 +22,8 @@ from conflict_sched.compiled.state import layout, numba_type
 
 # These generate machine code themselves, so an edit to one outdates every kernel.
 _GENERATORS = ("kernels.py", "linking.py", "state.py")
+#: The cache that `build_backend.py` puts into a wheel.
+SHIPPED = Path(__file__).with_name("shipped")
 
 
 def kernel_key(function: Callable[..., Any]) -> str:
@@ -87,8 +89,12 @@ class Locator(_CacheLocator):
         self._digest = kernel_key(function)[:24]
 
     def get_cache_path(self) -> str:
-        root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("conflict_sched")
-        return str(Path(root, "kernels", numba.__version__, self._digest))
+        return str(
+            self.under(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("conflict_sched"))
+        )
+
+    def under(self, root: str | Path) -> Path:
+        return Path(root, "kernels", numba.__version__, self._digest)
 
     def ensure_cache_path(self) -> None:
         """`CheckedFiles` makes the folder, and goes on without it if it must."""
@@ -113,4 +119,5 @@ def enable_cache(dispatcher: Any) -> None:
     finally:
         config.CACHE_LOCATOR_CLASSES = theirs
     own = dispatcher._cache
-    own._cache_file = CheckedFiles(Path(own.cache_path), own._impl.filename_base)
+    shipped = own._impl.locator.under(SHIPPED)
+    own._cache_file = CheckedFiles(Path(own.cache_path), shipped, own._impl.filename_base)

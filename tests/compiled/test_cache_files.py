@@ -7,6 +7,7 @@ import numba
 import pytest
 
 from conflict_sched.compiled.cache import enable_cache
+from conflict_sched.compiled.cache_files import CheckedFiles
 
 
 def triple(number: int) -> int:
@@ -63,3 +64,25 @@ def test_a_write_that_fails_leaves_nothing_behind(folder, caplog, monkeypatch, c
     assert not was_loaded()
     assert os.strerror(code) in caplog.text
     assert not [path for path in folder.rglob("*") if path.is_file()]
+
+
+LINUX, WHEEL = "x86_64-unknown-linux-gnu", "+sse4.1,+avx,+avx2"
+
+
+@pytest.mark.parametrize(
+    ("machine", "found"),
+    [
+        ((LINUX, "znver3", "+avx,+avx2,-avx512f,+sha,+sse4.1"), "the wheel's"),
+        ((LINUX, "skylake-avx512", "+avx,+avx2,+avx512f,+sse4.1"), "the wheel's"),
+        ((LINUX, "sandybridge", "+avx,-avx2,+sse4.1"), None),
+        (("x86_64-pc-windows-msvc", "znver3", "+avx,+avx2,+sse4.1"), None),
+        (("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), None),
+    ],
+)
+def test_a_wheels_kernel_is_used_only_where_it_can_run(tmp_path, machine, found):
+    shipped, own = tmp_path / "shipped", tmp_path / "own"
+    CheckedFiles(shipped, own, "f").save(("int", (LINUX, "generic", WHEEL), "code"), "the wheel's")
+    files, key = CheckedFiles(own, shipped, "f"), ("int", machine, "code")
+    assert files.load(key) == found
+    files.save(key, "its own")
+    assert files.load(key) == "its own"

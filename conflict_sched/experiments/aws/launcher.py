@@ -271,7 +271,7 @@ def _setup_commands(deployment: Deployment) -> list[str]:
         f"echo '{'; '.join(settings)}' > {_NODE_SETTINGS}",
         f"grep -qF '{source}' ~/.bashrc || echo '{source}' >> ~/.bashrc",
         # Compiles the kernels once a node, rather than once a core at the first run.
-        f"{venv}/bin/python -c 'import conflict_sched; conflict_sched.run()'",
+        f"{venv}/bin/conflict-sched compile",
     ]
 
 
