@@ -37,12 +37,11 @@ def send_long(centre: Centre, job: int, tasks: int) -> int:
     probes, heap, first = centre.probes, centre.probes.heap, centre.probes.run.claims.count
     _measure_work(centre)
     heap.count = 0
-    # A job that suits no unreserved machine would otherwise never run.
-    for machine in range(centre.work.size - 1, -1, -1):
-        if machine == probes.reserved - 1 and heap.count > 0:
-            break
-        if could_run(probes.run, job, machine):
-            _offer(centre, job, machine)
+    for low, high in ((probes.reserved, centre.work.size), (0, probes.reserved)):
+        if heap.count == 0:  # a job that suits no unreserved machine would otherwise never run
+            for machine in range(low, high):
+                if could_run(probes.run, job, machine):
+                    _offer(centre, job, machine)
     for _ in range(tasks if heap.count > 0 else 0):
         machine = pop(heap)
         add_probe(probes, job, machine)

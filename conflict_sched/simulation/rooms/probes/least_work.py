@@ -7,30 +7,35 @@ import numpy as np
 from conflict_sched.compiled.kernels import hook, inline, kernel
 from conflict_sched.compiled.state import Floats, Ints, State
 from conflict_sched.compiled.table import Table, append
+from conflict_sched.simulation.core.claims import is_pending
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.notices import CLOSED, SATISFIED, observe
 from conflict_sched.simulation.rooms.machine_queue import behind, keep_up
 from conflict_sched.simulation.rooms.probes.machines import drop
 from conflict_sched.simulation.rooms.probes.spans import (
-    UNWATCHED,
+    Entries,
     Members,
     Spans,
     Trees,
-    add_leaf,
+    add_entry,
     can_skip,
     following,
     hand_down,
+    move_entry,
+    note_gone,
     note_less_work,
-    overtake_spans,
+    overtake_ahead_of,
+    remove_entry,
+    rows_of,
     trim,
     watch,
 )
-from conflict_sched.simulation.rooms.probes.state import Probes, is_long
+from conflict_sched.simulation.rooms.probes.state import Probes, is_long, is_sticky
 
 #: A probe may be overtaken by tasks whose estimates add up to this many times its own.
 _ALLOWANCE = 5
-#: The probes in a leaf. A queue of fewer than _LEAVES leaves is quicker to scan than to index.
-LEAF_SIZE, _LEAVES = 16, 4
+#: The probes in a leaf. A tree of fewer than _LEAVES leaves is quicker to scan than to renew.
+LEAF_SIZE, _LEAVES = 256, 3
 
 
 class Yields(Table):
@@ -54,17 +59,18 @@ class LeastWork(State):
     allowance: float  # the least of those passed
     least: float  # work
     chosen: int  # the probe ahead of the one with that work
-    chosen_from: int  # the probe ahead of the scan that found it
 
 
 def install_least_work(probes: Probes) -> None:
     run, jobs = probes.run, len(probes.counts)
     trees = Trees(
         spans=Spans(),
+        entries=Entries(),
         members=Members(room=run.claims.room),
         leaf_size=LEAF_SIZE,
-        root=np.full(probes.length.size, NONE),
+        **{name: np.full(probes.length.size, NONE) for name in ("root", "last_leaf", "last_probe")},
         watched=np.full(jobs, NONE),
+        epoch=np.zeros(jobs),
     )
     order = LeastWork(
         probes=probes,
@@ -95,8 +101,7 @@ def _tasks_left(order: LeastWork, job: int) -> int:
 
 
 @inline
-def _allowance(order: LeastWork, probe: int, job: int) -> float:
-    overtaken: float = order.trees.members.overtaken[probe]
+def _allowance(order: LeastWork, job: int, overtaken: float) -> float:
     return (
         math.inf if is_long(order.probes, job) else _ALLOWANCE * _estimate(order, job) - overtaken
     )
@@ -106,121 +111,126 @@ def choose(order: LeastWork, machine: int) -> int:
     """Drop the probes of jobs with no task left, and pick among the rest."""
     probes, trees, run = order.probes, order.trees, order.probes.run
     _catch_up(order)
+    _index(order, machine)
     head = probes.queues.head
     while head[machine] != NONE and run.progress.unplaced[run.claims.job[head[machine]]] == 0:
+        remove_entry(trees, machine, head[machine], NONE)
         drop(probes, head[machine], NONE)
-    order.ahead = order.chosen = order.chosen_from = NONE
-    if head[machine] == NONE or trees.members.span[head[machine]] == NONE:
-        trees.root[machine] = NONE
-    if head[machine] == NONE or is_long(probes, run.claims.job[head[machine]]):
-        return NONE
-    order.least = order.allowance = math.inf
-    if trees.root[machine] != NONE:
+    order.ahead = order.chosen = NONE
+    if head[machine] != NONE and not is_long(probes, run.claims.job[head[machine]]):
+        order.least = order.allowance = math.inf
         _search(order, machine)
-    indexed, enough = order.ahead, _LEAVES if trees.root[machine] == NONE else 1
-    leaves = _scan(order, machine, NONE, 0.0) // trees.leaf_size
-    if leaves >= enough:
-        _index(order, machine, indexed, leaves)
     return order.chosen
 
 
 @inline
-def _scan(order: LeastWork, machine: int, leaf: int, overtaken: float) -> int:
-    """Go on through a leaf, or with NONE the rest of the queue. Returns the probes that stay."""
-    probes, members, run = order.probes, order.trees.members, order.probes.run
-    start, ahead, count = order.ahead, order.ahead, 0
-    least, allowance = order.least, order.allowance
-    probe = behind(probes.queues, machine, ahead)
-    while probe != NONE and members.span[probe] == leaf:
-        job, after = int(run.claims.job[probe]), int(probes.queues.links.behind[probe])
-        if run.progress.unplaced[job] == 0:
-            drop(probes, probe, ahead)
-        else:
-            work = _tasks_left(order, job) * _estimate(order, job)
-            if work < least and _estimate(order, job) <= allowance:
-                order.chosen, order.chosen_from, least = ahead, start, work
-            members.overtaken[probe] += overtaken
-            allowance = min(allowance, _allowance(order, probe, job))
-            ahead, count = probe, count + 1
-        probe = after
-    order.ahead, order.least, order.allowance = ahead, least, allowance
-    return count
+def _index(order: LeastWork, machine: int) -> None:
+    """Put into leaves the probes that have landed since the last choice."""
+    trees, queues, run = order.trees, order.probes.queues, order.probes.run
+    keep_up(trees.members, run)
+    last = int(trees.last_probe[machine])
+    if last != NONE and not is_pending(run, last):  # the machine has lost its queue in a failure
+        last = trees.root[machine] = trees.last_leaf[machine] = trees.last_probe[machine] = NONE
+    probe = behind(queues, machine, last)
+    while probe != NONE:
+        add_entry(trees, machine, probe, int(run.claims.job[probe]))
+        probe = behind(queues, machine, probe)
 
 
 @kernel
 def _search(order: LeastWork, machine: int) -> None:
     """Go through the machine's tree from the front, and scan the leaves that could matter."""
     spans, span = order.trees.spans, int(order.trees.root[machine])
+    is_deep = spans.leaves[span] >= _LEAVES
     while span != NONE:
-        start, allowance = order.ahead, order.allowance
+        allowance = order.allowance
         if can_skip(spans, span, allowance, order.least):
             order.allowance = min(allowance, spans.allowance[span])
-            order.ahead = start if spans.last[span] == NONE else spans.last[span]
+            order.ahead = order.ahead if spans.last[span] == NONE else spans.last[span]
         elif spans.front[span] != NONE:
             hand_down(spans, span)
             span = int(spans.front[span])
             continue
         else:
-            count = _scan(order, machine, span, spans.overtaken[span])
-            _renew(order, span, behind(order.probes.queues, machine, start), count, allowance)
+            _scan(order, machine, span)
+            if is_deep:
+                _renew(order, span, allowance)
         span = following(spans, span)
     trim(order.trees, machine)
 
 
+@kernel
+def _drop_spent(order: LeastWork, machine: int, leaf: int) -> None:
+    spans, entries, ahead = order.trees.spans, order.trees.entries, order.ahead
+    kept = spans.first[leaf]
+    for row in rows_of(spans, leaf):
+        probe = int(entries.probe[row])
+        if order.probes.run.progress.unplaced[entries.job[row]] == 0:
+            note_gone(order.trees, machine, probe, ahead)
+            drop(order.probes, probe, ahead)
+        else:
+            move_entry(entries, row, kept)
+            ahead, kept = probe, kept + 1
+    spans.size[leaf] = kept - spans.first[leaf]
+
+
 @inline
-def _renew(order: LeastWork, leaf: int, probe: int, count: int, allowed: float) -> None:
+def _scan(order: LeastWork, machine: int, leaf: int) -> None:
+    """Go on through a leaf, and leave it stale."""
+    spans, entries, is_spent = order.trees.spans, order.trees.entries, False
+    for row in rows_of(spans, leaf):
+        is_spent |= order.probes.run.progress.unplaced[entries.job[row]] == 0
+    if is_spent:
+        _drop_spent(order, machine, leaf)
+    ahead, chosen, least, allowance = order.ahead, order.chosen, order.least, order.allowance
+    owed, spans.overtaken[leaf], spans.is_stale[leaf] = spans.overtaken[leaf], 0.0, True
+    for row in rows_of(spans, leaf):
+        job, overtaken = int(entries.job[row]), entries.overtaken[row] + owed
+        work = _tasks_left(order, job) * _estimate(order, job)
+        if (work < least) & (_estimate(order, job) <= allowance):
+            chosen, least = ahead, work
+        own = _allowance(order, job, overtaken)
+        allowance = own if own < allowance else allowance
+        entries.overtaken[row], ahead = overtaken, int(entries.probe[row])
+    spans.last[leaf] = ahead if spans.size[leaf] else NONE
+    order.ahead, order.chosen, order.least, order.allowance = ahead, chosen, least, allowance
+
+
+@inline
+def _renew(order: LeastWork, leaf: int, allowed: float) -> None:
     """Sum up a leaf that has just been scanned, with `allowed` the allowance ahead of it."""
-    spans, last = order.trees.spans, NONE
+    spans, entries = order.trees.spans, order.trees.entries
     estimate = work = allowance = barred = open_work = math.inf
-    for _ in range(count):
-        job = int(order.probes.run.claims.job[probe])
-        watch(order.trees, job, probe)
+    for row in rows_of(spans, leaf):
+        watch(order.trees, row)
+        job = int(entries.job[row])
         own = _estimate(order, job)
         estimate, work = min(estimate, own), min(work, order.assured[job] * own)
-        allowance = min(allowance, _allowance(order, probe, job))
+        allowance = min(allowance, _allowance(order, job, entries.overtaken[row]))
         if own <= allowed:
             open_work = min(open_work, order.assured[job] * own)
         else:
             barred = min(barred, own)
-        last, probe = probe, int(order.probes.queues.links.behind[probe])
-    spans.last[leaf], spans.overtaken[leaf], spans.is_stale[leaf] = last, 0.0, False
     spans.estimate[leaf], spans.work[leaf], spans.allowance[leaf] = estimate, work, allowance
-    spans.barred[leaf], spans.open_work[leaf] = barred, open_work
-
-
-@kernel
-def _index(order: LeastWork, machine: int, ahead: int, leaves: int) -> None:
-    """Put the probes behind `ahead` into so many new leaves."""
-    trees, queues = order.trees, order.probes.queues
-    chosen = behind(queues, machine, order.chosen)
-    for _ in range(leaves):
-        leaf = add_leaf(trees, machine)
-        for _ in range(trees.leaf_size):
-            ahead = behind(queues, machine, ahead)
-            trees.members.span[ahead] = leaf
-        if trees.members.span[chosen] == NONE:  # it is behind this leaf too
-            order.chosen_from = ahead
+    spans.barred[leaf], spans.open_work[leaf], spans.is_stale[leaf] = barred, open_work, False
 
 
 def note_served(order: LeastWork, served: int) -> int:
     """The probe that has just been chosen yields a task, and so overtakes those ahead of it."""
-    run, queues, trees = order.probes.run, order.probes.queues, order.trees
+    run = order.probes.run
     job, machine = int(run.claims.job[served]), int(run.claims.machine[served])
-    row, estimate = append(order.yields, 1), _estimate(order, job)
+    row = append(order.yields, 1)
     order.yields.time[row], order.yields.job[row] = run.now, job
     order.unheard[job] += 1
-    probe = behind(queues, machine, order.chosen_from)
-    while probe != served:
-        trees.members.overtaken[probe] += estimate
-        probe = queues.links.behind[probe]
-    if trees.root[machine] != NONE:
-        overtake_spans(trees, machine, int(trees.members.span[served]), estimate)
+    overtake_ahead_of(order.trees, served, _estimate(order, job))
+    if not is_sticky(order.probes, job):
+        remove_entry(order.trees, machine, served, order.chosen)
     return 0
 
 
 @inline
 def _catch_up(order: LeastWork) -> None:
-    probes, yields, members = order.probes, order.yields, order.trees.members
+    probes, yields = order.probes, order.yields
     while (
         order.heard < yields.count and yields.time[order.heard] + 2 * probes.delay <= probes.run.now
     ):
@@ -232,6 +242,3 @@ def _catch_up(order: LeastWork) -> None:
         order.heard += 1
     if order.heard == yields.count:
         order.heard = yields.count = 0
-    for claim in range(keep_up(members, probes.run), probes.run.claims.count):
-        members.overtaken[claim], members.span[claim] = 0.0, NONE
-        members.next_watched[claim] = UNWATCHED

@@ -1,18 +1,17 @@
-"""A tree over each of Eagle's long queues, so that a choice can skip most of the probes.
+"""A tree over each of Eagle's queues, so that a choice can skip most of a long one.
 
 A span is a stretch of consecutive probes, and knows the least estimate, work and allowance among
-them. Leaves cover the front of a queue, and its last few probes are in no span, so a short queue
-has no tree. A change only marks the spans above it as stale, and the next choice renews them.
+them. A change only marks the spans above it as stale, and the next choice renews them. A leaf
+lists its probes in consecutive rows, because following a queue's links misses the processor's
+cache at every probe.
 """
 
 import math
 
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Flags, Floats, Int32s, State
+from conflict_sched.compiled.state import Flags, Floats, Int32s, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.simulation.core.job_state import NONE
-
-UNWATCHED = -2
 
 
 class Spans(Table):
@@ -20,8 +19,11 @@ class Spans(Table):
     front: Int32s  # its two halves, or NONE in a leaf
     back: Int32s
     leaves: Int32s
+    first: Ints  # a leaf's first row of `Entries`
+    rows: Int32s  # which double as needed, up to `leaf_size`,
+    size: Int32s  # of which so many are in use
     overtaken: Floats  # counted in its own allowance, but not yet in its halves or its probes
-    is_stale: Flags  # then so are the spans above it, and the columns below mean nothing
+    is_stale: Flags  # then so are the spans above it. Until a choice, the rest is outdated
 
     last: Int32s  # probe, or NONE if all have left
     estimate: Floats
@@ -33,28 +35,90 @@ class Spans(Table):
     open_work: Floats
 
 
-class Members(Table):
-    """A row for each claim."""
-
+class Entries(Table):
+    probe: Int32s
+    job: Int32s
     overtaken: Floats
-    span: Int32s  # its leaf, or NONE
-    next_watched: Int32s  # of the same job, or else NONE or UNWATCHED
+    watched_in: Int32s  # the job's `epoch` when the probe was last watched, or NONE
+
+
+class Members(Table):
+    """A row for each claim, which is written once it is in a leaf."""
+
+    leaf: Int32s
+    next_watched: Int32s  # of the same job, or NONE
 
 
 class Trees(State):
     spans: Spans
+    entries: Entries
     members: Members
     leaf_size: int
-    root: Int32s  # of each machine, or NONE
-    #: Of each job, the first of the probes whose leaves count on its work being as it was.
-    watched: Int32s
+    # Of each machine, or NONE:
+    root: Int32s
+    last_leaf: Int32s
+    last_probe: Int32s  # that is in a leaf. Those behind it have landed since the last choice
+    # Of each job:
+    watched: Int32s  # the first of the probes whose leaves count on its work being as it was
+    epoch: Int32s  # how often those leaves have been told otherwise
+
+
+@inline
+def rows_of(spans: Spans, leaf: int) -> range:
+    return range(spans.first[leaf], spans.first[leaf] + spans.size[leaf])
+
+
+@inline
+def move_entry(entries: Entries, row: int, to: int) -> None:
+    entries.probe[to], entries.job[to] = entries.probe[row], entries.job[row]
+    entries.overtaken[to], entries.watched_in[to] = entries.overtaken[row], entries.watched_in[row]
 
 
 @kernel
-def add_leaf(trees: Trees, machine: int) -> int:
+def add_entry(trees: Trees, machine: int, probe: int, job: int) -> None:
+    spans, entries, leaf = trees.spans, trees.entries, int(trees.last_leaf[machine])
+    if leaf == NONE or spans.size[leaf] == trees.leaf_size:
+        leaf = trees.last_leaf[machine] = _add_leaf(trees, machine)
+    if spans.size[leaf] == spans.rows[leaf]:
+        spans.rows[leaf] = min(max(2 * spans.rows[leaf], 8), trees.leaf_size)
+        first = append(entries, int(spans.rows[leaf]))
+        for row in rows_of(spans, leaf):
+            move_entry(entries, row, first + row - spans.first[leaf])
+        spans.first[leaf] = first
+    row, owed, span = spans.first[leaf] + spans.size[leaf], 0.0, leaf
+    while span != NONE:  # what is yet to be handed down came before this probe did
+        owed, span = owed + spans.overtaken[span], int(spans.parent[span])
+    entries.probe[row], entries.job[row] = probe, job
+    entries.overtaken[row], entries.watched_in[row] = -owed, NONE
+    spans.size[leaf] += 1
+    trees.members.leaf[probe], trees.last_probe[machine] = leaf, probe
+    make_stale(spans, leaf)
+
+
+@kernel
+def remove_entry(trees: Trees, machine: int, probe: int, ahead: int) -> None:
+    spans, leaf, is_behind = trees.spans, int(trees.members.leaf[probe]), False
+    for row in rows_of(spans, leaf):
+        if is_behind:
+            move_entry(trees.entries, row, row - 1)
+        is_behind |= trees.entries.probe[row] == probe
+    spans.size[leaf] -= 1
+    note_gone(trees, machine, probe, ahead)
+    make_stale(spans, leaf)
+
+
+@inline
+def note_gone(trees: Trees, machine: int, probe: int, ahead: int) -> None:
+    if trees.last_probe[machine] == probe:
+        trees.last_probe[machine] = ahead
+
+
+@kernel
+def _add_leaf(trees: Trees, machine: int) -> int:
     """A new last leaf. It is paired with the last full subtree, which keeps the tree balanced."""
     spans, span = trees.spans, int(trees.root[machine])
     leaf = _new_span(spans, NONE, NONE, 1)
+    spans.first[leaf] = spans.rows[leaf] = spans.size[leaf] = 0
     if span == NONE:
         trees.root[machine] = leaf
         return leaf
@@ -89,18 +153,21 @@ def make_stale(spans: Spans, span: int) -> None:
 
 
 @inline
-def watch(trees: Trees, job: int, probe: int) -> None:
-    if trees.members.next_watched[probe] == UNWATCHED:
+def watch(trees: Trees, row: int) -> None:
+    entries = trees.entries
+    job, probe = entries.job[row], entries.probe[row]
+    if entries.watched_in[row] != trees.epoch[job]:
+        entries.watched_in[row] = trees.epoch[job]
         trees.members.next_watched[probe], trees.watched[job] = trees.watched[job], probe
 
 
 @inline
 def note_less_work(trees: Trees, job: int) -> None:
-    members = trees.members
+    trees.epoch[job] += 1
     while trees.watched[job] != NONE:
         probe = trees.watched[job]
-        trees.watched[job], members.next_watched[probe] = members.next_watched[probe], UNWATCHED
-        make_stale(trees.spans, int(members.span[probe]))
+        trees.watched[job] = trees.members.next_watched[probe]
+        make_stale(trees.spans, int(trees.members.leaf[probe]))
 
 
 @inline
@@ -127,13 +194,13 @@ def hand_down(spans: Spans, span: int) -> None:
 
 
 @kernel
-def overtake_spans(trees: Trees, machine: int, leaf: int, estimate: float) -> None:
-    """Charge all that is ahead of a leaf, or with NONE all that is in the machine's tree."""
-    spans, span = trees.spans, leaf
-    if leaf == NONE:
-        _overtake(spans, int(trees.root[machine]), estimate)
-        return
-    make_stale(spans, leaf)
+def overtake_ahead_of(trees: Trees, probe: int, estimate: float) -> None:
+    spans, span = trees.spans, int(trees.members.leaf[probe])
+    row = spans.first[span]
+    while trees.entries.probe[row] != probe:
+        trees.entries.overtaken[row] += estimate
+        row += 1
+    make_stale(spans, span)
     while spans.parent[span] != NONE:
         above = int(spans.parent[span])
         if spans.back[above] == span:
@@ -160,7 +227,7 @@ def _join(spans: Spans, span: int) -> None:
     spans.allowance[span] = min(spans.allowance[front], spans.allowance[back])
     spans.barred[span] = min(spans.barred[front], spans.barred[back])
     spans.open_work[span] = min(spans.open_work[front], spans.open_work[back])
-    spans.is_stale[span] = False
+    spans.is_stale[span] = spans.is_stale[front] | spans.is_stale[back]
 
 
 @inline
