@@ -6,6 +6,15 @@ from conflict_sched.workload import load
 from conflict_sched.workload.synthetic.profile import fit, write_profile
 
 
+def test_an_edit_to_a_generated_workload_does_not_reach_the_next():
+    first = load(jobs=50)
+    digest = first.digest()
+    first.jobs.loc[0, "cpu"] = first.machines.loc[0, "cpu"] = first.task_durations[0] = 99.0
+    assert load(jobs=50).digest() == digest != first.digest()
+    others = ({"jobs": 51}, {"seed": 1}, {"tasks": 500}, {"hours": 2}, {"machines": 7})
+    assert len({digest, *(load(**{"jobs": 50} | keys).digest() for keys in others)}) == 6
+
+
 def test_the_default_is_seeded_and_says_that_it_is_synthetic():
     workload = load()
     assert len(workload.jobs) == 5_000

@@ -259,8 +259,9 @@ def _checked_tasks(table: SourceTable, columns: dict[str, Any], given: ArrayLike
         )
     if len(tasks):
         starts = np.cumsum(tasks) - tasks
-        sound = np.logical_and.reduceat((durations >= 0) & (durations <= MAX_SECONDS), starts)
-        table.refuse(~sound, "job_id", "A task of this job has a negative or endless duration.")
+        if not 0 <= durations.min() <= durations.max() <= MAX_SECONDS:
+            sound = np.logical_and.reduceat((durations >= 0) & (durations <= MAX_SECONDS), starts)
+            table.refuse(~sound, "job_id", "A task of this job has a negative or endless duration.")
         means = np.add.reduceat(durations, starts) / tasks
         agree = np.isclose(means, columns["duration"], rtol=1e-3)
         table.refuse(~agree, "duration", "It must be the mean of the job's task durations.")

@@ -1,8 +1,11 @@
 """Synthetic workloads, drawn by seed from a profile."""
 
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache, lru_cache
 from itertools import cycle, islice
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,34 +28,57 @@ from conflict_sched.workload.synthetic.profile import (
 )
 
 DEFAULT_JOBS = 5_000
-_JOBS_PER_CHUNK = 20_000
+_JOBS_PER_CHUNK = 1000  # so that their tasks stay in the cache of the processor
+_KEPT_JOBS, _KEPT_TASKS = 20_000, 1_000_000
 _MAX_SWAP_ROUNDS = 300
 _PAIRS_PER_ROUND = 10_000
 _WORK_TOLERANCE = 0.02
 
+Traits = dict[str, np.ndarray]
+
 
 def generate(settings: WorkloadSettings) -> Workload:
-    profile = read_profile(settings.profile or EMBEDDED)
+    """A script runs the same few jobs under many policies, so the last small draws are kept."""
+    if settings.profile:
+        return _draw(read_profile(settings.profile), settings)
+    if _extent(_embedded(), settings)[0] > _KEPT_JOBS or (settings.tasks or 0) > _KEPT_TASKS:
+        return _draw(_embedded(), settings)
+    keys = ("jobs", "tasks", "hours", "machines", "seed")
+    return deepcopy(_kept(**{key: getattr(settings, key) for key in keys}))
+
+
+@cache
+def _embedded() -> Profile:
+    return read_profile(EMBEDDED)
+
+
+@lru_cache(4)
+def _kept(**keys: Any) -> Workload:
+    return _draw(_embedded(), WorkloadSettings(**keys))
+
+
+def _draw(profile: Profile, settings: WorkloadSettings) -> Workload:
     count, seconds = _extent(profile, settings)
     random = np.random.default_rng(settings.seed)
     sizes = _apportion(count, [group.jobs for group in profile.classes])
     drawn = [_draw_class(g, size, random) for g, size in zip(profile.classes, sizes, strict=True)]
-    jobs = pd.concat(drawn).iloc[random.permutation(count)].reset_index(drop=True)
+    order = random.permutation(count)
+    jobs = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
     if settings.tasks is not None:
-        jobs["tasks"] = _resize(jobs["tasks"].to_numpy(), settings.tasks)
+        jobs["tasks"] = _resize(jobs["tasks"], settings.tasks)
     if jobs["tasks"].sum() > MAX_TASKS:
         raise InputError(f"{count:,} synthetic jobs pass the limit of {MAX_TASKS:,} tasks.")
     durations = _draw_tasks(jobs, profile.longest_task, random)
-    jobs = jobs.assign(
-        job_id=np.arange(count),
-        submit_time=_draw_arrivals(profile, count, seconds, random),
-        job_class=np.where(jobs["service"], "service", "batch"),
-    ).drop(columns=["stretch", "service", *([] if jobs["gang"].any() else ["gang"])])
+    jobs["job_id"] = np.arange(count)
+    jobs["submit_time"] = _draw_arrivals(profile, count, seconds, random)
+    classes = pd.array(["batch", "service"], "str").take((jobs["service"] != 0).astype(int))
     # A profile of an earlier release may have fitted the priorities as a resource.
-    jobs = jobs.drop(columns=PRIORITY, errors="ignore")
+    dropped = ("stretch", "service", PRIORITY, *([] if jobs["gang"].any() else ["gang"]))
+    columns = {name: column for name, column in jobs.items() if name not in dropped}
+    frame = pd.DataFrame(columns | {"job_class": classes}, copy=False)
     resources = [name for name in profile.resources if name != PRIORITY]
     return replace(
-        checked_jobs(SourceTable(jobs, "The synthetic workload"), resources, durations),
+        checked_jobs(SourceTable(frame, "The synthetic workload"), resources, durations),
         machines=_machines(profile, settings.machines),
         name=f"synthetic, fitted to {profile.source}",
     )
@@ -78,19 +104,19 @@ def _apportion(total: int, weights: ArrayLike) -> NDArray[np.int64]:
     return np.diff(np.rint(total * running / running[-1]).astype(np.int64), prepend=0)
 
 
-def _draw_class(group: SizeClass, count: int, random: Generator) -> pd.DataFrame:
+def _draw_class(group: SizeClass, count: int, random: Generator) -> Traits:
     """A Latin hypercube sample of each trait, paired through a Gaussian copula."""
     correlation = 2 * np.sin(np.pi / 6 * np.array(group.correlation))  # from ranks to normals
     np.fill_diagonal(correlation, 1.0)
     # The symmetric root is unique, so that the draw does not depend on the linear algebra library.
     weights, axes = np.linalg.eigh(correlation)
     root = axes * np.sqrt(weights.clip(0)) @ axes.T
-    order = (random.standard_normal((count, len(root))) @ root).argsort(0)
-    ranks = np.empty_like(order)
-    np.put_along_axis(ranks, order, np.arange(count)[:, None], axis=0)
-    levels = (ranks + random.random(ranks.shape)) / max(count, 1)
-    traits = {}
-    for level, (name, quantiles) in zip(levels.T, group.quantiles.items(), strict=True):
+    # Not `@`, whose threads would go on spinning after so small a product.
+    normals = np.einsum("ij,jk->ki", random.standard_normal((count, len(root))), root, order="C")
+    within, ranks, traits = random.random((count, len(root))).T, np.empty(count), {}
+    for row, (name, quantiles) in enumerate(group.quantiles.items()):
+        ranks[normals[row].argsort()] = np.arange(count)
+        level = (ranks + within[row]) / max(count, 1)
         if name in ("tasks", "duration", "stretch"):
             traits[name] = np.expm1(np.interp(level, LEVELS, np.log1p(quantiles)))
         else:  # a request between two real ones, such as 1.5 GPUs, may make no sense
@@ -100,10 +126,10 @@ def _draw_class(group: SizeClass, count: int, random: Generator) -> pd.DataFrame
     traits["tasks"] = np.rint(traits["tasks"]).clip(1).astype(np.int64)
     if count > 1 and group.task_seconds:
         _match_work(traits, group, random)
-    return pd.DataFrame(traits)
+    return traits
 
 
-def _match_work(traits: dict[str, np.ndarray], group: SizeClass, random: Generator) -> None:
+def _match_work(traits: Traits, group: SizeClass, random: Generator) -> None:
     """Swap traits between jobs until the class asks for the work that the profile records.
 
     A few long, wide jobs make most of the load, which would otherwise swing from seed to seed.
@@ -115,22 +141,27 @@ def _match_work(traits: dict[str, np.ndarray], group: SizeClass, random: Generat
 
     used = ("tasks", "duration", *resources)
 
-    def work(values: dict[str, np.ndarray]) -> Floats:
+    def work(values: Traits) -> Floats:
         """A row for each target, with each job's share of it."""
         seconds = values["tasks"] * values["duration"]
         amounts = np.array([seconds, *(seconds * values[name] for name in resources)])
         return (amounts.T / targets).T
 
     error = np.ascontiguousarray(work(traits).T).sum(0) - 1
+    tried = set()  # since the last swap. A class of a few jobs draws the same pairs over and over
     for name in islice(cycle(["duration", *resources]), _MAX_SWAP_ROUNDS):
         if np.abs(error).max() < _WORK_TOLERANCE:
             return
         pairs = random.choice(count, (2, min(count // 2, _PAIRS_PER_ROUND)), replace=False)
+        if (draw := (name, pairs.tobytes())) in tried:
+            continue
+        tried.add(draw)
         one, other = ({n: traits[n].take(rows) for n in used} for rows in pairs)
         change = work(one | {name: other[name]}) - work(one)
         change += work(other | {name: one[name]}) - work(other)
         helps = np.flatnonzero(((error[:, None] + change) ** 2).sum(0) < (error**2).sum())
         if len(helps):
+            tried.clear()
             errors = error + np.cumsum(change.T[helps], axis=0)
             best = (errors**2).sum(1).argmin()
             error, pairs = errors[best], pairs[:, helps[: best + 1]]
@@ -153,26 +184,25 @@ def _draw_arrivals(profile: Profile, count: int, seconds: float, random: Generat
     return times * (seconds / times[-1]) if times.any() else times
 
 
-def _draw_tasks(jobs: pd.DataFrame, longest: float, random: Generator) -> Floats | None:
+def _draw_tasks(jobs: Traits, longest: float, random: Generator) -> Floats | None:
     """Log-normal tasks about each job's mean, as wide as gives its longest task its stretch."""
     if not (jobs["stretch"] > 1 + 1e-9).any():
         return None
-    tasks, means = jobs["tasks"].to_numpy(), jobs["duration"].to_numpy()
+    tasks, means = jobs["tasks"], jobs["duration"]
     sizes, size_of = np.unique(tasks, return_inverse=True)
     # Blom's estimate of the largest of n normal draws.
     top = np.array([NormalDist().inv_cdf((n - 0.375) / (n + 0.25)) for n in sizes])[size_of]
-    stretch = np.minimum(jobs["stretch"].to_numpy(), longest / means.clip(1e-9)).clip(1)
+    stretch = np.minimum(jobs["stretch"], longest / means.clip(1e-9)).clip(1)
     sigma = top - np.sqrt((top**2 - 2 * np.log(stretch)).clip(0))
 
     durations, done = np.empty(tasks.sum()), 0
     for low in range(0, len(tasks), _JOBS_PER_CHUNK):
         some = slice(low, low + _JOBS_PER_CHUNK)
         counts = tasks[some]
-        drawn = np.exp(random.standard_normal(counts.sum()) * np.repeat(sigma[some], counts))
+        drawn = random.standard_normal(out=durations[done : done + counts.sum()])
+        np.exp(drawn * np.repeat(sigma[some], counts), out=drawn)
         totals = np.add.reduceat(drawn, np.cumsum(counts) - counts)
-        durations[done : done + len(drawn)] = drawn * np.repeat(
-            means[some] * counts / totals, counts
-        )
+        drawn *= np.repeat(means[some] * counts / totals, counts)
         done += len(drawn)
     return durations
 
@@ -186,5 +216,7 @@ def _machines(profile: Profile, count: int | None) -> pd.DataFrame | None:
     counts = _apportion(count or profile.machines, [kind.count for kind in kinds])
     # Mixed as in a real cell, or first-fit would meet one kind at a time.
     kind_of = np.random.default_rng(0).permutation(np.repeat(np.arange(len(kinds)), counts))
-    machines = pd.DataFrame([kind.capacity for kind in kinds]).iloc[kind_of]
-    return machines.reset_index(drop=True).reset_index(names="machine")
+    sizes = {
+        name: np.take([k.capacity[name] for k in kinds], kind_of) for name in profile.resources
+    }
+    return pd.DataFrame({"machine": np.arange(len(kind_of)), **sizes})
