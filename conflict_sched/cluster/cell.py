@@ -90,10 +90,18 @@ def touch_all(cell: Cell) -> None:
 @inline
 def adjust(cell: Cell, machine: int, shape: Ints, containers: int) -> None:
     """Claim containers on a machine, or release them if the number is negative."""
-    for resource in range(shape.size):
-        cell.free[machine, resource] -= shape[resource] * containers
-        cell.used[resource] += shape[resource] * containers
+    _adjust_one(cell, machine, 0, shape[0] * containers)
+    if shape.size > 1:  # as in `fits_in`, the usual two resources are quicker with no loop
+        _adjust_one(cell, machine, 1, shape[1] * containers)
+    for resource in range(2, shape.size):
+        _adjust_one(cell, machine, resource, shape[resource] * containers)
     touch(cell, machine)
+
+
+@inline
+def _adjust_one(cell: Cell, machine: int, resource: int, amount: int) -> None:
+    cell.free[machine, resource] -= amount
+    cell.used[resource] += amount
 
 
 @kernel

@@ -6,7 +6,7 @@ from conflict_sched.cluster.cell import Cell, adjust, fits, part_of
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.transaction import NOT_HELD, Receipt, Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
-from conflict_sched.compiled.state import Flags, Int8s, Int32s, IntGrid, Ints, State
+from conflict_sched.compiled.state import Flags, Int8s, Int32Grid, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
 
 #: Why a claim is rejected. "rolled_back" claims were good, but shared a transaction with a bad one.
@@ -14,7 +14,7 @@ from conflict_sched.compiled.table import Table, append
 CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth", "victim")
 NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH, VICTIM = range(6)
 NOBODY = -1
-_SERIAL, _LAST, _BEFORE = range(3)
+_LAST, _BEFORE = range(2)
 
 
 class Conflicts(Table):
@@ -47,8 +47,10 @@ class CommitLayer(State):
     books: bool  # whether room is kept in calendars, and not in the cell
 
     serial: int  # transactions so far
-    #: For each machine: its last claim's serial and scheduler, and the other scheduler before that.
-    claimants: IntGrid
+    #: For each machine: its last claim's scheduler, and the other scheduler before that. Every
+    #: claim writes here, so the rows are narrow enough to stay in the processor's cache.
+    claimants: Int32Grid
+    claimed_at: Ints  # the serial of each machine's last claim. It is empty unless `by_sequence`
     #: For each scheduler and machine, the serial when a receipt last showed the one the other.
     #: It is empty unless `by_sequence`.
     shown: IntGrid
@@ -63,7 +65,8 @@ def commit_layer(cell: Cell, schedulers: int, by_sequence: bool, whole: bool) ->
         by_sequence=by_sequence,
         all_or_nothing=whole,
         receipt=Receipt(),
-        claimants=np.tile([0, NOBODY, NOBODY], (len(cell.free), 1)),
+        claimants=np.full((len(cell.free), 2), NOBODY),
+        claimed_at=np.zeros(len(cell.free) * by_sequence),
         shown=np.zeros((schedulers * by_sequence, len(cell.free)), np.int64),
         conflicts=Conflicts(),
     )
@@ -146,7 +149,7 @@ def note_shown(layer: CommitLayer, scheduler: int, machine: int, serial: int) ->
 @inline
 def overtaken_since(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
     # A scheduler's view includes its own commits, however old the rest of it is.
-    scheduler, serial = transaction.scheduler, layer.claimants[machine, _SERIAL]
+    scheduler, serial = transaction.scheduler, layer.claimed_at[machine]
     seen, parts = transaction.serial, layer.part_serials.shape[1]
     if parts > 0 and transaction.is_stale:
         seen = layer.part_serials[scheduler, part_of(machine, layer.claimants.shape[0], parts)]
@@ -162,7 +165,9 @@ def sign(layer: CommitLayer, machine: int, scheduler: int) -> None:
     claims = layer.claimants
     last = claims[machine, _LAST]
     claims[machine, _BEFORE] = last if last != scheduler else claims[machine, _BEFORE]
-    claims[machine, _SERIAL], claims[machine, _LAST] = layer.serial, scheduler
+    claims[machine, _LAST] = scheduler
+    if layer.by_sequence:
+        layer.claimed_at[machine] = layer.serial
 
 
 @kernel

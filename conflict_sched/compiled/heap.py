@@ -4,6 +4,9 @@ from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Floats, Ints
 from conflict_sched.compiled.table import Table, append
 
+#: A mask that shows the compiler that a row needs no test for counting from the end.
+_NOT_NEGATIVE = 2**40 - 1
+
 
 class Heap(Table):
     """The least entry is in row 0."""
@@ -34,7 +37,7 @@ def pop(heap: Heap) -> int:
     while child < last:
         child += earlier(times[child + 1], keys[child + 1], times[child], keys[child])
         times[hole], keys[hole], values[hole] = times[child], keys[child], values[child]
-        hole, child = child, 2 * child + 1
+        hole, child = child, (2 * child + 1) & _NOT_NEGATIVE
     if hole != last:
         _rise(heap, hole, times[last], keys[last], values[last])
     return least

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
@@ -20,8 +20,24 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 
+def mark_access(instruction: Any, name: str) -> Any:
+    """Tell LLVM that a load or a store never touches the memory of one with another name."""
+    module = instruction.module
+    kind = module.add_metadata([name, module.add_metadata(["state"])])
+    instruction.set_metadata("tbaa", module.add_metadata([kind, kind, ir.IntType(64)(0)]))
+    return instruction
+
+
 class _Part(JITCodeLibrary):
     """One kernel's code, without that of the kernels that it calls."""
+
+    def add_ir_module(self, ir_module: Any) -> None:
+        # Otherwise every write into an array would have the states' fields read again.
+        for block in (block for function in ir_module.functions for block in function.blocks):
+            for one in block.instructions:
+                if isinstance(one, ir.StoreInstr) and "tbaa" not in one.metadata:
+                    mark_access(one, "not a field")
+        super().add_ir_module(ir_module)
 
     def _optimize_functions(self, ll_module: Any) -> None:
         ll_module.data_layout = self._codegen._data_layout

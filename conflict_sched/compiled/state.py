@@ -7,8 +7,19 @@ object owns the arrays, so it must outlive the call, and kernels neither allocat
 
 import hashlib
 import operator
+from array import array
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    NoReturn,
+    Self,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 from llvmlite import ir
@@ -28,8 +39,11 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
+from conflict_sched.compiled.linking import mark_access
+
 Ints = Annotated[NDArray[np.int64], types.int64[::1]]
 Int32s = Annotated[NDArray[np.int32], types.int32[::1]]
+Int32Grid = Annotated[NDArray[np.int32], types.int32[:, ::1]]
 Int8s = Annotated[NDArray[np.int8], types.int8[::1]]
 Words = Annotated[NDArray[np.uint64], types.uint64[::1]]
 Floats = Annotated[NDArray[np.float64], types.float64[::1]]
@@ -110,10 +124,10 @@ class State:
 
     _numba_type_: ClassVar[Any]
     _annotations: ClassVar[dict[str, Any]]
-    #: The dtype of each array. A cell with many schedulers makes thousands of states, and asking
-    #: Numba's types each time would double that work.
-    _dtypes: ClassVar[dict[str, np.dtype[Any]]]
-    #: The fields that are not numbers, and so need a value.
+    #: A run makes hundreds of states, so all that depends on a field's type is settled once.
+    _setters: ClassVar[dict[str, Callable[[Any, Any], None]]]
+    _blank: ClassVar[bytes]
+    #: The fields that are states, and so need a value.
     _parts: ClassVar[list[str]]
     #: Whether a field of this type may be left out, and is then one with no fields given.
     _optional: ClassVar[bool] = False
@@ -121,77 +135,39 @@ class State:
     def __init_subclass__(cls) -> None:
         hints = get_type_hints(cls, include_extras=True)
         cls._annotations = {name: hint for name, hint in hints.items() if name[0] != "_"}
-        fields, offset = {}, 0
+        cls._setters, fields, offset = {}, {}, 0
         for name, annotation in cls._annotations.items():
-            if (kind := numba_type(annotation)) is None:
-                setattr(cls, name, None)
-                continue
-            fields[name] = (offset, kind)
-            if kind in _FORMATS:
-                setattr(cls, name, _number(offset, kind))
-            offset += 1 + getattr(kind, "ndim", isinstance(kind, _ListType))
+            kind = numba_type(annotation)
+            default, cls._setters[name] = _field(name, annotation, kind, offset)
+            setattr(cls, name, default)
+            if kind is not None:
+                fields[name] = (offset, kind)
+                offset += 1 + getattr(kind, "ndim", isinstance(kind, _ListType))
         cls._numba_type_ = _StateType(f"{cls.__module__}.{cls.__qualname__}", fields)
-        kinds = {name: kind for name, (_, kind) in fields.items() if kind not in _FORMATS}
-        cls._parts = list(kinds)
-        cls._dtypes = {
-            name: np.dtype(str(kind.dtype))
-            for name, kind in kinds.items()
-            if isinstance(kind, types.Array)
-        }
+        cls._parts = [name for name, (_, kind) in fields.items() if isinstance(kind, _StateType)]
+        cls._blank = bytes(8 * offset)
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         """A state has its address before it has its fields, so that a cycle can be copied."""
-        state = super().__new__(cls)
-        words = np.zeros(3 * len(cls._numba_type_.fields), np.int64)
-        raw = words.data.cast("B")
-        views = {"q": raw.cast("q"), "d": raw.cast("d"), "?": raw.cast("?")}
-        vars(state).update(_words=words, _views=views, _address=words.ctypes.data)
+        state, words = super().__new__(cls), array("q", cls._blank)
+        raw = memoryview(words).cast("B")
+        views = {"q": words, "d": raw.cast("d"), "?": raw.cast("?")}
+        state.__dict__.update(_words=words, _views=views, _address=words.buffer_info()[0])
         return state
 
     def __init__(self, **values: Any) -> None:
-        fields = self._numba_type_.fields
         for name in self._parts:
             if name not in values:
-                values[name] = self._default(name, fields[name][1])
+                if not self._annotations[name]._optional:
+                    raise TypeError(f"{type(self).__name__} needs its {name}.")
+                values[name] = self._annotations[name]()
         for name, value in values.items():
             setattr(self, name, value)
 
-    def _default(self, name: str, kind: Any) -> Any:
-        if name in self._dtypes:
-            return np.empty((0,) * kind.ndim, self._dtypes[name])
-        if isinstance(kind, _ListType):
-            return ()
-        if not self._annotations[name]._optional:
-            raise TypeError(f"{type(self).__name__} needs its {name}.")
-        return self._annotations[name]()
-
     def __setattr__(self, name: str, value: Any) -> None:
-        if (known := self._annotations.get(name)) in (int, float, bool):
-            return object.__setattr__(self, name, value)
-        if known is None:
+        if name not in self._setters:
             raise AttributeError(f"{type(self).__name__} has no field {name}.")
-        offset, kind = self._numba_type_.fields.get(name, (0, None))
-        own = vars(self)
-        if name in self._dtypes:
-            value = np.ascontiguousarray(value, self._dtypes[name])
-            self._check(name, value, value.ndim == kind.ndim)
-            words = own["_views"]["q"]
-            for place, word in enumerate((value.ctypes.data, *value.shape), offset):
-                words[place] = word
-        elif isinstance(kind, _ListType):
-            value = tuple(value)
-            self._check(name, value, acceptor(self._annotations[name])(value))
-            own[f"_{name}"] = np.array([item._address for item in value], np.int64)
-            own["_words"][offset : offset + 2] = own[f"_{name}"].ctypes.data, len(value)
-        elif isinstance(kind, _StateType):
-            self._check(name, value, isinstance(value, self._annotations[name]))
-            own["_words"][offset] = value._address
-        object.__setattr__(self, name, value)
-
-    def _check(self, name: str, value: Any, suits: bool) -> None:
-        if not suits:
-            kind = self._numba_type_.fields[name][1]
-            raise TypeError(f"{type(self).__name__}.{name} must be {kind}, not {value!r}.")
+        self._setters[name](self, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), fields_of(self))
@@ -208,6 +184,46 @@ def _rebuild(cls: type[State], values: dict[str, Any]) -> State:
     own = {n: np.require(v, requirements="W") for n, v in values.items() if type(v) is np.ndarray}
     State.__init__(state, **(values | own))
     return state
+
+
+def _field(name: str, annotation: Any, kind: Any, offset: int) -> tuple[Any, Callable[..., None]]:
+    """What a field reads as until it is set, and what sets it. Zero words are an empty array."""
+
+    def refuse(state: State, value: Any) -> NoReturn:
+        raise TypeError(f"{type(state).__name__}.{name} must be {kind}, not {value!r}.")
+
+    def set_object(state: Any, value: Any) -> None:
+        state.__dict__[name] = value
+
+    def set_array(state: Any, value: Any) -> None:
+        value, words = np.ascontiguousarray(value, dtype), state._words
+        if value.ndim != kind.ndim:
+            refuse(state, value)
+        words[offset], words[offset + 1] = value.ctypes.data, len(value)
+        words[offset + value.ndim], state.__dict__[name] = value.shape[-1], value
+
+    def set_list(state: Any, value: Any) -> None:
+        if not accepts(value := tuple(value)):
+            refuse(state, value)
+        addresses = array("q", [item._address for item in value])
+        state._words[offset], state._words[offset + 1] = addresses.buffer_info()
+        state.__dict__.update({name: value, f"_{name}": addresses})
+
+    def set_state(state: Any, value: Any) -> None:
+        if not isinstance(value, annotation):
+            refuse(state, value)
+        state._words[offset], state.__dict__[name] = value._address, value
+
+    if kind in _FORMATS:
+        number = _number(offset, kind)
+        return number, number.__set__
+    if isinstance(kind, types.Array):
+        dtype = np.dtype(str(kind.dtype))
+        return np.empty((0,) * kind.ndim, dtype), set_array
+    if isinstance(kind, _ListType):
+        accepts = acceptor(annotation)
+        return (), set_list
+    return None, set_object if kind is None else set_state
 
 
 def _number(offset: int, kind: Any) -> property:
@@ -257,9 +273,11 @@ def _get(context: Any, builder: Any, owner: _StateType, words: Any, name: str) -
     if isinstance(kind, _ListType):
         return builder.gep(words, [_WORD(offset)])
     if not isinstance(kind, types.Array):
-        return context.unpack_value(builder, kind, _slot(context, builder, words, offset, kind))
+        stored = mark_access(builder.load(_slot(context, builder, words, offset, kind)), name)
+        return context.data_model_manager[kind].from_data(builder, stored)
     data, *shape = (
-        builder.load(builder.gep(words, [_WORD(offset + i)])) for i in range(1 + kind.ndim)
+        mark_access(builder.load(builder.gep(words, [_WORD(offset + i)])), name)
+        for i in range(1 + kind.ndim)
     )
     size = _WORD(kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1)
     strides = [size] if kind.ndim == 1 else [builder.mul(shape[1], size), size]
@@ -284,7 +302,8 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     if kind not in _FORMATS:
         raise TypeError(f"A kernel cannot replace {name}, only write into it.")
     value = context.cast(builder, args[1], signature.args[1], kind)
-    context.pack_value(builder, kind, value, _slot(context, builder, args[0], offset, kind))
+    stored = context.data_model_manager[kind].as_data(builder, value)
+    mark_access(builder.store(stored, _slot(context, builder, args[0], offset, kind)), name)
 
 
 @type_callable(operator.getitem)

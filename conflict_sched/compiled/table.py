@@ -30,8 +30,8 @@ class Table(State):
 
     def columns(self) -> dict[str, Any]:
         """The rows in use, without a copy."""
-        fields = fields_of(self).items()
-        return {name: value[: self.count] for name, value in fields if type(value) is np.ndarray}
+        count, fields = self.count, fields_of(self).items()
+        return {name: value[:count] for name, value in fields if type(value) is np.ndarray}
 
     def _resize(self, room: int) -> int:
         try:
@@ -39,7 +39,7 @@ class Table(State):
                 raise MemoryError
             for name, column in self.columns().items():
                 larger = np.empty((room, *column.shape[1:]), column.dtype)
-                larger[: self.count] = column
+                larger[: len(column)] = column
                 setattr(self, name, larger)
         except MemoryError:
             raise RunError(

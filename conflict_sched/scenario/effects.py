@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
 
 from conflict_sched.scenario.loading import Scenario, keys, values_of
 from conflict_sched.scenario.policies import POLICIES, built_in, places_pods
@@ -74,14 +76,21 @@ def warn_of_idle_keys(scenario: Scenario) -> None:
             warnings.warn(f"{key} has no effect: it needs {need}.", stacklevel=1)
 
 
-def _changed(scenario: Scenario) -> Iterator[str]:
-    default = Scenario()
+@cache
+def _defaults() -> dict[str, tuple[Any, Any]]:
+    """Each key that can be idle, with the values that count as not set."""
+    default, found = Scenario(), {}
     for key, _ in keys():
         if key.count(".") == 1 and key not in ("schedulers.count", "schedulers.each"):
             (usual,) = values_of(default, key)
-            defaults = (usual, _FORMER_DEFAULTS.get(key, usual))
-            if any(value not in defaults for value in values_of(scenario, key)):
-                yield key
+            found[key] = (usual, _FORMER_DEFAULTS.get(key, usual))
+    return found
+
+
+def _changed(scenario: Scenario) -> Iterator[str]:
+    for key, defaults in _defaults().items():
+        if any(value not in defaults for value in values_of(scenario, key)):
+            yield key
 
 
 def _unmet(scenario: Scenario, key: str) -> str | None:

@@ -1,6 +1,7 @@
 """The built-in policies by name. Importing this loads none of them."""
 
 import math
+from functools import lru_cache
 
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.policy import Parameter, Policy
@@ -214,6 +215,7 @@ OTHER_KEYS = (
 )
 
 
+@lru_cache(256)  # a run asks several times for each of its schedulers
 def look_up(kind: str, text: str) -> tuple[Policy, tuple[float, ...]] | None:
     """The built-in policy that `text` names, with its arguments, or None for a `module:Name`."""
     name, colon, argument = (part.strip() for part in text.partition(":"))

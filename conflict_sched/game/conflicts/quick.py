@@ -15,12 +15,14 @@ import numpy as np
 
 from conflict_sched.cluster.fit import MAX_SLOTS
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import FloatGrid, Floats, State
+from conflict_sched.compiled.state import FloatGrid, Floats, Ints, State
 
 #: Layer l holds a machine's slots EDGES[l] + 1 to EDGES[l + 1].
 EDGES = np.concatenate((np.arange(8.0), np.outer(2.0 ** np.arange(28), (8, 12)).ravel()))
 LAYERS = EDGES.size - 1
 _LAYER_OF = (np.searchsorted(EDGES, np.arange(512), side="right") - 1).astype(np.int8)
+#: Both sums share one integer, since adding to them is the hottest step of `nash`.
+_ONE_MACHINE = 1 << 48
 _NEGLIGIBLE = 1e-4
 #: Above this rate the Poisson distribution is taken as normal.
 _NORMAL = 40.0
@@ -35,7 +37,7 @@ class Sample(State):
     # Scratch space.
     mine: Floats
     theirs: Floats
-    ending: Floats
+    ending: Ints  # for each layer, the machines whose last slot is in it, and all their slots
 
 
 class Room(State):
@@ -146,22 +148,22 @@ def _count_slots(sample: Sample, shape: Floats, other: Floats, others: float, ou
 @kernel
 def _stack(sample: Sample, slots: Floats, layers: Floats, clear: int) -> int:
     """Add up the machines' slots by layer. Returns the number of layers with any."""
-    ending, top = sample.ending, 0
-    for layer in range(clear):
-        layers[layer] = 0.0
+    ending, top, last = sample.ending, 0, _LAYER_OF.size - 1
     for machine in range(sample.count):
-        count = slots[machine]
-        layer = int(_LAYER_OF[int(min(count, _LAYER_OF.size - 1.0))])
-        while count >= EDGES[layer + 1]:
+        count = int(slots[machine])
+        layer = int(_LAYER_OF[np.uint64(min(count, last))])
+        while count > last and count >= EDGES[layer + 1]:
             layer += 1
-        ending[layer] += 1.0
-        layers[layer] += count - EDGES[layer]
+        ending[np.uint64(layer)] += _ONE_MACHINE + count
         top = max(top, layer)
-    depth, deeper = top + int(layers[top] > 0), 0.0
+    layers[top + 1 : clear] = 0.0
+    depth, deeper = top, 0
     for layer in range(top, -1, -1):
-        layers[layer] = (layers[layer] + deeper * _width(layer)) * sample.weight
-        deeper += ending[layer]
-        ending[layer] = 0.0
+        machines = ending[layer] // _ONE_MACHINE
+        partly = ending[layer] % _ONE_MACHINE - machines * EDGES[layer]
+        depth += layer == top and partly > 0
+        layers[layer] = (partly + deeper * _width(layer)) * sample.weight
+        deeper, ending[layer] = deeper + machines, 0
     return depth
 
 

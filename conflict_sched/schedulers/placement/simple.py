@@ -70,14 +70,20 @@ def _random(search: _Search, job: int) -> int:
     constraint = decision.jobs.constraint[job]
     allowed, misses = search.members.machines[_rows(search.members, constraint)], 0
     cell, shape, taken = decision.cell, decision.plan.shape, decision.taken
-    while not complete(decision) and misses < min(_MISSES, allowed.size):
+    planned, count, most_misses = (
+        decision.plan.machines,
+        decision.plan.count,
+        min(_MISSES, allowed.size),
+    )
+    while count < decision.wanted and misses < most_misses:
         drawn = below(random, allowed.size)
         machine = drawn if constraint == ANYWHERE else allowed[drawn] + 0
-        if fits(cell, machine, shape, taken[machine] + 1):
-            take(decision, machine)
-            misses = 0
-        else:
-            misses += 1
+        # This is `take` with no branch, since nothing can predict whether a random machine fits.
+        fitted = int(fits(cell, machine, shape, taken[machine] + 1))
+        planned[count] = machine
+        taken[machine] += fitted
+        count, misses = count + fitted, (misses + 1) * (1 - fitted)
+    decision.plan.count = count
     if not complete(decision):
         _draw_from_list(search, _list_with_room(search, constraint))
     return 0
