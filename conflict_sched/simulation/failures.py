@@ -128,7 +128,7 @@ def _change(failures: _Failures, value: int) -> int:
     if not up and failures.interval > 0:
         _schedule(run, run.now + downtime, machine)
     run.returns += -1 if up else due_back
-    switch_machine(run, machine, up)
+    switch_machine(run, machine, up, not (up or due_back))
     row, changes = append(failures.changes, 1), failures.changes
     changes.time[row], changes.machine[row], changes.up[row] = run.now, machine, up
     return 0

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from conflict_sched.compiled.state import FlagGrid, Ints
+from conflict_sched.compiled.state import FlagGrid, Floats, Ints
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.tables.schedulers import MAX_SCHEDULERS, SchedulersSettings
@@ -80,6 +80,18 @@ def constrain(
     pairs, pair = np.unique(row * len(names) + scheduler, return_inverse=True)
     own = allowed[pairs // len(names)] & (owner == (pairs % len(names))[:, None])
     return np.concatenate([allowed[:1], own]), pair + 1
+
+
+def within_limits(
+    allowed: FlagGrid, row: Ints, limits: Floats, seconds: Floats
+) -> tuple[FlagGrid, Ints]:
+    """Bar each job from the machines whose time limit, if they have one, is below its `seconds`."""
+    levels = np.unique(np.append(limits[limits > 0], np.inf))
+    pairs, pair = np.unique(
+        np.append(0, row * len(levels) + levels.searchsorted(seconds)), return_inverse=True
+    )
+    long_enough = np.where(limits > 0, limits, np.inf) >= levels[pairs % len(levels), None]
+    return allowed[pairs // len(levels)] & long_enough, pair[1:]
 
 
 def partition_owners(scenario: Scenario, names: tuple[str, ...], machines: int) -> Ints:

@@ -27,7 +27,7 @@ from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
 from conflict_sched.schedulers.outcomes import Outcomes
 from conflict_sched.schedulers.placement.moulding import core_units
-from conflict_sched.simulation.routing import constrain, route
+from conflict_sched.simulation.routing import constrain, route, within_limits
 from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.model.workload import Workload
 
@@ -226,6 +226,11 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
     shape = amounts(table.assign(**{name: pair[1] for name, pair in added.items()}), resources)
     scale = unit_scale(capacity)
     allowed, constraint = constrain(scenario, table, machines, draft.names, draft.scheduler)
+    estimate = (table.get("estimate", table["duration"]) * _scales(draft)).to_numpy()
+    # A predictor's estimates are not known yet, so then only the placement heeds the limits.
+    if "time_limit" in machines and "estimate" not in published:
+        limits, seconds = machines["time_limit"].to_numpy(), estimate * draft.placed_by("matching")
+        allowed, constraint = within_limits(allowed, constraint, limits, seconds)
 
     tasks = table["tasks"].to_numpy()
     units, ranges = to_units(shape, scale), to_units(workload.cpu_ranges(), scale[0], 2.0**50)
@@ -233,9 +238,7 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
         submit=table["submit_time"],
         scheduler=draft.scheduler,
         tasks=tasks,
-        estimate=published.get(
-            "estimate", table.get("estimate", table["duration"]) * _scales(draft)
-        ),
+        estimate=published.get("estimate", estimate),
         shape=units,
         smallest=_smallest(draft, units, ranges, scale),
         constraint=constraint,

@@ -50,7 +50,7 @@ def draw(seed):
     add_columns(case, chance)
     if chance.random() < 0.35:
         settings["failures.trace"] = True
-        case.events = draw_events(chance, len(case.machines), all_return=True)
+        case.events = draw_events(chance, len(case.machines), all_return=seed % 3 > 0)
     if settings["jobs.elastic"] or settings["jobs.tasks"] == "pull":
         part_the_ends(case, chance)
     return case
@@ -155,7 +155,7 @@ def compare(case):
     )
 
 
-@pytest.mark.parametrize("seed", range(CASES))
+@pytest.mark.parametrize("seed", sorted({*range(CASES), 394}))  # a retry of job 0 as others arrive
 def test_a_drawn_case_runs_as_in_the_reference(seed):
     case = draw(seed)
     try:

@@ -153,3 +153,13 @@ def test_one_machine_that_is_down_is_enough_to_drop_a_booking():
         (12, 1),
         (12, 2),
     ]
+
+
+@pytest.mark.parametrize("queue", ["fcfs", "easy"])
+@pytest.mark.parametrize("others", [[], [(0, 2, False), (5e5, 2, True)]])
+def test_a_job_whose_machines_are_down_for_good_holds_up_nobody(queue, others):
+    jobs = [job(5, [100], 8), job(6, [1]), job(1e6, [1])]
+    keys = {"schedulers.queue": queue, "schedulers.job_time": 0.0}
+    result = simulate(jobs, [8, 4, 4], keys, events=[(0, 0, False), *others])
+    assert result.jobs["status_reason"][0] == "the machines that it needs are down for good"
+    assert result.jobs["start_time"][1] == 6

@@ -96,10 +96,10 @@ def test_nor_once_a_machine_of_its_own_has_gone_for_good(architecture):
     assert result.jobs["finish_time"][0] == 31
 
 
-def test_nor_once_the_last_machine_that_is_due_back_has_returned():
+def test_nor_while_only_a_machine_that_it_cannot_use_is_due_back():
     events = [(0, 1, False), (0, 2, False), (15, 2, True)]
     result = simulate([job(0, [10] * 2, cpu=2)], [2, 2, 1], events=events)
-    assert result.jobs["finish_time"][0] == 25
+    assert result.jobs["finish_time"][0] == 21
 
 
 def test_omega_abandons_a_job_with_nothing_placed_at_attempt_101():

@@ -102,3 +102,19 @@ def test_matching_keeps_to_a_machines_time_limit_when_it_evicts_or_queues(more):
     jobs = [job(0, [40], priority=0), job(0, [90], priority=1), job(5, [60], priority=2)]
     result = simulate(jobs, machines, {"schedulers.placement": "matching"} | more)
     assert result.containers.query("job_id == 2")["machine"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("queue", "jobs", "starts", "last_finish"),
+    [
+        ("easy", [job(0, [100]), job(1, [100]), job(2, [40])], [0, 100, 2], 200),
+        ("ready", [job(0, [100] * 2)], [0], 200),
+        ("fcfs", [job(0, [400]), job(1, [40])], [-1, 1], 41),
+    ],
+)
+def test_a_time_limit_below_one_task_is_a_constraint(queue, jobs, starts, last_finish):
+    machines = [{"cpu": 1, "memory": 1, "time_limit": limit} for limit in (50, 300)]
+    keys = {"schedulers.placement": "matching", "schedulers.queue": queue}
+    result = simulate(jobs, machines, INSTANT | keys)
+    assert result.jobs["start_time"].fillna(-1).tolist() == starts
+    assert result.jobs["finish_time"].max() == last_finish

@@ -88,6 +88,7 @@ class History:
         self.switch_times, self._is_up = events["time"].to_numpy(float), events["up"].to_numpy(bool)
         self._switched = pd.Index(machines["machine"]).get_indexer(events["machine"])
         kinds = ["scheduler", "labels", "gpu_models", "gpu_required"]
+        kinds += ["estimate", "duration"] if "time_limit" in machines else []
         self._kind = jobs.groupby([n for n in kinds if n in jobs], dropna=False).ngroup().to_numpy()
         self._usable: dict[int, np.ndarray] = {}
 

@@ -37,8 +37,8 @@ def check(record: Record) -> Iterator[str]:
 
 
 def usable(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
-    """Which machines a job may use, by its labels, its GPU models and its scheduler's partition."""
-    allowed = _allows(record, job, machines)
+    """Which machines a job may use, by labels, GPU models, time limits and partitions."""
+    allowed = _allows(record, job, machines) & in_time(record, job, machines, 1)
     if job.get("gpu_required", False):
         allowed &= has_model(job.get("gpu_models"), machines)
     if "partition_of" in machines:
@@ -46,12 +46,15 @@ def usable(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray
     return allowed
 
 
-def in_time(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
-    """Under `matching`, the machines whose time limit suits the job at any size."""
-    placement = by_scheduler(record, "placement")[job["scheduler"]]
-    if placement != "matching" or "time_limit" not in machines:
+def in_time(record: Record, job: pd.Series, machines: pd.DataFrame, waves: int) -> np.ndarray:
+    """Under `matching`, the machines whose time limit allows a container so many tasks."""
+    if (
+        "time_limit" not in machines
+        or by_scheduler(record, "placement")[job["scheduler"]] != "matching"
+    ):
         return np.ones(len(machines), bool)
-    longest = job.get("estimate", job["duration"]) * job["tasks"]
+    scale = by_scheduler(record, "estimate_scale", 1.0)[job["scheduler"]]
+    longest = job.get("estimate", job["duration"]) * scale * waves
     return ~machines["time_limit"].between(0, longest, "neither").to_numpy()
 
 

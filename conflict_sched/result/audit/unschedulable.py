@@ -40,7 +40,7 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     # A user's placement may decline what it likes, and the tables do not list unplaced pods.
     if ":" in placement or job.get("own_pods", False):
         return False
-    allowed = usable(record, job, machines) & in_time(record, job, machines)
+    allowed = usable(record, job, machines) & in_time(record, job, machines, job["tasks"])
     if placement.endswith("location") and "labels" in machines:
         allowed &= machines["labels"].str.contains("node.geolocate.io", na=False).to_numpy(bool)
     slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])

@@ -110,11 +110,11 @@ def _plans(history: History, lost: pd.DataFrame) -> Iterator[_Plan]:
 
 
 def _open_to(history: History, job: int) -> np.ndarray:
+    """The machines that the job may use, whatever its size."""
     record, usable = history.record, history.machines_of(job)
-    has_limits = "time_limit" in record.machines  # taking a job's row is slow
-    return (
-        usable & in_time(record, record.jobs.iloc[job], record.machines) if has_limits else usable
-    )
+    if "time_limit" not in record.machines:  # taking a job's row is slow
+        return usable
+    return usable & in_time(record, record.jobs.iloc[job], record.machines, history.tasks[job])
 
 
 def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int]:

@@ -40,7 +40,7 @@ def allow_losses(run: Run) -> None:
 
 
 @kernel
-def switch_machine(run: Run, machine: int, up: bool) -> None:
+def switch_machine(run: Run, machine: int, up: bool, for_good: bool) -> None:
     """Bring a machine back, or take it down with all that runs on it."""
     claim = run.running.newest[machine]
     while claim != NONE:
@@ -49,12 +49,12 @@ def switch_machine(run: Run, machine: int, up: bool) -> None:
     while run.running.newest[machine] != NONE:
         evict(run, run.claims.job[run.running.newest[machine]] + 0, NONE)
     switch(run.cell, machine, up)
-    switch(run.usable, machine, up)
+    if for_good:
+        switch(run.usable, machine, False)
     mark_freed(run, machine)
     backfill_soon(run)
     tell(run, SWITCHED, machine)
-    # The machines that are down stay so, and a job may be waiting for containers on them.
-    if run.returns == 0 and not (run.waiting.random_failures or run.work.pull):
+    if for_good and not run.work.pull:  # a job may be waiting for containers there
         for job in run.progress.holders[: run.progress.holding]:
             if not has_ended(run, job):
                 take_over_if_no_slot_is_left(run, job)

@@ -19,6 +19,9 @@ from conflict_sched.simulation.core.queue import arrive, enqueue
 from conflict_sched.simulation.core.state import Run, SchedulerState
 from conflict_sched.simulation.core.tasks import end_work
 
+#: The key of an arrival, which comes just before every job that is queued again at its instant.
+_ARRIVAL = (ENQUEUE << KIND_SHIFT) - 1
+
 
 def advance(run: Run, until: float, most: int) -> float:
     """Handle at most so many events, up to a time. Returns the next one's time, or infinity.
@@ -35,7 +38,7 @@ def advance(run: Run, until: float, most: int) -> float:
             return math.inf
         arrival = more and (
             events.count == 0
-            or earlier(arrivals[run.arrived], ENQUEUE << KIND_SHIFT, events.time[0], events.key[0])
+            or earlier(arrivals[run.arrived], _ARRIVAL, events.time[0], events.key[0])
         )
         time = arrivals[run.arrived] if arrival else events.time[0]
         if time > until or most == 0:

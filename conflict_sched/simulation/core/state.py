@@ -147,7 +147,7 @@ class Run(State):
 
     cell: Cell
     bare: Cell  # the machines with nothing on them
-    usable: Cell  # likewise, but for those that are down
+    usable: Cell  # likewise, without those that are down for good
     public: Cell  # what schedulers' views show: the live cell, unless the architecture hides some
     layer: CommitLayer
     claims: Claims

@@ -82,11 +82,8 @@ def take_over_if_no_slot_is_left(run: Run, job: int) -> None:
 def _holds_every_slot(run: Run, job: int) -> bool:
     """Then it would keep the whole cell idle, waiting for slots that cannot exist."""
     cell, held, constraint = run.cell, run.progress.held[job], run.jobs.constraint[job]
-    room = cell.capacity if run.returns > 0 else run.usable.free
-    return (
-        count_slots(cell, room, cell.machines, run.progress.shape[job], constraint, held + 1)
-        <= held
-    )
+    shape = run.progress.shape[job]
+    return count_slots(cell, run.usable.free, cell.machines, shape, constraint, held + 1) <= held
 
 
 @kernel

@@ -28,7 +28,7 @@ from conflict_sched.simulation.core.job_state import (
     ON_ROOM,
     WAITING,
 )
-from conflict_sched.simulation.core.jobs import is_due, review_place, set_state, wanted
+from conflict_sched.simulation.core.jobs import has_claims, is_due, review_place, set_state, wanted
 from conflict_sched.simulation.core.queue import enqueue, rest
 from conflict_sched.simulation.core.state import IN_SPARE, Run
 from conflict_sched.simulation.core.tasks import give_up, take_over
@@ -83,6 +83,8 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
         ending, time = jobs.OUT_OF_ATTEMPTS, math.inf if spent else run.now + FIRST_DELAY
     elif had_started and lose_patience(run, job):
         return
+    elif not found_room and _is_stranded(run, job):
+        ending, time = jobs.MACHINES_GONE, math.inf
     else:
         if not found_room:
             _count_idle_attempt(run, job)
@@ -99,6 +101,14 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
         give_up(run, job, ending)
     else:
         _wait_until(run, job, reason, time)
+
+
+@inline
+def _is_stranded(run: Run, job: int) -> bool:
+    """Such a job would hold up a line for ever. Only its placement can judge a job of pods."""
+    if run.usable.changes == 0 or run.layer.books or has_claims(run, job):
+        return False
+    return not could_start_in(run.smallest, job, run.usable)
 
 
 @kernel

@@ -22,6 +22,7 @@ from conflict_sched.simulation.setup import Setup
 _REASONS = {
     endings.NO_ROOM: f"found no room in {HOPELESS_ATTEMPTS} attempts on an idle cell: its "
     "placement declines the machines that it fits, or they are down for good",
+    endings.MACHINES_GONE: "the machines that it needs are down for good",
     endings.OVER_QUOTA: "its owner's quota can never allow it",
     endings.NOT_ADMITTED: "pods.admission found no start for it in time",
     endings.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
@@ -53,7 +54,9 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
 def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int) -> str:
     if not len(machines):
         where = " in its scheduler's partition" * setup.scenario.commit.traits.partitions
-        return f"no machine{where} has the labels, location or GPU model that it requires"
+        return (
+            f"no machine{where} has the labels, location, GPU model or time limit that it requires"
+        )
     machine = "machine" if len(machines) == len(setup.machines) else "machine that it may use"
     after = " after the background" * bool(setup.scenario.cluster.background)
     for shape in shapes:

@@ -38,7 +38,6 @@ class Job:
     waiting: bool = False  # for a decision, or in one
     attempts: int = 0
     attempts_since_first: int = 0
-    hopeless_attempts: int = 0
     delay: float = 1.0
     to_resize: bool = False
     resizes: int = 0

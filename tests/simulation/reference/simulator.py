@@ -19,6 +19,7 @@ from tests.simulation.reference.model import (
     Job,
     copy,
     could_start,
+    slots,
 )
 from tests.simulation.reference.preemption import Preemption
 from tests.simulation.reference.queues import Queue
@@ -128,6 +129,13 @@ class Reference:
     def total(self):
         up = [one for machine, one in enumerate(self.capacity) if machine not in self.down]
         return [sum(one[resource] for one in up) for resource in range(len(self.capacity[0]))]
+
+    def is_gone(self, machine):
+        returns = any(up and which == machine for _, which, up in self.machine_events)
+        return machine in self.down and not returns
+
+    def lasting_slots(self, job):
+        return sum(slots(job, self.capacity[m]) for m in job.machines if not self.is_gone(m))
 
     def due_back(self):
         return any(up and machine in self.down for _, machine, up in self.machine_events)
@@ -246,8 +254,6 @@ class Reference:
                 self.waking.look_soon()
         self.show(job, attempt.plan)
         job.waiting = False
-        if attempt.plan:
-            job.hopeless_attempts = 0
         if job.unplaced:
             job.attempts_since_first += had_started
             self.retry(attempt)
@@ -263,6 +269,8 @@ class Reference:
                 return self.work.give_up(job, "abandoned")
         elif job.attempts_since_first >= self.scenario["jobs.patience"] and job.held:
             return self.work.make_do(job)
+        elif not (attempt.plan or job.held) and self.lasting_slots(job) < job.smallest_request:
+            return self.work.give_up(job, "unschedulable")
         elif self.waking.sleeps(job):
             return None
         elif attempt.plan:
@@ -293,5 +301,9 @@ class Reference:
                     self.work.lose(job, [one for one in job.held if one.machine == machine])
             self.down.add(machine)
             self.free[machine] = [DOWN] * len(self.capacity[machine])
+            for job in self.jobs if self.is_gone(machine) and not self.work.pull else ():
+                is_short = job.status == "open" and job.held and job.unplaced
+                if is_short and self.work.holds_all_it_could(job):
+                    self.work.make_do(job)
         self.waking.free(machine)
         self.prompt_backfilling()

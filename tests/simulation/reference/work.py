@@ -3,7 +3,7 @@
 import itertools
 from collections import deque
 
-from tests.simulation.reference.model import TASK_ENDS, Container, add, slots
+from tests.simulation.reference.model import TASK_ENDS, Container, add
 
 
 class Work:
@@ -29,9 +29,7 @@ class Work:
 
     def holds_all_it_could(self, job):
         run = self.run
-        usable = [m for m in job.machines if m not in run.down or run.due_back()]
-        most = sum(slots(job, run.capacity[machine]) for machine in usable)
-        return run.scenario["jobs.retry"] != "omega" and len(job.held) >= most
+        return run.scenario["jobs.retry"] != "omega" and len(job.held) >= run.lasting_slots(job)
 
     def settle_for(self, job, size):
         """A job that holds nothing shares its tasks among fewer containers than it asked for."""
