@@ -6,6 +6,7 @@ import pandas as pd
 
 from conflict_sched.workload.formats.kubernetes.documents import holds_objects, read_objects
 from conflict_sched.workload.formats.kubernetes.nodes import node_table
+from conflict_sched.workload.formats.slurm.site import Site
 from conflict_sched.workload.model.machines import AMOUNTS, USUAL, checked_machines
 from conflict_sched.workload.parsing.file_hints import naming_the_kind
 from conflict_sched.workload.parsing.tables import read_table
@@ -19,3 +20,8 @@ def read_machines(path: str | Path) -> pd.DataFrame:
     with naming_the_kind(path, None):
         table = read_table(path, (), numbers=AMOUNTS, usual=USUAL)
     return checked_machines(table)
+
+
+def read_site(path: str | Path) -> Site:
+    """What a file of machines says of Slurm's settings, which for most kinds of file is nothing."""
+    return Site()

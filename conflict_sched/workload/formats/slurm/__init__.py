@@ -1,0 +1,1 @@
+"""What Slurm says of its cell: slurm.conf, and the output of sinfo and scontrol."""
