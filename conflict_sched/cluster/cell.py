@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conflict_sched.cluster.fit import DOWN, fits_in, slots_in
+from conflict_sched.cluster.fit import DOWN, MAX_SLOTS, fits_in, slots_in
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FlagGrid, Int32s, IntGrid, Ints, State
 
@@ -21,12 +21,15 @@ class Cell(State):
     used: Ints
     machines: Int32s  # all their numbers
     allowed: FlagGrid  # (constraints, machines)
+    most: Ints  # for each constraint, the containers of one job that a machine may hold
     #: A ring of the machines last changed. Copies and indexes catch up from it, each at its pace.
     log: Int32s
     changes: int
 
 
-def empty_cell(capacity: IntGrid, allowed: FlagGrid | None = None) -> Cell:
+def empty_cell(
+    capacity: IntGrid, allowed: FlagGrid | None = None, most: Ints | None = None
+) -> Cell:
     machines, resources = capacity.shape
     return Cell(
         capacity=capacity,
@@ -35,6 +38,7 @@ def empty_cell(capacity: IntGrid, allowed: FlagGrid | None = None) -> Cell:
         used=np.zeros(resources),
         machines=np.arange(machines, dtype=np.int32),
         allowed=np.ones((1, machines)) if allowed is None else allowed,
+        most=np.full(1 if allowed is None else len(allowed), MAX_SLOTS) if most is None else most,
         log=np.zeros(1 << machines.bit_length()),
     )
 

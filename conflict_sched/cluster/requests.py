@@ -27,7 +27,9 @@ def fits_on(cell: Cell, room: IntGrid, machine: int, shape: Ints, constraint: in
 @inline
 def slots_on(cell: Cell, room: IntGrid, machine: int, shape: Ints, constraint: int) -> int:
     """How many containers do."""
-    return slots_in(room, machine, shape) if fits_on(cell, room, machine, shape, constraint) else 0
+    if not fits_on(cell, room, machine, shape, constraint):
+        return 0
+    return int(min(slots_in(room, machine, shape), cell.most[constraint]))
 
 
 @inline
@@ -45,7 +47,8 @@ def count_slots(
     found = 0
     for machine in machines:
         if fits_on(cell, room, machine, shape, constraint):
-            found += 1 if found + 1 == enough else slots_in(room, machine, shape)
+            is_last = found + 1 == enough  # which spares the divisions
+            found += 1 if is_last else min(slots_in(room, machine, shape), cell.most[constraint])
             if found >= enough:
                 return enough
     return found

@@ -13,6 +13,7 @@ from conflict_sched.result.advice import advice
 from conflict_sched.result.folder import MARKER
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.scenario.defaults import site_of
 from conflict_sched.scenario.effects import warn_of_idle_keys
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
@@ -68,6 +69,9 @@ def prepare(scenario: Scenario) -> Scenario:
     check_parameters(scenario)
     if scenario.cluster.machines_file:
         scenario.read(scenario.cluster.machines_file, read_machines)
+        if ignored := site_of(scenario).not_modelled:
+            name, listed = scenario.cluster.machines_file.name, ", ".join(ignored)
+            warnings.warn(f"{name} sets what is not modelled: {listed}.", stacklevel=1)
     if scenario.ranking.weights_file:
         scenario.read(scenario.ranking.weights_file, read_weights)
     if scenario.predictor.model is not None:

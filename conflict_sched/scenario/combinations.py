@@ -62,7 +62,12 @@ _REAL = Feature(
 _PREEMPTION = Feature("commit.preempt", lambda scenario: scenario.commit.preempt != "none")
 _ELASTIC = Feature("jobs.elastic", lambda scenario: scenario.jobs.elastic)
 _WHOLE, _OMEGA = _is("commit.accept", "all-or-nothing"), _is("jobs.retry", "omega")
-_EASY = _is("schedulers.queue", "easy")
+_EASY = Feature(
+    'schedulers.queue = "easy" or "backfill"',
+    lambda scenario: any(
+        one in ("easy", "backfill") for one in values_of(scenario, "schedulers.queue")
+    ),
+)
 _PROBES = Feature("sparrow, hawk or eagle", lambda scenario: scenario.commit.traits.probes)
 _CENTRAL = Feature("hawk or eagle", lambda s: s.commit.architecture in ("hawk", "eagle"))
 _EARLY = Feature('probes.binding other than "late"', lambda s: s.probes.binding != "late")
@@ -78,6 +83,14 @@ _PODS_UNPLACED = Clash(
     "Set schedulers.placement to one of these: "
     + ", ".join(one.name for one in PLACEMENT if one.books)
     + ".",
+)
+_PODS_OF_NODES = Clash(
+    _PODS,
+    Feature("exclusive, one_per_machine or part_of"),
+    "A booking is for one job's pods, which may share any host.",
+)
+_PARTS_IN_QUEUES = Clash(
+    Feature("apollo, sparrow, hawk or eagle"), Feature("part_of"), "Claims start one by one."
 )
 _MIXED = Clash(
     _PODS,
@@ -154,6 +167,14 @@ CLASHES = (
         ),
         "The predictor makes the estimates.",
     ),
+    Clash(
+        _OFFERS,
+        _is("schedulers.queue", "backfill"),
+        "Its passes go over the whole cell at their own times, and an offer is a part of it at the "
+        "allocator's.",
+    ),
+    _PARTS_IN_QUEUES,
+    _PODS_OF_NODES,
     Clash(_OFFERS, _PREEMPTION, "An offer holds only what is free."),
     Clash(_PODS, _EASY, "Bookings already backfill, around every reservation."),
     Clash(_PODS, _PREEMPTION, "A booking is a promise of room."),
@@ -170,10 +191,20 @@ CLASHES = (
 )
 
 
+def _first_clash(scenario: Scenario) -> Clash | None:
+    def uses(feature: Feature) -> bool:
+        return bool(feature.used and feature.used(scenario))
+
+    return next((clash for clash in CLASHES if uses(clash.one) and uses(clash.other)), None)
+
+
+def is_supported(scenario: Scenario) -> bool:
+    return _first_clash(scenario) is None
+
+
 def check_support(scenario: Scenario) -> None:
-    for clash in CLASHES:
-        if all(feature.used and feature.used(scenario) for feature in (clash.one, clash.other)):
-            raise clash.error()
+    if clash := _first_clash(scenario):
+        raise clash.error()
 
 
 def check_workload(scenario: Scenario, workload: Workload, schedulers: Sequence[str]) -> None:
@@ -181,6 +212,15 @@ def check_workload(scenario: Scenario, workload: Workload, schedulers: Sequence[
     gangs = (workload.jobs.get("gang", False) & (workload.jobs["tasks"] > 1)).any()
     if gangs and (traits := scenario.commit.traits).queues_claims:
         raise (_GANGS_OF_PROBES if traits.probes else _GANGS_IN_QUEUES).error()
+    jobs = workload.jobs
+    has_parts = "part_of" in jobs and jobs["part_of"][jobs["part_of"] != ""].duplicated().any()
+    if has_parts and scenario.commit.traits.queues_claims:
+        raise _PARTS_IN_QUEUES.error()
+    by_nodes = jobs.get("exclusive", False) | jobs.get("one_per_machine", False) & (
+        jobs["tasks"] > 1
+    )
+    if True in books and (has_parts or by_nodes.any()):
+        raise _PODS_OF_NODES.error()
     if "pods" in workload.extras and False in books:
         raise _PODS_UNPLACED.error()
     if len(books) > 1:

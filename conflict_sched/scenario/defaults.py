@@ -4,16 +4,40 @@ from collections import defaultdict
 from typing import Any
 
 from conflict_sched.errors import InputError
+from conflict_sched.scenario.combinations import check_support, is_supported
 from conflict_sched.scenario.loading import Scenario, values_of
+from conflict_sched.scenario.tables.slurm import SlurmSettings
+from conflict_sched.workload.formats.machines import read_site
+from conflict_sched.workload.formats.slurm.site import Site
 from conflict_sched.workload.model.priorities import priority_column
 from conflict_sched.workload.model.production import production_priority
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 
-_DEPENDENT = (("schedulers", "count"), ("commit", "production_priority"))
+_BATCH = {"sizing": "max", "count": 1, "job_time": 0.0, "container_time": 0.0}
+#: The defaults that each value of `schedulers.system` gives the other keys of that table.
+SYSTEMS: dict[str, dict[str, Any]] = {
+    "none": {},
+    "batch": {"queue": "easy", "placement": "first-fit", **_BATCH},
+    "slurm": {"queue": "backfill", "placement": "slurm", **_BATCH},
+}
+_DEPENDENT = (
+    *(("schedulers", key) for key in ("system", "half_life", *SYSTEMS["slurm"])),
+    *(("slurm", key) for key in SlurmSettings.model_fields),
+    ("commit", "production_priority"),
+    ("workload", "warmup"),
+)
+
+
+def site_of(scenario: Scenario) -> Site:
+    file = scenario.cluster.machines_file
+    return scenario.read(file, read_site) if file else Site()
 
 
 def for_workload(scenario: Scenario, workload: Workload) -> Scenario:
     """The scenario with the defaults that this workload decides. Its result stores this one."""
+    scenario = _with_site(_with_system(scenario, workload), workload)
+    if "carried_over" in workload.jobs:
+        scenario = _by_default(scenario, "workload", warmup=_carried_over_time(workload))
     _check_priorities(scenario, workload)
     jobs = workload.jobs
     if "scheduler" in jobs and len(jobs) and "count" not in scenario.schedulers.model_fields_set:
@@ -25,6 +49,47 @@ def for_workload(scenario: Scenario, workload: Workload) -> Scenario:
 
 def _with(scenario: Scenario, table: str, **values: Any) -> Scenario:
     return scenario.model_copy(update={table: getattr(scenario, table).model_copy(update=values)})
+
+
+def _by_default(scenario: Scenario, table: str, **values: Any) -> Scenario:
+    given = getattr(scenario, table).model_fields_set
+    return _with(scenario, table, **{key: values[key] for key in values.keys() - given})
+
+
+def _with_system(scenario: Scenario, workload: Workload) -> Scenario:
+    settings = scenario.schedulers
+    system = workload.system if settings.system == "auto" else settings.system
+    chosen, defaults = _with(scenario, "schedulers", system=system), dict(SYSTEMS[system])
+    if not defaults:
+        return chosen
+    if settings.each or "scheduler" in workload.jobs:
+        del defaults["count"]
+    chosen = _by_default(chosen, "schedulers", **defaults)
+    # A log can be the workload of any experiment, and one on another architecture is no replay.
+    is_other = scenario.commit.architecture not in ("shared", "monolithic")
+    if settings.system == "auto" and (is_other or not is_supported(chosen)):
+        return _with(scenario, "schedulers", system="none")
+    check_support(chosen)
+    return chosen
+
+
+def _with_site(scenario: Scenario, workload: Workload) -> Scenario:
+    if "backfill" not in values_of(scenario, "schedulers.queue"):
+        return scenario
+    # A log's own priorities hold the site's fair share already, and all else that it weighs.
+    computes_shares = "owner" in workload.jobs and not priority_column(workload.jobs)
+    for dotted, value in site_of(scenario).keys.items():
+        if computes_shares or dotted != "schedulers.half_life":
+            table, key = dotted.split(".")
+            scenario = _by_default(scenario, table, **{key: value})
+    return scenario
+
+
+def _carried_over_time(workload: Workload) -> float:
+    """Jobs from before a log's export began fill the cell, but say nothing of their own time."""
+    jobs = workload.jobs
+    own = jobs["submit_time"][jobs["carried_over"].ne(True)]
+    return float(own.iloc[0] - jobs["submit_time"].iloc[0]) if len(own) else 0.0
 
 
 def _check_priorities(scenario: Scenario, workload: Workload) -> None:

@@ -24,6 +24,13 @@ def _plays_game(scenario: Scenario) -> bool:
     return _sizes(scenario) and any(policy and policy.plays_game for policy in policies)
 
 
+def _may_backfill(scenario: Scenario) -> bool:
+    """Under `auto`, the workload may yet choose that queue."""
+    settings = scenario.schedulers
+    is_open = settings.system in ("auto", "slurm") and "queue" not in settings.model_fields_set
+    return is_open or "backfill" in values_of(scenario, "schedulers.queue")
+
+
 _OFFER_KEYS = ("offer_interval", "offer_time", "min_offer_cpu", "jobs_per_offer")
 #: For a key or a whole table: what it needs in order to count, in words and as a test. The first
 #: entry that covers a key is the one that applies. Placements declare theirs in `Policy.reads`.
@@ -48,6 +55,11 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
     **dict.fromkeys(
         ("probes.cutoff", "probes.reserved"),
         ("hawk or eagle", lambda s: s.commit.architecture in ("hawk", "eagle")),
+    ),
+    "slurm": ('schedulers.queue = "backfill"', _may_backfill),
+    "schedulers.half_life": (
+        'schedulers.queue = "fair" or "backfill"',
+        lambda s: _may_backfill(s) or "fair" in values_of(s, "schedulers.queue"),
     ),
     "probes": ("sparrow, hawk or eagle", lambda s: s.commit.traits.probes),
     "commit.production_priority": ('commit.preempt = "borg"', lambda s: s.commit.preempt == "borg"),

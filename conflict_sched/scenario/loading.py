@@ -27,6 +27,7 @@ from conflict_sched.scenario.tables.quota import QuotaSettings
 from conflict_sched.scenario.tables.ranking import RankingSettings
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings, SchedulersSettings
 from conflict_sched.scenario.tables.simulation import CommitSettings, JobSettings, RunSettings
+from conflict_sched.scenario.tables.slurm import SlurmSettings
 from conflict_sched.settings import FileText, Seed, Settings
 from conflict_sched.workload.settings import WorkloadSettings
 
@@ -52,6 +53,7 @@ class Scenario(Settings):
     predictor: PredictorSettings = Field(default_factory=PredictorSettings)
     pods: PodSettings = Field(default_factory=PodSettings)
     probes: ProbeSettings = Field(default_factory=ProbeSettings)
+    slurm: SlurmSettings = Field(default_factory=SlurmSettings)
 
     #: What has been read from the files that it names, so that other machines need no copies.
     _files: dict[tuple[Path, str], Any] = PrivateAttr(default_factory=dict)

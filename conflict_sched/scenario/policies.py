@@ -9,6 +9,7 @@ from conflict_sched.scenario.policy import Parameter, Policy
 _OMEGA = "Schwarzkopf and others, Omega (2013)"
 _WANG = "after Wang, Chen, He and others (2018)"
 _SIMPY, _GPUACS, _GEOLOCATE, _DISNEYLAND = "ScheduleSimPy", "GPUACS", "geolocate", "Disneyland"
+_SLURM = "after Slurm 22.05"
 _PARSYNC = "after ParSync (2021)"
 _TOP = ("ranking.top",)
 _WEIGHTS = (
@@ -82,6 +83,7 @@ PLACEMENT = (
     Policy("first-fit", "simple:first_fit", "The lowest-numbered machine with room", packs=True),
     Policy("best-fit", "packing:best_fit", "The machine left with the least free", packs=True),
     Policy("worst-fit", "packing:worst_fit", "The machine with the most free"),
+    Policy("slurm", "consecutive:slurm", "Consecutive machines that fit best", _SLURM, packs=True),
     Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),
     Policy(
         "latency-first",
@@ -199,6 +201,7 @@ QUEUE = (
     Policy("ready", "", "The job that became ready first"),
     Policy("fcfs", "", "The oldest job. Nothing passes it"),
     Policy("easy", "", "fcfs, but a job that does not delay the oldest may pass", "Lifka (1995)"),
+    Policy("backfill", "", "By priority, with backfilling at an interval", _SLURM),
     Policy("priority", "", "The highest priority, then the oldest"),
     Policy("shortest", "", "The shortest estimate, then the oldest"),
     Policy("fair", "", "The owner with the least dominant share", "Ghodsi and others (2011)"),

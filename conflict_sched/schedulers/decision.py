@@ -65,11 +65,18 @@ class Scheduler(State):
 
 
 @inline
+def may_add(decision: Decision, machine: int) -> int:
+    """How many more containers the job's constraint allows on a machine, whatever is free."""
+    cell, constraint = decision.cell, decision.jobs.constraint[decision.job]
+    return (cell.most[constraint] - decision.taken[machine]) * permits(cell, constraint, machine)
+
+
+@inline
 def has_room(decision: Decision, machine: int) -> bool:
     """Whether one more container fits a machine, beside those already planned there."""
-    cell, count = decision.cell, decision.taken[machine] + 1
-    return fits(cell, machine, decision.plan.shape, count) and permits(
-        cell, decision.jobs.constraint[decision.job], machine
+    count = decision.taken[machine] + 1
+    return (
+        fits(decision.cell, machine, decision.plan.shape, count) and may_add(decision, machine) > 0
     )
 
 

@@ -23,6 +23,7 @@ from conflict_sched.simulation.core.events import RESIZE, handle
 from conflict_sched.simulation.core.eviction import allow_losses
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.notices import use_room
+from conflict_sched.simulation.core.parts import install_parts
 from conflict_sched.simulation.core.preemption import install_evictions
 from conflict_sched.simulation.core.ranks import JobHeap
 from conflict_sched.simulation.core.snapshots import copies_for, install_snapshots
@@ -100,6 +101,8 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
         run.running.is_logged = outside
     if setup.scenario.jobs.elastic:
         handle(run, RESIZE, hook(look_over, run))
+    if "part_of" in setup.workload.jobs:
+        install_parts(run, setup.workload.jobs["part_of"].to_numpy())
     for extension in extensions:
         extension.install(run, setup)
     return run
@@ -109,6 +112,7 @@ def dismantle(run: Run) -> None:
     """Hooks refer back to the run, which would keep its arrays until a garbage collection."""
     run.handlers, run.observers, run.room, run.sleep = [], [], Listener(), Sleep()
     run.refresh, run.show, run.learned = Hook(), Hook(), PairHook()
+    run.stays_blocked = Hook()
     run.layer.checks, run.layer.preemption, run.layer.room = [], Check(), Hook()
     for state in run.schedulers:
         state.discipline = Discipline()
@@ -131,7 +135,7 @@ def _scheduler(
             for name in in_view
         }
         setup, snapshot = replace(setup, published=setup.published | own), next(copies)
-    view = setup.new_cell() if settings.queue == "easy" else snapshot
+    view = setup.new_cell() if settings.queue in ("easy", "backfill") else snapshot
     policies = setup.new_scheduler(index, view, run.board, run.running, common, not outside)
     sizing, is_sized = built_in("sizing", settings.sizing), not setup.scenario.commit.traits.probes
     return SchedulerState(

@@ -5,6 +5,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from conflict_sched.cluster.fit import MAX_SLOTS
+from conflict_sched.cluster.partitions import job_partitions, warn_of_absent_partitions
+from conflict_sched.cluster.rows import check_size
 from conflict_sched.compiled.state import FlagGrid, Floats, Ints
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Scenario
@@ -74,6 +77,10 @@ def constrain(
         from conflict_sched.cluster.labels.constraints import allowed_machines
 
         allowed, row = allowed_machines(jobs, machines, scenario) or (allowed, row)
+    if "partitions" in machines:
+        members, own = job_partitions(jobs, machines)
+        warn_of_absent_partitions(jobs, members, own)
+        allowed, row = narrowed(allowed, row, members, own)
     if not scenario.commit.traits.partitions:
         return allowed, row
     owner = partition_owners(scenario, names, len(machines))
@@ -82,16 +89,33 @@ def constrain(
     return np.concatenate([allowed[:1], own]), pair + 1
 
 
+def narrowed(allowed: FlagGrid, row: Ints, more: FlagGrid, own: Ints) -> tuple[FlagGrid, Ints]:
+    """Hold each job to its `own` row of `more` as well."""
+    pairs, pair = np.unique(row * len(more) + own, return_inverse=True)
+    check_size("constraints", len(pairs), allowed.shape[1])
+    both = allowed[pairs // len(more)] & more[pairs % len(more)]
+    return np.concatenate([allowed[:1], both]), np.where(both.all(axis=1)[pair], 0, pair + 1)
+
+
 def within_limits(
     allowed: FlagGrid, row: Ints, limits: Floats, seconds: Floats
 ) -> tuple[FlagGrid, Ints]:
     """Bar each job from the machines whose time limit, if they have one, is below its `seconds`."""
-    levels = np.unique(np.append(limits[limits > 0], np.inf))
-    pairs, pair = np.unique(
-        np.append(0, row * len(levels) + levels.searchsorted(seconds)), return_inverse=True
-    )
-    long_enough = np.where(limits > 0, limits, np.inf) >= levels[pairs % len(levels), None]
-    return allowed[pairs // len(levels)] & long_enough, pair[1:]
+    limits = np.where(limits > 0, limits, np.inf)
+    levels = np.unique(np.append(limits, np.inf))
+    used, own = np.unique(levels.searchsorted(seconds), return_inverse=True)
+    return narrowed(allowed, row, limits >= levels[used, None], own)
+
+
+def spread_out(allowed: FlagGrid, row: Ints, jobs: pd.DataFrame) -> tuple[FlagGrid, Ints, Ints]:
+    """Give the jobs that have `one_per_machine` rows of their own. Also returns `Cell.most`."""
+    most = np.full(len(allowed), MAX_SLOTS)
+    if "one_per_machine" not in jobs:
+        return allowed, row, most
+    spreads = (jobs["one_per_machine"] & (jobs["tasks"] > 1)).to_numpy()
+    rows = np.unique(row[spreads])
+    row = np.where(spreads, len(allowed) + rows.searchsorted(row), row)
+    return np.concatenate([allowed, allowed[rows]]), row, np.append(most, np.ones_like(rows))
 
 
 def partition_owners(scenario: Scenario, names: tuple[str, ...], machines: int) -> Ints:

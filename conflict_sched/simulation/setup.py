@@ -10,13 +10,14 @@ import pandas as pd
 
 from conflict_sched.cluster.cell import Cell, empty_cell
 from conflict_sched.cluster.machines import choose_machines, left_by_background
+from conflict_sched.cluster.partitions import on_site, over_limits
 from conflict_sched.cluster.units import amounts, to_units, unit_scale
 from conflict_sched.commit.claims import Claims
 from conflict_sched.commit.running import Running, empty_running
 from conflict_sched.commit.transaction import Transaction, Victims
 from conflict_sched.compiled.state import FlagGrid, Flags, FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.errors import InputError
-from conflict_sched.scenario.defaults import for_workload
+from conflict_sched.scenario.defaults import for_workload, site_of
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.schedulers.board import Board, empty_board
@@ -27,7 +28,7 @@ from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
 from conflict_sched.schedulers.outcomes import Outcomes
 from conflict_sched.schedulers.placement.moulding import core_units
-from conflict_sched.simulation.routing import constrain, route, within_limits
+from conflict_sched.simulation.routing import constrain, narrowed, route, spread_out, within_limits
 from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.model.workload import Workload
 
@@ -83,6 +84,7 @@ class Setup(Draft):
     shape: FloatGrid  # likewise, of each job's containers
     scale: Floats  # integer units in one of those
     allowed: FlagGrid
+    most: Ints  # see `Cell`
     jobs: Jobs
     parties: int
     party: Ints  # for each job, whose share of the cell it counts towards
@@ -95,7 +97,7 @@ class Setup(Draft):
         return to_units(values, self.scale)
 
     def new_cell(self) -> Cell:
-        return empty_cell(self.units(self.capacity), self.allowed)
+        return empty_cell(self.units(self.capacity), self.allowed, self.most)
 
     def new_board(self) -> Board:
         policies = (built_in(*named) for named in self.scenario.schedulers.policies())
@@ -171,12 +173,13 @@ class Setup(Draft):
 
 def make_draft(scenario: Scenario, workload: Workload) -> Draft:
     scenario = for_workload(scenario, workload)
-    cluster, table = scenario.cluster, workload.jobs
+    cluster = scenario.cluster
     file = cluster.machines_file
     own = scenario.read(file, read_machines) if file else workload.machines
     machines = choose_machines(cluster, own, workload, scenario.seed)
+    workload = on_site(workload, machines, site_of(scenario))
     left = left_by_background(cluster.background, len(machines), scenario.seed)
-    names, scheduler = route(scenario, table)
+    names, scheduler = route(scenario, workload.jobs)
     times = np.array([(s.job_time, s.container_time) for s in map(scenario.schedulers.of, names)])
     times = times[scheduler]
     if scenario.commit.traits.one_scheduler:
@@ -228,9 +231,13 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
     allowed, constraint = constrain(scenario, table, machines, draft.names, draft.scheduler)
     estimate = (table.get("estimate", table["duration"]) * _scales(draft)).to_numpy()
     # A predictor's estimates are not known yet, so then only the placement heeds the limits.
-    if "time_limit" in machines and "estimate" not in published:
+    if "time_limit" in machines and "estimate" not in published and len(table):
         limits, seconds = machines["time_limit"].to_numpy(), estimate * draft.placed_by("matching")
         allowed, constraint = within_limits(allowed, constraint, limits, seconds)
+    if (barred := over_limits(table, site_of(scenario))).any():
+        all_or_none = np.array([[True], [False]])
+        allowed, constraint = narrowed(allowed, constraint, all_or_none, barred.astype(np.int64))
+    allowed, constraint, most = spread_out(allowed, constraint, table)
 
     tasks = table["tasks"].to_numpy()
     units, ranges = to_units(shape, scale), to_units(workload.cpu_ranges(), scale[0], 2.0**50)
@@ -258,6 +265,7 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
         shape=shape,
         scale=scale,
         allowed=allowed,
+        most=most,
         jobs=jobs,
         parties=parties,
         party=party,

@@ -18,12 +18,14 @@ _SLIVER = 1e-9
 
 
 def extend(draft: Draft) -> Extension | None:
-    whole = draft.placed_by("matching")
+    whole = draft.placed_by("matching") | np.asarray(draft.workload.jobs.get("exclusive", False))
     changes = draft.placed_by("moldable").any() or len(draft.workload.cpu_ranges())
     extension = _Moldable() if changes else Extension()
     if whole.any():
         if TENANCY in draft.workload.resources:
-            raise InputError(f"matching adds a resource named {TENANCY}. Rename the workload's.")
+            raise InputError(
+                f"Whole machines need a resource named {TENANCY}. Rename the workload's."
+            )
         needs = np.where(whole, 1.0, _SLIVER)
         extension.resources = {TENANCY: (np.ones(len(draft.machines)), needs)}
     return extension if whole.any() or isinstance(extension, _Moldable) else None

@@ -12,7 +12,7 @@ from conflict_sched.settings import Seconds, Settings
 
 MAX_SCHEDULERS = 10_000
 #: The queues in which a job that cannot start holds back the later ones.
-_BLOCKING = ("fcfs", "easy")
+_BLOCKING = ("fcfs", "easy", "backfill")
 
 
 def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
@@ -89,15 +89,25 @@ class SchedulerSettings(Settings):
 class SchedulersSettings(SchedulerSettings):
     """The schedulers, named s0, s1 and so on unless the workload names them."""
 
+    system: Literal["auto", "none", "batch", "slurm"] = Field(
+        "auto",
+        description="Gives the other keys a real system's defaults. `auto` is `slurm` for a sacct "
+        "log, `batch` for SWF, and otherwise `none`.",
+    )
+    half_life: Seconds = Field(
+        0.0,
+        description="`fair` and `backfill` put first the owner who has used the least CPU, and "
+        "past use halves in so many seconds. 0: past use does not count.",
+    )
     count: Annotated[int, Strict()] = Field(
         8,
         ge=1,
         le=MAX_SCHEDULERS,
-        description="How many. Jobs are spread by seed. The default is 1 under `fcfs` and `easy`, "
-        "unless `each` is given. Ignored if the workload names them.",
+        description="How many. Jobs are spread by seed. The default is 1 under `fcfs`, `easy` and "
+        "`backfill`, unless `each` is given. Ignored if the workload names them.",
     )
     each: dict[str, SchedulerSettings] = Field(
-        {}, description="Any key above for one scheduler, as `each.s0.job_time`."
+        {}, description="Any key above `system` for one scheduler, as `each.s0.job_time`."
     )
 
     @model_validator(mode="after")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import permits
-from conflict_sched.cluster.fit import DOWN, slots_in
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.cluster.labels.constraints import OUTSIDE, LabelledMachines, job_wishes
 from conflict_sched.cluster.labels.wishes import NODE
+from conflict_sched.cluster.requests import slots_on
 from conflict_sched.cluster.rows import check_size
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream
@@ -101,9 +101,6 @@ def _eligible(locator: _Locator, machine: int, drawn: int) -> bool:
     if not locator.naive:
         return has_room(decision, machine)
     # Blind to load, but not to size: a tier of small machines would hold a large job for ever.
-    cell = decision.cell
-    return (
-        cell.free[machine, CPU] != DOWN
-        and permits(cell, decision.jobs.constraint[decision.job], machine)
-        and slots_in(cell.capacity, machine, decision.plan.shape) > drawn
-    )
+    cell, constraint = decision.cell, decision.jobs.constraint[decision.job]
+    slots = slots_on(cell, cell.capacity, machine, decision.plan.shape, constraint)
+    return cell.free[machine, CPU] != DOWN and slots > drawn

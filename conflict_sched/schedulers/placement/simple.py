@@ -70,6 +70,7 @@ def _random(search: _Search, job: int) -> int:
     constraint = decision.jobs.constraint[job]
     allowed, misses = search.members.machines[_rows(search.members, constraint)], 0
     cell, shape, taken = decision.cell, decision.plan.shape, decision.taken
+    most = cell.most[constraint]
     planned, count, most_misses = (
         decision.plan.machines,
         decision.plan.count,
@@ -79,7 +80,7 @@ def _random(search: _Search, job: int) -> int:
         drawn = below(random, allowed.size)
         machine = drawn if constraint == ANYWHERE else allowed[drawn] + 0
         # This is `take` with no branch, since nothing can predict whether a random machine fits.
-        fitted = int(fits(cell, machine, shape, taken[machine] + 1))
+        fitted = int(fits(cell, machine, shape, taken[machine] + 1) & (taken[machine] < most))
         planned[count] = machine
         taken[machine] += fitted
         count, misses = count + fitted, (misses + 1) * (1 - fitted)
@@ -100,10 +101,9 @@ def _list_with_room(search: _Search, constraint: int) -> int:
             count += 1
             machine = next_with_room(search.index, decision, machine + 1)
     else:
-        cell, shape, taken = decision.cell, decision.plan.shape, decision.taken
         for member in search.members.machines[_rows(search.members, constraint)]:
             with_room[count] = member
-            count += fits(cell, member, shape, taken[member] + 1)
+            count += has_room(decision, member)
     return count
 
 

@@ -10,7 +10,7 @@ from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import IntGrid, State
 from conflict_sched.compiled.table import append
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import Decision, complete, fill, is_in_time, take
+from conflict_sched.schedulers.decision import Decision, complete, fill, is_in_time, may_add, take
 from conflict_sched.schedulers.placement.index import (
     NONE,
     Index,
@@ -112,7 +112,7 @@ def _mark(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -
 def _suits(decision: Decision, machine: int) -> bool:
     constraint = decision.jobs.constraint[decision.job]
     could_fit = could_fit_on(decision.cell, machine, decision.plan.shape, constraint)
-    return could_fit and is_in_time(decision, machine)
+    return could_fit and is_in_time(decision, machine) and may_add(decision, machine) > 0
 
 
 @kernel
@@ -177,10 +177,11 @@ def _switch(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool)
     """Make a container a victim, or spare it. Returns the slots that the plan gains by that."""
     machine, shape = int(decision.running.claims.machine[claim]), decision.plan.shape
     put_room(plan, decision, machine)
-    before = slots_in(plan.choice.room, 0, shape)
+    most = may_add(decision, machine)
+    before = min(slots_in(plan.choice.room, 0, shape), most)
     _mark(plan, decision, claim, is_victim)
     put_room(plan, decision, machine)
-    return (slots_in(plan.choice.room, 0, shape) - before) * _suits(decision, machine)
+    return (min(slots_in(plan.choice.room, 0, shape), most) - before) * _suits(decision, machine)
 
 
 @inline

@@ -6,7 +6,7 @@ from conflict_sched.cluster.requests import could_fit_on
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.state import FloatGrid, Ints, State
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import Decision, complete, is_in_time, take
+from conflict_sched.schedulers.decision import Decision, complete, is_in_time, may_add, take
 from conflict_sched.schedulers.preemption.blocks import (
     MachineBlocks,
     empty_blocks,
@@ -133,7 +133,9 @@ def _next_machine(search: _Search, decision: Decision) -> tuple[int, int]:
 def _consider(search: _Search, decision: Decision, candidate: int) -> bool:
     choice, machine = search.plan.choice, search.machines[candidate]
     put_room(search.plan, decision, machine)
-    feasible = choose(choice, decision.job, decision.plan.shape, machine)
+    feasible = may_add(decision, machine) > 0 and choose(
+        choice, decision.job, decision.plan.shape, machine
+    )
     if feasible:
         score(choice, search.scores[candidate])
     return feasible

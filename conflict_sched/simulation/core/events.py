@@ -17,8 +17,9 @@ KINDS = (
     REVIEW,  # an architecture looks over what is waiting
     ALLOCATE,  # and hands out room
     OFFER,  # reaches its scheduler
+    PASS,  # of Slurm's scheduler over its queue
     DECIDE,
-) = range(12)
+) = range(13)
 KIND_SHIFT, _SCHEDULER_SHIFT = 56, 32
 
 

@@ -4,8 +4,8 @@ from conflict_sched.compiled.state import Flags, Floats, Int8s, Int32s, IntGrid,
 from conflict_sched.compiled.table import Table
 
 NONE = -1
-#: A job's one state. It is BLOCKED until it arrives. One that has only some of its containers
-#: runs on those in any state, and is ACTIVE once it needs no more.
+#: A job's one state. It is BLOCKED until it has arrived and no other job holds it back. One that
+#: has only some of its containers runs on those in any state, and is ACTIVE once it needs no more.
 BLOCKED, QUEUED, DECIDING, WAITING, ACTIVE, ENDED = range(6)
 #: Why a job is short of containers after an attempt. Each is a value of the column `wait_reason`.
 REASONS = ("room", "conflict", "claims", "quota", "admission", "scheduler")

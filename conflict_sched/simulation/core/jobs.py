@@ -16,9 +16,9 @@ from conflict_sched.simulation.core.notices import CLEARED, CLOSED, SATISFIED, t
 from conflict_sched.simulation.core.state import Run
 
 #: How a job can end, and the status that each gives it. `record.reasons` puts them in words.
-DONE, TOO_LARGE, NO_ROOM, MACHINES_GONE, OVER_QUOTA, NOT_ADMITTED = range(6)
-OUT_OF_ATTEMPTS, LOSSES, OUTAGES = range(6, 9)
-_STATUS = (FINISHED, *[UNSCHEDULABLE] * 3, *[REJECTED] * 2, *[ABANDONED] * 3)
+DONE, TOO_LARGE, NO_ROOM, MACHINES_GONE, OTHER_PARTS, OVER_QUOTA, NOT_ADMITTED = range(7)
+OUT_OF_ATTEMPTS, LOSSES, OUTAGES = range(7, 10)
+_STATUS = (FINISHED, *[UNSCHEDULABLE] * 4, *[REJECTED] * 2, *[ABANDONED] * 3)
 
 
 @inline

@@ -32,7 +32,8 @@ def arrive(run: Run) -> None:
         if run.smallest.shape[job, 0] < run.progress.shape[job, 0]:
             _fit_request(run, job)
     tell(run, ARRIVED, job)
-    enqueue(run, job)
+    if not call(run.stays_blocked, job):
+        enqueue(run, job)
 
 
 @kernel

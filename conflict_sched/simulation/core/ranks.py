@@ -4,6 +4,9 @@ from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Floats, Int32s, Ints, State
 from conflict_sched.simulation.core.job_state import NONE
 
+#: Of a job that goes ahead of all others, whatever their priorities.
+FIRST_TIER = -(2**63)
+
 
 class Ranks(State):
     """For each job. The first of the three that differs decides, and the least is next."""

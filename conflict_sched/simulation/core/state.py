@@ -167,6 +167,7 @@ class Run(State):
 
     board: Board
     schedulers: list[SchedulerState]
+    stays_blocked: Hook  # (job) as it arrives. If it returns 1, the hook's owner queues it later
     backfilling: Ints  # the schedulers that do
     attempts: Attempts
     dropped: DroppedAttempts

@@ -5,12 +5,11 @@ Either it ends by the head's shadow time, or its scheduler is shown only the roo
 
 import numpy as np
 
-from conflict_sched.cluster.cell import catch_up, copy_machine, has_enough, touch
+from conflict_sched.cluster.cell import has_enough
 from conflict_sched.cluster.fit import fits_in
 from conflict_sched.cluster.requests import could_start
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.state import Int32s, Ints, State
-from conflict_sched.compiled.table import Table, append
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.job_tree import (
     JobTrees,
@@ -29,13 +28,7 @@ from conflict_sched.simulation.queues.reservation import (
     longest_stay,
     reserve,
 )
-
-
-class _Withheld(Table):
-    """The machines of which a scheduler's view shows less than its snapshot has."""
-
-    machine: Int32s
-    seen: int  # changes of the snapshot
+from conflict_sched.simulation.queues.withheld import Withheld, show_all, withhold
 
 
 class _Backfilling(State):
@@ -43,7 +36,7 @@ class _Backfilling(State):
     lines: Lines
     kept: JobTrees  # for each scheduler
     reservation: Reservation
-    withheld: list[_Withheld]
+    withheld: list[Withheld]
     test: Hook
     head: int  # of the search in hand
     roomy: Int32s  # the first `count` have room for the least that any kept job needs
@@ -59,7 +52,7 @@ def with_backfilling(run: Run, is_pool: bool) -> Discipline:
         lines=lines,
         kept=empty_trees(run.ranks, len(run.schedulers), run.cell.capacity, run.jobs.constraint),
         reservation=empty_reservation(run, is_pool),
-        withheld=[_Withheld(room=1) for _ in run.schedulers],
+        withheld=[Withheld(room=1) for _ in run.schedulers],
         roomy=run.cell.machines.copy(),
         least=np.zeros_like(run.cell.total),
     )
@@ -118,10 +111,8 @@ def _prepare(state: _Backfilling) -> bool:
 
 def _restrict(state: _Backfilling, scheduler: int, is_asked_again: int) -> int:
     run, own, withheld = state.run, state.run.schedulers[scheduler], state.withheld[scheduler]
-    view, job, head = own.decision.cell, own.decision.job, head_of(state.lines, scheduler)
-    for machine in withheld.machine[: withheld.count]:
-        copy_machine(view, own.snapshot, machine + 0)
-    withheld.count, withheld.seen = 0, catch_up(view, own.snapshot, withheld.seen)
+    job, head = own.decision.job, head_of(state.lines, scheduler)
+    show_all(withheld, own)
     if head == NONE or not precedes(run.ranks, head, job):
         own.passing = IN_TURN
     elif not is_asked_again or own.passing == IN_TURN:
@@ -139,10 +130,8 @@ def _withhold(state: _Backfilling, scheduler: int) -> None:
     view, withheld = state.run.schedulers[scheduler].decision.cell, state.withheld[scheduler]
     reservation = state.reservation
     for machine in reservation.machines[: reservation.count]:
-        row = append(withheld, 1)
-        withheld.machine[row] = machine
         for resource in range(view.total.size):
             hidden = max(view.free[machine, resource] - reservation.spare[machine, resource], 0)
             view.free[machine, resource] -= hidden
             view.used[resource] += hidden
-        touch(view, machine)
+        withhold(withheld, view, machine)

@@ -15,12 +15,15 @@ from conflict_sched.schedulers.preemption.rights import FAIR, goes_by_priority
 from conflict_sched.schedulers.users.hooks import failure
 from conflict_sched.schedulers.users.view import Job
 from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.ranks import FIRST_TIER
 from conflict_sched.simulation.core.state import Discipline, Run
 from conflict_sched.simulation.core.waking import install_waking
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.queues.backfill import with_backfilling
 from conflict_sched.simulation.queues.fair import by_share
 from conflict_sched.simulation.queues.line import empty_lines, in_line
+from conflict_sched.simulation.queues.slurm.discipline import with_passes
+from conflict_sched.simulation.queues.usage import track_usage
 from conflict_sched.simulation.setup import Draft, Setup
 
 
@@ -28,6 +31,12 @@ def extend(draft: Draft) -> Extension | None:
     queues = [draft.scenario.schedulers.of(name).queue for name in draft.names]
     if "fair" in queues and "owner" not in draft.workload.jobs:
         raise InputError('schedulers.queue = "fair" needs a workload with an owner column.')
+    if (
+        "backfill" in queues
+        and draft.scenario.schedulers.half_life
+        and "owner" not in draft.workload.jobs
+    ):
+        raise InputError("schedulers.half_life needs a workload with an owner column.")
     is_plain = set(queues) == {"ready"} and draft.scenario.jobs.retry != "wake"
     return None if is_plain or draft.workload.jobs.empty else _Disciplines(queues)
 
@@ -43,17 +52,23 @@ class _Disciplines(Extension):
         if evicts and retry == "wake":
             queues = ["priority" if queue == "ready" else queue for queue in queues]
         by_priority = [queue == "priority" or (evicts and queue != "ready") for queue in queues]
-        run.ranks.tier[:] = np.where(np.array(by_priority)[jobs.scheduler], -jobs.priority, 0)
+        is_ranked = np.array(by_priority)[jobs.scheduler] & (run.ranks.tier != FIRST_TIER)
+        run.ranks.tier[is_ranked] = -jobs.priority[is_ranked]
 
         named, traits, share = _built_in(run, setup, queues), [jobs.constraint], FloatHook()
+        passing = [scheduler for scheduler, queue in enumerate(queues) if queue == "backfill"]
+        if passing or "fair" in queues:
+            owners = setup.workload.jobs.get("owner", np.zeros(len(jobs.submit)))
+            usage = track_usage(run, pd.factorize(owners)[0], setup.scenario.schedulers.half_life)
         if "fair" in queues:
-            traits.append(pd.factorize(setup.workload.jobs["owner"])[0])
-            named["fair"], share = by_share(run, [queue == "fair" for queue in queues], traits[-1])
+            traits.append(usage.owner)
+            named["fair"], share = by_share(run, [queue == "fair" for queue in queues], usage)
+        of_slurm = iter(with_passes(run, setup, passing, usage) if passing else ())
         for scheduler, (state, queue) in enumerate(zip(run.schedulers, queues, strict=True)):
             if isinstance(queue, Custom):
                 state.discipline = Discipline(is_ranked=True, admit=_own(run, setup, scheduler))
             else:
-                state.discipline = named[queue]
+                state.discipline = next(of_slurm) if queue == "backfill" else named[queue]
         run.backfilling = np.flatnonzero([queue == "easy" for queue in queues])
 
         # A queue decides nothing about a full cell unless it also decides who is woken.

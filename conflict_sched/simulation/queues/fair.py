@@ -1,4 +1,7 @@
-"""`fair`: the next job is that of the owner who holds the least dominant share of the cell."""
+"""`fair`: the next job is that of the owner who holds the least dominant share of the cell.
+
+With a half-life it is that of the owner who has used the least.
+"""
 
 import math
 
@@ -11,10 +14,12 @@ from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.notices import STARTED, STOPPED, observe
 from conflict_sched.simulation.core.ranks import is_ahead
 from conflict_sched.simulation.core.state import Discipline, Run
+from conflict_sched.simulation.queues.usage import Usage, used_by
 
 
 class _Owners(State):
     run: Run
+    usage: Usage
     is_fair: Flags  # for each scheduler
     held: IntGrid  # by owner and resource
     # For each job:
@@ -28,12 +33,14 @@ class _Owners(State):
     first_lane: Ints  # for each scheduler
 
 
-def by_share(run: Run, is_fair: list[bool], owner: Ints) -> tuple[Discipline, FloatHook]:
+def by_share(run: Run, is_fair: list[bool], usage: Usage) -> tuple[Discipline, FloatHook]:
     """Also returns a hook that gives the share of a job's owner."""
+    owner = usage.owner
     keys = np.column_stack([owner, run.jobs.scheduler, run.ranks.tier])
     lanes, lane = np.unique(keys, axis=0, return_inverse=True)
     owners = _Owners(
         run=run,
+        usage=usage,
         is_fair=is_fair,
         held=np.zeros((owner.max(initial=0) + 1, run.cell.total.size)),
         owner=owner,
@@ -59,6 +66,8 @@ def _count(owners: _Owners, kind: int, claim: int) -> int:
 def _share(owners: _Owners, job: int, _: int) -> float:
     if not owners.is_fair[owners.run.jobs.scheduler[job]]:
         return 0.0
+    if owners.usage.mean_life:
+        return used_by(owners.usage, owners.owner[job])
     return dominant_share(owners.run.cell, owners.held[owners.owner[job]])
 
 

@@ -81,7 +81,7 @@ def _time_on(run: Run, job: int, machine: int, cpu: int, work: float) -> float:
 
 
 @kernel
-def _expected_end(run: Run, job: int) -> float:
+def expected_end(run: Run, job: int) -> float:
     progress = run.progress
     longest = work = run.jobs.estimate[job] * math.ceil(run.jobs.tasks[job] / progress.widest[job])
     if run.pace.varies:
@@ -119,7 +119,7 @@ def _find_shadow(reservation: Reservation) -> None:
     ends.count, reservation.free_slots = 0, reservation.pool
     for job in progress.holders[: progress.holding]:
         is_victim = evicts and may_evict(run.rights, head, job)
-        push(ends, run.now if is_victim else _expected_end(run, job), job, job)
+        push(ends, run.now if is_victim else expected_end(run, job), job, job)
         reservation.free_slots -= progress.held[job]
     slots = _slots_now(reservation) if reservation.by_machine else reservation.free_slots
     spare, shadow = slots - together, run.now

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.fit import EVERY, fits_in, slots_in
+from conflict_sched.cluster.partitions import over_limits
 from conflict_sched.cluster.units import to_units
 from conflict_sched.compiled.state import IntGrid
+from conflict_sched.scenario.defaults import site_of
 from conflict_sched.simulation.core import jobs as endings
 from conflict_sched.simulation.core.eviction import LOSSES_PER_CONTAINER
 from conflict_sched.simulation.core.state import Run
@@ -23,6 +25,7 @@ _REASONS = {
     endings.NO_ROOM: f"found no room in {HOPELESS_ATTEMPTS} attempts on an idle cell: its "
     "placement declines the machines that it fits, or they are down for good",
     endings.MACHINES_GONE: "the machines that it needs are down for good",
+    endings.OTHER_PARTS: "it cannot start together with the other parts of its job",
     endings.OVER_QUOTA: "its owner's quota can never allow it",
     endings.NOT_ADMITTED: "pods.admission found no start for it in time",
     endings.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
@@ -37,7 +40,12 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
     jobs, ending = run.jobs, run.progress.ending
     texts, codes = [_REASONS.get(one) for one in range(max(_REASONS) + 1)], ending.astype(int)
     known: dict[Any, int] = {}
-    for job in np.flatnonzero(ending == endings.TOO_LARGE).tolist():
+    too_large = ending == endings.TOO_LARGE
+    if too_large.any():
+        is_barred = too_large & over_limits(setup.workload.jobs, site_of(setup.scenario))
+        codes[is_barred], too_large = len(texts), too_large & ~is_barred
+        texts.append("asks for more time or nodes than its partition allows")
+    for job in np.flatnonzero(too_large).tolist():
         # `jobs.shape` stops at twice the largest machine, which would misquote the request.
         shapes = pods(job) if pods else to_units(setup.shape[job : job + 1], setup.scale, 2.0**62)
         if not pods and jobs.smallest[job, 0] != jobs.shape[job, 0]:
@@ -46,17 +54,16 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
         if (key := (shapes.tobytes(), together, constraint)) not in known:
             machines = run.bare.capacity[setup.allowed[constraint]]
             known[key] = len(texts)
-            texts.append(_too_large(setup, machines, np.unique(shapes, axis=0), together))
+            shapes, most = np.unique(shapes, axis=0), setup.most[constraint]
+            texts.append(_too_large(setup, machines, shapes, together, most))
         codes[job] = known[key]
     return pd.array(texts, dtype="str").take(codes)
 
 
-def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int) -> str:
+def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int, each: int) -> str:
     if not len(machines):
         where = " in its scheduler's partition" * setup.scenario.commit.traits.partitions
-        return (
-            f"no machine{where} has the labels, location, GPU model or time limit that it requires"
-        )
+        return f"no machine{where} has the partition, labels, location, GPU model or time limit that it requires"
     machine = "machine" if len(machines) == len(setup.machines) else "machine that it may use"
     after = " after the background" * bool(setup.scenario.cluster.background)
     for shape in shapes:
@@ -70,7 +77,13 @@ def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int) 
             return f"needs {asked[resource]}, and the largest {machine} has {has:g}{after}"
         if not fits_in(machines, EVERY, shape, 1).any():
             return f"needs {' and '.join(asked)}, and no one {machine} has all of that{after}"
-    slots = slots_in(machines, EVERY, shapes.min(axis=0)).sum()
+    slots = np.minimum(slots_in(machines, EVERY, shapes.min(axis=0)), each).sum()
+    if slots < together and each == 1:
+        return (
+            f"needs {together:,} machines at once, and {slots:,} would hold its containers{after}"
+        )
     if slots < together:
         return f"needs {together:,} containers at once, and its machines hold {slots:,}{after}"
+    if not setup.books:
+        return _REASONS[endings.OTHER_PARTS]
     return "its placement found no way to fit its pods and links, even on an empty cell"

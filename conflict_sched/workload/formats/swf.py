@@ -62,7 +62,8 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     jobs = _jobs(pd.concat([log[kept & ~partial], _joined(log[kept & partial])]))
     workload = checked_jobs(SourceTable(jobs, str(path)))
     machines = _machines(header, path)
-    return replace(workload, machines=machines, name=path.name, report={"rows": {"jobs": rows}})
+    report = {"rows": {"jobs": rows}, "system": "batch"}
+    return replace(workload, machines=machines, name=path.name, report=report)
 
 
 def _parse(path: Path) -> tuple[pd.DataFrame, dict[str, int]]:

@@ -22,13 +22,13 @@ from conflict_sched.workload.parsing.tables import SourceTable, plain_name
 from conflict_sched.workload.parsing.values import Floats
 
 REQUIRED = ("job_id", "submit_time", "tasks", "duration")
-_TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels")
+_TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels", "part_of")
 #: Instants on the clock of `submit_time`, which are NaN where a job has none.
 INSTANTS = ("deadline", "recorded_start")
 _TIMES = ("submit_time", "duration", *INSTANTS, "estimate", "transfer_time")
 _CPU_RANGE = ("cpu_min", "cpu_max")
 _FURTHER_NUMBERS = ("base_containers", "param", *_CPU_RANGE)
-_FLAGS = ("gang", "gpu_required")
+_FLAGS = ("gang", "gpu_required", "one_per_machine", "exclusive")
 _OPTIONAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", *_FURTHER_NUMBERS, *_FLAGS)
 NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS)
 _KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
@@ -86,6 +86,7 @@ def checked_jobs(
     _check_numbers(table, columns, resources)
     _fill_blanks(columns)
     columns |= {"job_id": values.identifiers(table, "job_id").array, **_read_words(table)}
+    _check_together(table, columns)
     if task_durations is None and "task_durations" in table.frame:
         task_durations = _listed_tasks(table, columns["tasks"])
     durations = None if task_durations is None else _checked_tasks(table, columns, task_durations)
@@ -141,6 +142,7 @@ def check_workload(workload: Workload) -> None:
         if name not in INSTANTS:
             table.refuse(jobs[name].isna(), name, f"It must be a number. {advice}")
     values.identifiers(table, "job_id")
+    _check_together(table, jobs)
     if priorities.priority_column(jobs):
         priorities.read_priorities(table, PRIORITY)
     if not jobs["submit_time"].is_monotonic_increasing:
@@ -237,6 +239,17 @@ def _read_words(table: SourceTable) -> dict[str, Any]:
         table.refuse(~classes.isin(["batch", "service"]), "job_class", "Write batch or service.")
     columns: dict[str, Any] = {name: column.array for name, column in words.items()}
     return columns | {name: values.flags(table, name) for name in _FLAGS if name in table.frame}
+
+
+def _check_together(table: SourceTable, columns: Any) -> None:
+    is_loose = (columns["tasks"] > 1) & ~np.asarray(columns.get("gang", False))
+    if "one_per_machine" in columns:
+        table.refuse(columns["one_per_machine"] & is_loose, "one_per_machine", "It needs a gang.")
+    if "part_of" in columns:
+        whole, submitted = np.asarray(columns["part_of"]), np.asarray(columns["submit_time"])
+        table.refuse((whole != "") & is_loose, "part_of", "A part must be a gang, or one task.")
+        is_late = submitted > pd.Series(submitted).groupby(whole).transform("min").to_numpy()
+        table.refuse((whole != "") & is_late, "part_of", "Parts must have one submit_time.")
 
 
 def _listed_tasks(table: SourceTable, tasks: NDArray[np.int64]) -> ArrayLike:

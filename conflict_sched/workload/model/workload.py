@@ -25,7 +25,7 @@ class Workload:
     - `scheduler` (text): the scheduler that the job belongs to.
     - `job_class` (text): "batch" or "service".
     - `deadline`: on the clock of `submit_time`, and NaN where there is none.
-    - `recorded_start`: likewise, when the job started in the real cell. Only reports read it.
+    - `recorded_start`: likewise, when the job started in the real cell. No policy reads it.
     - `estimate`: the mean task duration that policies are told. Without it they are told the truth.
     - `base_containers`: the request that `global-cap` and `relative` grow.
     - `cpu_min`, `cpu_max`: between which a sizing policy may choose a container's CPU.
@@ -35,12 +35,16 @@ class Workload:
     - `owner` (text), `gpu_models` (text, with "|" between models), `labels` (text, as
       "key=value;key=value") and `transfer_time`, for the policies that use them.
     - `gpu_required` (bool): the job runs on its `gpu_models` only, rather than slowly on others.
+    - `one_per_machine` (bool): no two containers of this gang share a machine.
+    - `exclusive` (bool): each container has its machine to itself.
+    - `part_of` (text): jobs with the same name here arrive together, and start together.
+    - `partition`: where the machines have `partitions`, the job runs only on those in its own.
     - Any further column of the user's, which policies can read and results repeat.
 
     `task_durations` holds every task's duration, job after job. Without it a job's tasks are alike.
 
     `machines` has `machine` (a unique integer or text) and a column for each resource. It may have
-    `gpu_model` and `labels`, written as for jobs, and further numbers for policies to rank by.
+    `gpu_model` and `labels`, written as for jobs, `partitions`, and further numbers for policies to rank by.
 
     `machine_events` has `time`, `machine` and `up` (bool), in order of time.
 
@@ -64,6 +68,11 @@ class Workload:
         machines = 0 if self.machines is None else len(self.machines)
         size = f"{len(self.jobs):,} jobs, {tasks:,} tasks, {machines:,} machines"
         return f"<Workload {self.name!r}: {size}>"
+
+    @property
+    def system(self) -> str:
+        """The value of `schedulers.system` that stands for what really ran these jobs."""
+        return str(self.report.get("system", "none"))
 
     @property
     def priority(self) -> NDArray[np.int64]:

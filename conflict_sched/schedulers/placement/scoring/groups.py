@@ -173,7 +173,8 @@ def _worth_waiting(search: _Search) -> bool:
     missing = decision.wanted if decision.plan.whole else 1
     for machine in range(decision.cell.free.shape[0]):
         if _acceptable(search, machine):
-            missing -= slots_in(decision.cell.capacity, machine, decision.plan.shape)
+            slots = slots_in(decision.cell.capacity, machine, decision.plan.shape)
+            missing -= min(slots, decision.cell.most[decision.jobs.constraint[decision.job]])
             if missing <= 0:
                 return True
     return False

@@ -1,8 +1,9 @@
 """What one of sacct's values means. An empty one is NaN, and a faulty one a ValueError."""
 
-import math
 import re
 from math import nan
+
+from conflict_sched.workload.formats.slurm.hosts import count_hosts
 
 _MIB = {"k": 2.0**-10, "": 1.0, "m": 1.0, "g": 2.0**10, "t": 2.0**20, "p": 2.0**30}
 _SIZE = re.compile(r"(\d+(?:[.,]\d+)?)([kmgtp]?)([nc?]?)")
@@ -62,10 +63,4 @@ def generic_gpus(text: str) -> float:
 
 def hosts(text: str) -> float:
     """How many nodes a list such as a[1-3,7],b2 names."""
-
-    def size(ranges: str) -> float:
-        spans = re.findall(r"(\d+)(?:-(\d+))?", ranges)
-        return sum(float(last or first) - float(first) + 1 for first, last in spans)
-
-    names = re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text)
-    return sum(math.prod(map(size, re.findall(r"\[(.*?)\]", name))) for name in names) or nan
+    return float(min(count_hosts(text), 2**62)) or nan

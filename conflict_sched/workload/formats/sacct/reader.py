@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from conflict_sched.errors import InputError
 from conflict_sched.workload.formats.sacct import requests
+from conflict_sched.workload.formats.sacct.history import carried_over, told_apart, with_parts
+from conflict_sched.workload.formats.sacct.nodes import inferred_machines
 from conflict_sched.workload.formats.sacct.requests import Requests, first_known
 from conflict_sched.workload.formats.sacct.rows import read_rows
 from conflict_sched.workload.model.accounting import account, sift
@@ -28,8 +30,11 @@ _INSTANTS = ("submit", "eligible", "start", "end")
 _KEPT = ("partition", "account", "qos", "state", "cluster")
 _FIELDS = (
     *("jobid", "jobidraw", *_INSTANTS, "elapsed", "elapsedraw", "timelimit", "timelimitraw"),
-    *(*requests.FIELDS, "user", "uid", "priority", "constraints", *_KEPT),
+    *(*requests.FIELDS, "user", "uid", "priority", "constraints", "exclusive", "submitline"),
+    *_KEPT,
 )
+#: What Slurm plans for a job that has no time limit.
+_YEAR = 365 * 86_400.0
 _NO_TIME = ("", "Unknown", "None", "unknown", "none", "UNKNOWN", "NONE", "N/A")
 
 
@@ -44,12 +49,18 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     if (idle := ~(jobs["cpu"] > 0)).any():
         left_out["job never started"] += int(idle.sum())
         jobs = jobs[~idle]
-    jobs = _told_apart(jobs, left_out)
+    jobs = with_parts(told_apart(jobs, left_out))
+    if (carried := carried_over(jobs)).any():
+        jobs = jobs.assign(carried_over=carried)
+    notes["jobs from before the export began, which only warm up the cell"] = _count(carried)
     found = [name for name in ("cpu", "memory", "gpu") if name in jobs]
     resources = chosen_resources(found, settings.resources, path)
     workload = checked_jobs(SourceTable(jobs, str(path)), resources)
-    rows = {"jobs": account(read, len(jobs), left_out)}
-    return replace(workload, name=path.name, report={"rows": rows, "notes": notes})
+    report = {"rows": {"jobs": account(read, len(jobs), left_out)}, "notes": notes}
+    lists = table.frame.get("nodelist", pd.Series(dtype="str")).reindex(jobs.index)
+    machines = inferred_machines(jobs, lists, resources)
+    report |= {"system": "slurm"} | ({} if machines is None else {"machines_inferred": True})
+    return replace(workload, machines=machines, name=path.name, report=report)
 
 
 def _check_columns(table: SourceTable) -> None:
@@ -71,20 +82,37 @@ def _started(table: SourceTable, left_out: dict[str, int]) -> SourceTable:
     """The rows of jobs that ran, with their ids under `job_id`."""
     frame = table.frame
     ids = values.text(frame["jobid" if "jobid" in frame else "jobidraw"])
+    is_header = ids.str.lower().isin(["jobid", "jobidraw"])
+    if (is_header | ids.str.fullmatch(r"\d+\.0")).all():  # as a spreadsheet writes whole numbers
+        ids = ids.str.removesuffix(".0")
     never = _among(frame, "nodelist", "none assigned") | _among(frame, "state", "pending", "pd")
     if "start" in frame:
         never |= frame["start"].isna() | _no_time(frame["start"])
     kept, rows = sift(
         len(frame),
         {
-            "header again": ids.str.lower().isin(["jobid", "jobidraw"]),
+            "header again": is_header,
             "step of a job": ids.str.contains(".", regex=False),
-            "job never started": never,
+            "job never started": never | _ended_while_pending(frame),
         },
     )
     left_out |= {"job never started": 0} | rows["left_out"]
     frame = frame.assign(job_id=ids)
     return replace(table, frame=frame if kept.all() else frame[kept])
+
+
+def _ended_while_pending(frame: pd.DataFrame) -> NDArray[np.bool_]:
+    """Slurm gives such a job a Start, which is its End, but no allocation."""
+    no_time = np.ones(len(frame), bool)
+    if length := next((name for name in ("elapsed", "elapsedraw") if name in frame), None):
+        no_time &= values.text(frame[length]).str.fullmatch(r"[0:.-]+").to_numpy()
+    else:
+        no_time &= (frame["start"] == frame["end"]).to_numpy()
+    signs = [name for name in ("alloctres", "nodelist") if name in frame and frame[name].count()]
+    if signs:
+        return no_time & frame[signs].isna().all(axis=1).to_numpy()
+    state = values.text(frame.get("state", pd.Series("", frame.index))).str.lower()
+    return no_time & state.str.match(r"ca(ncel|\b)|deadline|dl\b").to_numpy()
 
 
 def _no_time(column: pd.Series) -> pd.Series:
@@ -113,8 +141,14 @@ def _jobs(table: SourceTable, notes: dict[str, Any]) -> pd.DataFrame:
         columns[PRIORITY] = values.whole(table, "priority", blank=0)
     if (gpus := np.nan_to_num(held.gpus)).any():
         columns["gpu"] = gpus / tasks
-    if not np.isnan(limit := _length(table, "timelimit", 60)).all():
-        columns["time_limit"] = columns["estimate"] = np.where(limit > 0, limit, np.nan)
+    if (spread := held.nodes > 1).any():
+        columns["one_per_machine"] = spread
+    if (exclusive := _is_exclusive(frame)).any():
+        columns["exclusive"] = exclusive
+    limit = _length(table, "timelimit", 60)
+    if has_limits := any(frame[name].count() for name in frame if name.startswith("timelimit")):
+        columns["time_limit"] = np.where(limit > 0, limit, np.nan)
+        columns["estimate"] = np.where(limit > 0, limit, _YEAR)
     if owner := next((name for name in ("user", "uid", "account") if name in frame), None):
         columns["owner"] = frame[owner]
     columns |= {name: frame[name].astype("category") for name in _KEPT if name in frame}
@@ -123,16 +157,26 @@ def _jobs(table: SourceTable, notes: dict[str, Any]) -> pd.DataFrame:
             np.isnan(held.allocated_cpus) & (held.cpus > 0)
         ),
         "jobs without a number of nodes, placed a CPU at a time": _count(np.isnan(held.nodes)),
+        "jobs whose true length is known to the scheduler, for want of Timelimit": 0
+        if has_limits
+        else len(frame),
         "jobs without a request for memory": _count(np.isnan(memory)),
         "jobs that ask for a type of GPU, which is not modelled": _count(held.gpu_type),
         "jobs that ask for features, which are not modelled": _count(
             frame["constraints"].notna() if "constraints" in frame else []
         ),
     }
-    for name in ("partition", "cluster"):
-        if name in frame and len(names := columns[name].cat.categories) > 1:
-            notes[f"{name}s, replayed as one cell"] = listed(names)
+    if "cluster" in frame and len(names := columns["cluster"].cat.categories) > 1:
+        notes["clusters, replayed as one cell"] = listed(names)
     return pd.DataFrame(columns, copy=False)
+
+
+def _is_exclusive(frame: pd.DataFrame) -> NDArray[np.bool_]:
+    asked = _among(frame, "exclusive", "node", "yes", "true")
+    if "submitline" in frame:
+        options = values.text(frame["submitline"]).str.replace(r"(?s)--wrap.*", "", regex=True)
+        asked |= options.str.contains(r"\s--exclusive(?:\s|$)").to_numpy()
+    return asked
 
 
 def _count(flags: Any) -> int:
@@ -144,6 +188,8 @@ def _times(table: SourceTable, notes: dict[str, Any]) -> dict[str, Floats]:
     submit, eligible, start, end = (_instants(table, name) for name in _INSTANTS)
     arrival = first_known(lambda: submit, lambda: eligible, lambda: start)
     table.refuse(np.isnan(arrival), next(n for n in _INSTANTS if n in frame), "It must be a time.")
+    # A job that is held, or depends on another, reaches the scheduler only once it is eligible.
+    arrival = np.where(eligible > arrival, np.fmax(np.fmin(eligible, start), arrival), arrival)
     latest = np.fmax.reduce([np.fmax.reduce(one, initial=0) for one in (arrival, start, end)])
     # Elapsed leaves out time spent suspended, and is right when the clocks change.
     duration = first_known(
@@ -157,7 +203,9 @@ def _times(table: SourceTable, notes: dict[str, Any]) -> dict[str, Floats]:
         "time 0": str(pd.Timestamp(origin, unit="s")) if len(arrival) else "",
         "jobs cut while running": _count(np.isnan(end) if "end" in frame else running),
         "jobs without Submit, which arrive when eligible or started": _count(np.isnan(submit)),
-        "jobs held or dependent, which the replay starts sooner": _count(eligible > submit + 1),
+        "jobs held or dependent, which arrive when they became eligible": _count(
+            eligible > submit + 1
+        ),
         "jobs that start before they arrive, as when clocks go back": _count(start < arrival),
     }
     columns = {"submit_time": arrival - origin, "duration": duration}
@@ -188,18 +236,3 @@ def _length(table: SourceTable, name: str, raw_unit: int) -> Floats:
         return np.full(len(table.frame), np.nan)
     table = replace(table, frame=times.without_endless(table.frame[raw]).to_frame())
     return values.numbers(table, [raw])[raw] * raw_unit
-
-
-def _told_apart(jobs: pd.DataFrame, left_out: dict[str, int]) -> pd.DataFrame:
-    """Ids come again after a reset or a requeue, and whole rows where exports overlap."""
-    shared = jobs["job_id"].duplicated(keep=False)
-    if not shared.any():
-        return jobs
-    same = [name for name in ("job_id", "submit_time", "recorded_start", "cluster") if name in jobs]
-    again = jobs.loc[shared, same].duplicated(keep="last")
-    left_out["job that is listed again"] = int(again.sum())
-    twins = jobs.loc[again.index[~again], same].sort_values(same[1:], kind="stable")
-    turn = twins.groupby("job_id").cumcount()
-    names = (twins["job_id"] + "#" + (turn + 1).astype("str"))[turn > 0]
-    jobs = jobs.drop(again.index[again])
-    return jobs.assign(job_id=names.reindex(jobs.index).fillna(jobs["job_id"]))

@@ -1,0 +1,111 @@
+"""Jobs that start together, as the parts of Slurm's heterogeneous jobs do.
+
+The largest part leads, and stands in the queue for all. Its claims are accepted only if they leave
+room for the others, which are blocked until then and then go ahead of every other job.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from conflict_sched.cluster.requests import slots_on
+from conflict_sched.commit.layer import Check, hold
+from conflict_sched.commit.transaction import BACK_OFF, CANNOT_FIT, SCHEDULER
+from conflict_sched.compiled.kernels import hook, inline, kernel
+from conflict_sched.compiled.state import IntGrid, Ints, State
+from conflict_sched.simulation.core.job_state import BLOCKED, NONE
+from conflict_sched.simulation.core.jobs import OTHER_PARTS, close_job, has_ended
+from conflict_sched.simulation.core.notices import CLOSED, observe
+from conflict_sched.simulation.core.queue import enqueue
+from conflict_sched.simulation.core.ranks import FIRST_TIER
+from conflict_sched.simulation.core.state import Run
+
+
+class _Parts(State):
+    run: Run
+    leader: Ints  # of each job that follows one, and otherwise NONE
+    following: Ints  # the next smaller part of the same job, or NONE
+    room: IntGrid  # scratch
+
+
+def install_parts(run: Run, wholes: np.ndarray) -> None:
+    """`wholes` has, for each job, the name of what it is a part of, or else is empty."""
+    size = (run.jobs.shape / np.maximum(run.bare.total, 1)).max(axis=1) * run.jobs.tasks
+    parts = pd.Series(np.argsort(-size, kind="stable"))
+    parts = parts[wholes[parts] != ""]
+    by_whole = parts.groupby(wholes[parts])
+    leader, following = np.full(len(size), NONE), np.full(len(size), NONE)
+    leader[parts] = by_whole.transform("first").where(by_whole.cumcount() > 0, NONE)
+    following[parts] = by_whole.shift(-1, fill_value=NONE)
+    run.ranks.tier[leader != NONE] = FIRST_TIER
+    state = _Parts(run=run, leader=leader, following=following, room=np.empty_like(run.cell.free))
+    run.stays_blocked = hook(_stays_blocked, state)
+    check = Check(test=hook(_leaves_room, state), apply=hook(_queue_the_others, state))
+    run.layer.checks = [*run.layer.checks, check]
+    observe(run, (CLOSED,), hook(_end_the_others, state))
+
+
+def _stays_blocked(parts: _Parts, job: int) -> int:
+    leader = parts.leader[job]
+    if leader != NONE and has_ended(parts.run, leader):
+        close_job(parts.run, job, OTHER_PARTS)
+    return int(leader != NONE)
+
+
+@inline
+def _is_leading(parts: _Parts, job: int) -> bool:
+    has_followers = parts.leader[job] == NONE and parts.following[job] != NONE
+    return has_followers and not parts.run.progress.fixed[job]
+
+
+def _leaves_room(parts: _Parts, scheduler: int) -> int:
+    run, room = parts.run, parts.room
+    plan = run.layer.transactions[scheduler]
+    if plan.count == 0 or not _is_leading(parts, plan.job):
+        return 0
+    for machine in range(room.shape[0]):
+        for resource in range(room.shape[1]):
+            room[machine, resource] = run.cell.free[machine, resource]
+    for machine in plan.machines[: plan.count]:
+        for resource in range(room.shape[1]):
+            room[machine, resource] -= plan.shape[resource]
+    part = parts.following[plan.job]
+    while part != NONE and not has_ended(run, part) and _takes_room(parts, part):
+        part = parts.following[part]
+    if part != NONE:
+        is_idle = run.progress.holding + run.progress.all_pending + run.returns == 0
+        never = has_ended(run, part) or is_idle
+        hold(run.layer.receipt, SCHEDULER, CANNOT_FIT if never else BACK_OFF, math.inf)
+    return 0
+
+
+@kernel
+def _takes_room(parts: _Parts, job: int) -> bool:
+    run, room = parts.run, parts.room
+    left, shape = run.smallest.together[job], run.smallest.shape[job]
+    for machine in range(room.shape[0]):
+        taken = min(slots_on(run.cell, room, machine, shape, run.smallest.constraint[job]), left)
+        for resource in range(shape.size):
+            room[machine, resource] -= taken * shape[resource]
+        left -= taken
+    return left == 0
+
+
+def _queue_the_others(parts: _Parts, scheduler: int) -> int:
+    run, job = parts.run, parts.run.layer.transactions[scheduler].job
+    part = parts.following[job] if run.layer.receipt.accepted and _is_leading(parts, job) else NONE
+    while part != NONE:
+        enqueue(run, part)
+        part = parts.following[part]
+    return 0
+
+
+def _end_the_others(parts: _Parts, _: int, job: int) -> int:
+    run = parts.run
+    part = parts.following[job] if _is_leading(parts, job) else NONE
+    while part != NONE:
+        if part < run.arrived and run.progress.state[part] == BLOCKED:
+            close_job(run, part, OTHER_PARTS)
+        part = parts.following[part]
+    return 0
