@@ -9,3 +9,12 @@ MAX_MACHINES = 2_000_000
 # Of a file, which is read whole before a window is taken from it.
 MAX_ROWS = 200_000_000
 MAX_LISTED_TASKS = 1_000_000_000
+
+# Of Slurm's account of a cell, with all the files that it includes.
+MAX_NODE_MENTIONS = 10_000_000
+MAX_NODE_NAME = 255
+MAX_PARTITIONS = 1_000
+MAX_CONF_CHARACTERS = 1 << 25
+MAX_INCLUDES = 1_000
+MAX_INCLUDE_DEPTH = 10
+MAX_DEFAULTS = 100  # values on DEFAULT lines, which each later line gets a copy of

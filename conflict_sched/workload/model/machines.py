@@ -13,7 +13,7 @@ from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.parsing import quantities, times, values
 from conflict_sched.workload.parsing.tables import SourceTable, from_frame
 
-_TEXT = ("machine", "gpu_model", "labels")
+_TEXT = ("machine", "gpu_model", "partitions", "labels")
 AMOUNTS = ("count", "cpu", "memory", "gpu")
 USUAL = (*_TEXT, *AMOUNTS)
 # Policies take a missing one for 0, so a misspelling would go unnoticed.
@@ -27,6 +27,7 @@ def check_machines(machines: pd.DataFrame) -> pd.DataFrame:
 
     Without `machine` they are numbered from 0. A row with a `count` stands for that many machines.
     A further column of text, such as `zone`, becomes a label of that very name.
+    `partitions` is no label: it lists the machine's partitions, as "main|small".
     """
     return checked_machines(from_frame(machines, "The table of machines", (), index="machine"))
 
@@ -53,6 +54,8 @@ def checked_machines(table: SourceTable) -> pd.DataFrame:
     machines = pd.DataFrame({name: np.nan_to_num(numbers[name]) for name in _in_order(numbers)})
     if "gpu_model" in frame:
         machines["gpu_model"] = values.models(frame["gpu_model"]).array
+    if "partitions" in frame and (partitions := _partitions(table)).ne("").any():
+        machines["partitions"] = partitions.array
     labels = _labels(table, words)
     if labels.ne("").any():
         machines["labels"] = labels.array
@@ -99,6 +102,12 @@ def _counts(table: SourceTable, counts: values.Floats) -> np.ndarray:
             f"There must be one at least, and the limit is {MAX_MACHINES:,}."
         )
     return counts.astype(np.int64)
+
+
+def _partitions(table: SourceTable) -> pd.Series:
+    """Names with "|" between them. Slurm itself writes commas, and a star after the default."""
+    cells = values.text(table.frame["partitions"])
+    return cells.str.replace(r"\*?(?:[\s|,;]+|$)", "|", regex=True).str.strip("|")
 
 
 def _labels(table: SourceTable, columns: list[str]) -> pd.Series:

@@ -4,7 +4,7 @@ import math
 import re
 from itertools import product
 
-from conflict_sched.workload.limits import MAX_MACHINES
+from conflict_sched.workload.limits import MAX_MACHINES, MAX_NODE_NAME
 
 _NAME = r"(?:[^,\[\]\s]|\[\d{1,18}(?:-\d{1,18})?(?:,\d{1,18}(?:-\d{1,18})?)*\])+"
 
@@ -13,7 +13,15 @@ def _parts(text: str) -> list[list[str]]:
     """For each name, its fixed text and its ranges in turn."""
     if not re.fullmatch(rf"(?:(?>{_NAME})(?:,(?>{_NAME}))*)?", text):
         raise ValueError("It must be a list of nodes such as n[1-4],gpu7.")
-    return [re.split(r"\[(.*?)\]", name) for name in re.findall(_NAME, text)]
+    names = [re.split(r"\[(.*?)\]", name) for name in re.findall(_NAME, text)]
+    if any(_longest(parts) > MAX_NODE_NAME for parts in names):
+        raise ValueError(f"A node's name has at most {MAX_NODE_NAME} characters.")
+    return names
+
+
+def _longest(parts: list[str]) -> int:
+    digits = (max(map(len, re.split("[,-]", ranges))) for ranges in parts[1::2])
+    return sum(map(len, parts[::2])) + sum(digits)
 
 
 def _ranges(text: str) -> list[tuple[range, int]]:
