@@ -74,9 +74,16 @@ def _is_evicted_later(record: Record, attempts: pd.DataFrame, times: pd.Series) 
 
 def _ranks(record: Record) -> np.ndarray:
     jobs = record.jobs
-    if not (preempts_by_priority(record) and "priority" in jobs):
-        return np.arange(len(jobs))
-    return jobs["priority"].fillna(0).rank(method="first", ascending=False).to_numpy()
+    ranks = np.arange(len(jobs))
+    if preempts_by_priority(record) and "priority" in jobs:
+        ranks = jobs["priority"].fillna(0).rank(method="first", ascending=False).to_numpy()
+    if "part_of" not in jobs:
+        return ranks
+    # The first part of a job to be tried is its leader. The others go ahead of everything.
+    tried = pd.Index(record.attempts["job_id"].unique()).get_indexer(jobs["job_id"])
+    order = pd.Series(tried, jobs.index).where(tried >= 0, np.inf)
+    follows = (order > order.groupby(jobs["part_of"]).transform("min")) & (jobs["part_of"] != "")
+    return np.where(follows, np.arange(len(jobs)) - len(jobs), ranks)
 
 
 def first_waiting(

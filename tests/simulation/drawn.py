@@ -7,6 +7,7 @@ import numpy as np
 from conflict_sched import Later
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.combinations import check_support
+from conflict_sched.scenario.defaults import SYSTEMS
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.scenario.policies import PLACEMENT
 from tests.simulation.cells import ARCHITECTURES, PROBING, draw_case, draw_events
@@ -81,7 +82,7 @@ CHOICES = {
     "cluster.background": [None, None, None, 0.25],
     "schedulers.refresh": [None, None, 0.5, 7.0, 100.0],
     "schedulers.queue": [None] * 4
-    + ["fcfs", "easy", "easy", "priority", "shortest", "fair", widest],
+    + ["fcfs", "easy", "easy", "backfill", "backfill", "priority", "shortest", "fair", widest],
     "commit.preempt": [None] * 6 + ["borg", "kubernetes", "fair", newest_first, lower_once_settled],
     "commit.production_priority": [2, 3],
     "jobs.elastic": [None, None, None, True],
@@ -122,6 +123,19 @@ CHOICES = {
     "pods.inflation": [None, 3.0],
     "pods.topology": [None, "bcube", "dcell"],
     "pods.size": [4],
+    "schedulers.system": [None] * 8 + ["batch", "slurm"],
+    "schedulers.half_life": [None, None, 20.0],
+    "slurm.sched_interval": [None, 0.0, 7.0],
+    "slurm.batch_sched_delay": [None, 0.0],
+    "slurm.default_queue_depth": [None, 0, 2],
+    "slurm.bf_interval": [None, 0.0, 2.0],
+    "slurm.bf_max_job_test": [None, None, 0, 3],
+    "slurm.bf_window": [None, 5.0],
+    "slurm.bf_resolution": [None, 0.0, 1.0],
+    "slurm.launch": [None, 0.0],
+    "slurm.cleanup": [None, 0.0, 2.0],
+    "slurm.age_weight": [None, 1.0],
+    "slurm.max_age": [None, 10.0],
 }
 QUOTAS = {
     "quota.enforce": [None] * 9 + [False],
@@ -161,6 +175,7 @@ def draw_scenario(seed, architecture=None):
         choices["workload.warmup"] = [None, 0.25]
     _add_job_columns(case, draw)
     _add_machine_columns(case, draw)
+    _add_slurms_columns(case, random.Random(f"nodes {seed}"))
     absent = tuple(f"quota.owners.{o}." for o in {*"abc"} - {job["owner"] for job in case.jobs})
     choices = {key: values for key, values in choices.items() if not key.startswith(absent)}
     choices |= _failures(case, draw)
@@ -238,6 +253,25 @@ def _add_machine_columns(case, draw):
     draw.choice(case.machines)["labels"] += ";dataset=logs"
 
 
+def _add_slurms_columns(case, draw):
+    pick = draw.choice
+    if draw.random() < 0.15:
+        for machine in case.machines:
+            machine["partitions"] = pick(["main", "main|small", "small"])
+        case.jobs = [job | {"partition": pick(["main", "main", "small", ""])} for job in case.jobs]
+    if draw.random() < 0.2:
+        case.jobs = [
+            job | {"one_per_machine": job["gang"] and pick([0, 1, 1]) > 0} for job in case.jobs
+        ]
+    if draw.random() < 0.08:
+        case.jobs = [job | {"exclusive": draw.random() < 0.3} for job in case.jobs]
+    if draw.random() < 0.12:
+        for number, job in enumerate(case.jobs):
+            is_part = (job["gang"] or job["tasks"] == 1) and draw.random() < 0.7
+            name = f"{pick('xy')} at {job['submit_time']}" if is_part else ""
+            case.jobs[number] = job | {"part_of": name}
+
+
 def _with_rivals(settings, jobs):
     """Without the rules that would be refused for having one priority or one party to go by."""
     refused = []
@@ -256,8 +290,9 @@ def _drop_columns(case, draw):
     settings, dropped = case.settings, set()
     if settings["commit.architecture"] in ("apollo", *PROBING):
         case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]
+        dropped |= {"one_per_machine", "part_of"}
     if books(settings.get("schedulers.placement")):
-        dropped.add("transfer_time")
+        dropped |= {"transfer_time", "one_per_machine", "exclusive", "part_of"}
         settings["ranking.mismatch_slowdown"] = 1.0
     if draw.random() < 0.2:
         dropped.add("task_durations")
@@ -304,7 +339,9 @@ def _combinable(drawn):
 
 def _runs(settings):
     try:
-        check_support(load_scenario(settings))
+        scenario = load_scenario(settings)
+        defaults = SYSTEMS.get(scenario.schedulers.system, {})
+        check_support(load_scenario({f"schedulers.{k}": v for k, v in defaults.items()} | settings))
     except InputError as error:
         assert "does not support" in str(error), error
         return False

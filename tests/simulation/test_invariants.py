@@ -25,7 +25,8 @@ CASES = int(os.environ.get("DRAWN_CASES", USUAL_CASES))
 
 def fits_somewhere(job, machines, placement, surely):
     """Some rules may let a job in or keep it out. `surely` takes each as against the job."""
-    slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
+    one_each = placement == "matching" or job.get("one_per_machine") or job.get("exclusive")
+    slots = np.full(len(machines), 1 if one_each else job["tasks"])
     shape = job | {"cpu": job["cpu"] if books(placement) else job.get("cpu_min", job["cpu"])}
     if surely and placement == "moldable":
         shape["cpu"] = max(shape["cpu"], 1)  # a whole core
@@ -36,6 +37,8 @@ def fits_somewhere(job, machines, placement, surely):
         shape["gpu"] = 0
     if surely and placement == "matching" and "time_limit" in machines:
         usable &= machines["time_limit"] == 0
+    if job.get("partition") and "partitions" in machines:
+        usable &= machines["partitions"].str.contains(job["partition"], na=False)
     if "partition_of" in machines:
         usable &= machines["partition_of"] == job["scheduler"]
     for name in RESOURCES:
@@ -63,6 +66,8 @@ def check_statuses(case, result):
         if outcome.status == "finished":
             assert pd.isna(outcome.status_reason)
             assert placement == "moldable" or fits_somewhere(job, machines, placement, surely=False)
+        elif "other parts" in outcome.status_reason:
+            assert sum(other["part_of"] == job["part_of"] != "" for other in case.jobs) > 1
         elif outcome.status == "unschedulable":
             assert outcome.status_reason
             if len(lasting) < len(machines):  # its CPU was cut to fit them all, and is not again

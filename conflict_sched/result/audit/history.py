@@ -13,6 +13,7 @@ from conflict_sched.result.settings import by_scheduler, preemption, preempts_by
 
 #: The room on a machine that is down, which even a container that asks for nothing does not fit.
 DOWN = -1
+_TENANCY = "tenancy"
 _CHOOSE_CPU = ("nash", "best-response", "solo")
 
 
@@ -23,10 +24,12 @@ class Request:
     shape: np.ndarray
     count: int
     machines: np.ndarray
+    one_per_machine: bool = False
 
     def slots(self, room: np.ndarray) -> np.ndarray:
         """How many of them each machine holds, up to the count."""
-        slots = np.where(self.machines & (room >= 0).all(axis=1), self.count, 0)
+        most = 1 if self.one_per_machine else self.count
+        slots = np.where(self.machines & (room >= 0).all(axis=1), most, 0)
         for resource in np.flatnonzero(self.shape):
             slots = np.minimum(slots, np.maximum(room[:, resource], 0) // self.shape[resource])
         return slots
@@ -60,6 +63,11 @@ class History:
         self.capacity, self.asked = self._units(machines), self._units(jobs)
         self.tasks = jobs["tasks"].to_numpy(int)
         self.gang, self.priority = self.column("gang", False), self.column("priority", 0.0)
+        self.one_per_machine = self.column("one_per_machine", False)
+        if _TENANCY in self._resources and _TENANCY not in jobs:
+            whole = self._units(pd.DataFrame({_TENANCY: [1.0]}))[0]
+            # Any other container takes a sliver of it.
+            self.asked += np.where(self.column("exclusive", False)[:, None], whole, whole // 10**9)
         cpu = self.column(self._resources[0], 0.0)
         least, most = self.column("cpu_min", np.nan), self.column("cpu_max", np.nan)
         #: For each job, whether a policy may choose its CPU.
@@ -87,7 +95,7 @@ class History:
         events = events.sort_values("time", kind="stable")
         self.switch_times, self._is_up = events["time"].to_numpy(float), events["up"].to_numpy(bool)
         self._switched = pd.Index(machines["machine"]).get_indexer(events["machine"])
-        kinds = ["scheduler", "labels", "gpu_models", "gpu_required"]
+        kinds = ["scheduler", "labels", "gpu_models", "gpu_required", "partition"]
         kinds += ["estimate", "duration"] if "time_limit" in machines else []
         self._kind = jobs.groupby([n for n in kinds if n in jobs], dropna=False).ngroup().to_numpy()
         self._usable: dict[int, np.ndarray] = {}
@@ -119,7 +127,8 @@ class History:
             if not self._chooses_cpu[job] or self._first_start[job] <= now:
                 return None
             shape[0] = self._least_cpu[job]
-        return Request(shape, self.tasks[job] if self.gang[job] else 1, self.machines_of(job))
+        count = self.tasks[job] if self.gang[job] else 1
+        return Request(shape, count, self.machines_of(job), self.one_per_machine[job])
 
     def planned(self, container: int) -> np.ndarray:
         """The shape that room was found for. GPUs of the wrong model are left only at commit."""

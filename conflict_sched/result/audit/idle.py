@@ -38,7 +38,8 @@ def check(record: Record) -> Iterator[str]:
     # A rival's commit can change what is spare without the scheduler looking again.
     is_alone = len(record.summary["schedulers"]) == 1
     looks = looks.assign(head=_heads(table, looks))
-    is_first = ~looks["queue"].isin(BLOCKING) | (looks["head"] == looks["job"])
+    # Under `backfill` a job waits for the next pass, whatever is free.
+    is_first = ~looks["queue"].isin((*BLOCKING, "backfill")) | (looks["head"] == looks["job"])
     may_pass = (looks["queue"] == "easy") & (looks["head"] != NOBODY) & is_alone
     looks = looks.assign(is_first=is_first)[is_first | may_pass]
     left, kept_back = [], []

@@ -41,9 +41,21 @@ def usable(record: Record, job: pd.Series, machines: pd.DataFrame) -> np.ndarray
     allowed = _allows(record, job, machines) & in_time(record, job, machines, 1)
     if job.get("gpu_required", False):
         allowed &= has_model(job.get("gpu_models"), machines)
+    if "partitions" in machines:
+        allowed &= in_partition(job.get("partition"), machines)
     if "partition_of" in machines:
         allowed &= (machines["partition_of"] == job["scheduler"]).to_numpy()
     return allowed
+
+
+def in_partition(text: object, machines: pd.DataFrame) -> np.ndarray:
+    def names(listed: object) -> set[str]:
+        return {name.strip() for name in re.split("[|,]", str(listed))} - {""}
+
+    if not (wanted := set() if pd.isna(text) else names(text)):
+        return np.ones(len(machines), bool)
+    offered = machines["partitions"].fillna("")
+    return offered.isin([own for own in offered.unique() if wanted & names(own)]).to_numpy()
 
 
 def in_time(record: Record, job: pd.Series, machines: pd.DataFrame, waves: int) -> np.ndarray:

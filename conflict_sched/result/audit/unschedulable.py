@@ -12,11 +12,14 @@ from conflict_sched.result.settings import by_scheduler
 
 # A fit that is closer than this, and not exact, is left to the cell's own rounding.
 _MARGIN = 1e-12
+_ONE_EACH = ("one_per_machine", "exclusive")
 
 
 def check(record: Record) -> Iterator[str]:
     jobs, machines = record.tables["jobs"], record.tables["machines"]
     jobs = jobs[jobs["status"] == "unschedulable"]
+    if "status_reason" in jobs:  # the tables have no limits of partitions, nor a rule for parts
+        jobs = jobs[~jobs["status_reason"].str.contains("partition allows|other parts", na=False)]
     partitioned = record.scenario["commit"]["architecture"] == "partitioned"
     if jobs.empty or (partitioned and "partition_of" not in machines):
         return
@@ -28,7 +31,7 @@ def check(record: Record) -> Iterator[str]:
             jobs = jobs.drop(columns="cpu_min", errors="ignore")
     resources = [name for name in record.summary["utilisation_by_resource"] if name in jobs]
     told = ["scheduler", "tasks", "duration", "estimate", "gang", "labels", "own_pods", *resources]
-    told += ["gpu_models", "gpu_required", "cpu_min"]
+    told += ["gpu_models", "gpu_required", "cpu_min", "partition", *_ONE_EACH]
     kinds = jobs.drop_duplicates([name for name in told if name in jobs])
     wrong = [_fits(record, job, machines, resources) for _, job in kinds.iterrows()]
     yield from fault(kinds[wrong], "job_id", "Called unschedulable, though it fits")
@@ -43,7 +46,8 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     allowed = usable(record, job, machines) & in_time(record, job, machines, job["tasks"])
     if placement.endswith("location") and "labels" in machines:
         allowed &= machines["labels"].str.contains("node.geolocate.io", na=False).to_numpy(bool)
-    slots = np.full(len(machines), 1 if placement == "matching" else job["tasks"])
+    one_each = placement == "matching" or any(job.get(name, False) for name in _ONE_EACH)
+    slots = np.full(len(machines), 1 if one_each else job["tasks"])
     for name in resources:
         least = _least_cpu(record, job, placement) if name == "cpu" else job[name]
         if least > 0:

@@ -146,7 +146,12 @@ def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int
         stays = plan.rows == plan.rows[first] if is_gang else np.arange(len(jobs)) == first
         # The taker's containers move only to the machines of the victims that remain.
         remain = usable & np.isin(machines, history.machine[plan.lost[~stays]])
-        request = Request(history.planned(plan.started[0]), len(placed), remain)
+        request = Request(
+            history.planned(plan.started[0]),
+            len(placed),
+            remain,
+            history.one_per_machine[plan.taker],
+        )
         if request.fits(room - amounts(plan.lost[stays])):
             yield plan.rows[first]
 

@@ -44,7 +44,8 @@ class Workload:
     `task_durations` holds every task's duration, job after job. Without it a job's tasks are alike.
 
     `machines` has `machine` (a unique integer or text) and a column for each resource. It may have
-    `gpu_model` and `labels`, written as for jobs, `partitions`, and further numbers for policies to rank by.
+    `gpu_model` and `labels`, written as for jobs, `partitions` as "main|small", and further numbers
+    for policies to rank by.
 
     `machine_events` has `time`, `machine` and `up` (bool), in order of time.
 
