@@ -132,7 +132,7 @@ CHOICES = {
     "slurm.bf_max_job_test": [None, None, 0, 3],
     "slurm.bf_window": [None, 5.0],
     "slurm.bf_resolution": [None, 0.0, 1.0],
-    "slurm.launch": [None, 0.0],
+    "slurm.tick": [None, 0.0],
     "slurm.cleanup": [None, 0.0, 2.0],
     "slurm.age_weight": [None, 1.0],
     "slurm.max_age": [None, 10.0],

@@ -14,7 +14,7 @@ class SlurmSettings(Settings):
         60.0, description="Seconds between main passes over the whole queue."
     )
     batch_sched_delay: Seconds = Field(
-        3.0, description="The least seconds between the main passes that new jobs bring about."
+        3.0, description="The least seconds between the main passes that arrivals and ends cause."
     )
     default_queue_depth: Annotated[int, Strict()] = Field(
         100, ge=0, le=10**9, description="The jobs that any other main pass looks at."
@@ -29,11 +29,11 @@ class SlurmSettings(Settings):
     bf_resolution: Seconds = Field(
         60.0, description="Reservations begin and end at multiples of so many seconds."
     )
-    launch: Seconds = Field(
-        0.5, description="Seconds from a job's arrival until a pass can start it."
-    )
+    tick: Seconds = Field(1.0, description="Passes begin only at steps of so many seconds.")
     cleanup: Seconds = Field(
-        0.1, description="Seconds from a job's end until the main pass that hands on its room."
+        0.05,
+        description="Seconds from a job's end until it brings about a pass: the time to launch "
+        "and clear up a job that a log's whole seconds hide.",
     )
     age_weight: Annotated[float, Strict()] = Field(
         0.0,

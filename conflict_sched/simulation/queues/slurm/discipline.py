@@ -29,9 +29,8 @@ from conflict_sched.simulation.queues.slurm.plan import empty_plan
 from conflict_sched.simulation.queues.slurm.timers import (
     Timers,
     new_timers,
-    note_arrival,
+    note_change,
     note_cut_short,
-    note_release,
     take_due,
 )
 from conflict_sched.simulation.queues.usage import Usage
@@ -92,7 +91,8 @@ def with_passes(run: Run, setup: Setup, schedulers: list[int], usage: Usage) -> 
 
 def _hear_of_room(state: _Queues, _kind: int, _subject: int) -> int:
     for index in range(len(state.queues)):
-        note_release(state.queues[index].timers)
+        timers = state.queues[index].timers
+        note_change(timers, state.run.now + timers.cleanup)
     return 0
 
 
@@ -115,7 +115,7 @@ def _admit(queue: _Queue, job: int) -> int:
         push(queue.parts, run.now, job, job)
     else:
         keep(queue.current.order, job)
-        note_arrival(queue.timers)
+        note_change(queue.timers, run.now)
     return 1
 
 
