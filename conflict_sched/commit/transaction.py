@@ -36,8 +36,9 @@ class Transaction(State):
 
 
 #: A check may hold a job back, in place of the usual retry. It is then tried again at `until`; or
-#: by then at the latest, after its backoff or after the next arrival; or never, as it cannot fit.
-NOT_HELD, UNTIL, BACK_OFF, AFTER_ARRIVAL, CANNOT_FIT = range(5)
+#: by then at the latest, after its backoff or after the next arrival; or never, as it cannot fit;
+#: or when the check queues it again, once room has been freed.
+NOT_HELD, UNTIL, BACK_OFF, AFTER_ARRIVAL, CANNOT_FIT, UNTIL_FREED = range(6)
 #: What can hold a job: two checks, and its own scheduler.
 QUOTA, ADMISSION, SCHEDULER = range(3)
 

@@ -11,21 +11,27 @@ import pandas as pd
 
 from conflict_sched.cluster.requests import slots_on
 from conflict_sched.commit.layer import Check, hold
-from conflict_sched.commit.transaction import BACK_OFF, CANNOT_FIT, SCHEDULER
+from conflict_sched.commit.transaction import BACK_OFF, CANNOT_FIT, SCHEDULER, UNTIL_FREED
 from conflict_sched.compiled.kernels import hook, inline, kernel
 from conflict_sched.compiled.state import IntGrid, Ints, State
+from conflict_sched.compiled.table import Table, append
 from conflict_sched.simulation.core.job_state import BLOCKED, NONE
 from conflict_sched.simulation.core.jobs import OTHER_PARTS, close_job, has_ended
-from conflict_sched.simulation.core.notices import CLOSED, observe
+from conflict_sched.simulation.core.notices import CLOSED, STOPPED, SWITCHED, observe
 from conflict_sched.simulation.core.queue import enqueue
 from conflict_sched.simulation.core.ranks import FIRST_TIER
 from conflict_sched.simulation.core.state import Run
+
+
+class _Held(Table):
+    job: Ints  # a leader that had room for itself, but not for the others
 
 
 class _Parts(State):
     run: Run
     leader: Ints  # of each job that follows one, and otherwise NONE
     following: Ints  # the next smaller part of the same job, or NONE
+    held: _Held
     room: IntGrid  # scratch
 
 
@@ -39,11 +45,17 @@ def install_parts(run: Run, wholes: np.ndarray) -> None:
     leader[parts] = by_whole.transform("first").where(by_whole.cumcount() > 0, NONE)
     following[parts] = by_whole.shift(-1, fill_value=NONE)
     run.ranks.tier[leader != NONE] = FIRST_TIER
-    state = _Parts(run=run, leader=leader, following=following, room=np.empty_like(run.cell.free))
+    state = _Parts(
+        run=run,
+        leader=leader,
+        following=following,
+        held=_Held(room=1),
+        room=np.empty_like(run.cell.free),
+    )
     run.stays_blocked = hook(_stays_blocked, state)
     check = Check(test=hook(_leaves_room, state), apply=hook(_queue_the_others, state))
     run.layer.checks = [*run.layer.checks, check]
-    observe(run, (CLOSED,), hook(_end_the_others, state))
+    observe(run, (CLOSED, STOPPED, SWITCHED), hook(_hear, state))
 
 
 def _stays_blocked(parts: _Parts, job: int) -> int:
@@ -73,10 +85,17 @@ def _leaves_room(parts: _Parts, scheduler: int) -> int:
     part = parts.following[plan.job]
     while part != NONE and not has_ended(run, part) and _takes_room(parts, part):
         part = parts.following[part]
-    if part != NONE:
-        is_idle = run.progress.holding + run.progress.all_pending + run.returns == 0
-        never = has_ended(run, part) or is_idle
-        hold(run.layer.receipt, SCHEDULER, CANNOT_FIT if never else BACK_OFF, math.inf)
+    if part == NONE:
+        return 0
+    kind = UNTIL_FREED
+    if has_ended(run, part) or run.progress.holding + run.progress.all_pending + run.returns == 0:
+        kind = CANNOT_FIT
+    elif run.progress.holding == 0:  # so no release is due
+        kind = BACK_OFF
+    else:
+        row = append(parts.held, 1)
+        parts.held.job[row] = plan.job
+    hold(run.layer.receipt, SCHEDULER, kind, math.inf)
     return 0
 
 
@@ -101,11 +120,21 @@ def _queue_the_others(parts: _Parts, scheduler: int) -> int:
     return 0
 
 
-def _end_the_others(parts: _Parts, _: int, job: int) -> int:
+def _hear(parts: _Parts, kind: int, subject: int) -> int:
+    if kind == CLOSED:
+        _end_the_others(parts, subject)
+    else:
+        for job in parts.held.job[: parts.held.count]:
+            enqueue(parts.run, job)
+        parts.held.count = 0
+    return 0
+
+
+@inline
+def _end_the_others(parts: _Parts, job: int) -> None:
     run = parts.run
     part = parts.following[job] if _is_leading(parts, job) else NONE
     while part != NONE:
         if part < run.arrived and run.progress.state[part] == BLOCKED:
             close_job(run, part, OTHER_PARTS)
         part = parts.following[part]
-    return 0

@@ -9,6 +9,7 @@ from conflict_sched.commit.transaction import (
     NOT_HELD,
     QUOTA,
     UNTIL,
+    UNTIL_FREED,
     Receipt,
 )
 from conflict_sched.compiled.kernels import call, inline, kernel
@@ -74,6 +75,10 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
     waiting.fruitless[job] += not found_room and receipt.hold == NOT_HELD
     rejected, short = receipt.claims - receipt.accepted, run.progress.unplaced[job]
     reason = FOR_CONFLICT if rejected > short - rejected else FOR_ROOM
+    if receipt.hold == UNTIL_FREED:
+        _wait(run, job, FOR_QUOTA + receipt.held_by, ON_ROOM)
+        review_place(run, job)
+        return
     if receipt.hold != NOT_HELD:
         reason = FOR_QUOTA + receipt.held_by
         ending, time = _held(run, job, receipt)
