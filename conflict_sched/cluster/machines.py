@@ -18,17 +18,29 @@ from conflict_sched.scenario.tables.cluster import ClusterSettings
 from conflict_sched.seeds import generator
 from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 
+GIVEN, WORKLOAD, INFERRED, INVENTED = "given", "workload", "inferred", "invented"
+
+
+def cell_source(settings: ClusterSettings, workload: Workload) -> str:
+    """Where a run's machines come from. A count alone does not say what they are like."""
+    if settings.alike or settings.machines_file:
+        return GIVEN
+    if workload.machines is None:
+        return INVENTED
+    return INFERRED if workload.report.get("machines_inferred") else WORKLOAD
+
 
 def choose_machines(
     settings: ClusterSettings, own: pd.DataFrame | None, workload: Workload, seed: int
 ) -> pd.DataFrame:
     """The table of machines. `own` holds those that a file or the workload gives."""
-    if settings.alike:
+    if cell_source(settings, workload) == INVENTED:
+        machines = invented_cell(workload, settings.machines)
+    elif settings.alike:
         machines = _alike(settings, workload)
         _warn_of_defaults(settings, machines, workload, replaced=own is not None)
-    elif own is None:
-        machines = invented_cell(workload, settings.machines)
     else:
+        assert own is not None
         machines = _resized(own, settings.machines or len(own), seed)
     if machines.empty:
         raise InputError("The workload's table of machines is empty. Set cluster.machines and cpu.")
