@@ -1,6 +1,6 @@
 """A run's summary as people read it, in a terminal or a notebook."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -9,11 +9,18 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from conflict_sched.result.lead import by_partition, lead
+from conflict_sched.result.quantities import count, number, seconds
 from conflict_sched.result.record import STATUSES, Record
-from conflict_sched.scenario.architectures import ARCHITECTURES
+from conflict_sched.result.titles import policies
 from conflict_sched.workload.description import change_lines
 
 _MOST_SCHEDULERS, _MOST_REASONS = 16, 3
+_CELLS = {
+    "workload": " (the workload's own)",
+    "inferred": " (inferred from the log)",
+    "invented": " (invented)",
+}
 
 
 def headline(result: Record) -> Iterator[tuple[str, str]]:
@@ -22,7 +29,7 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     take = left.pop
     yield (
         "Workload",
-        f"{take('workload')}: {_count(take('jobs'), 'job')}, {_count(take('tasks'), 'task')}",
+        f"{take('workload')}: {count(take('jobs'), 'job')}, {count(take('tasks'), 'task')}",
     )
     report = take("workload_report")
     if ignored := report.get("notes", {}).get("columns ignored"):
@@ -31,10 +38,11 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
         yield "", line
     yield (
         "Cell",
-        f"{_count(take('machines'), 'machine')}, {_count(len(take('schedulers')), 'scheduler')}, "
+        f"{count(take('machines'), 'machine')}{_CELLS.get(take('cell', ''), '')}, "
+        f"{count(len(take('schedulers')), 'scheduler')}, "
         f"{scenario['commit']['architecture']}, {scenario['run']['engine']} engine",
     )
-    yield "Policies", _policies(scenario)
+    yield "Policies", policies(result)
     ended = {status: take(f"{status}_jobs") for status in STATUSES[1:]}
     finished, unfinished = take("finished_jobs"), take("unfinished_jobs")
     yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
@@ -45,13 +53,13 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     if "mean_start_delay" in left:  # which the first release's runs lack
         times = (f"{n} {seconds(take(f'{n}_start_delay'))}" for n in ("mean", "p50", "p90", "p99"))
         yield "Start delay", ", ".join(times)
-        yield "Bounded slowdown", f"mean {_number(take('mean_bounded_slowdown'))}"
+        yield "Bounded slowdown", f"mean {number(take('mean_bounded_slowdown'))}"
     yield "Wait for a decision", f"mean {seconds(take('mean_wait'))}"
-    yield "Containers per job", f"mean {_number(take('mean_containers'))}"
+    yield "Containers per job", f"mean {number(take('mean_containers'))}"
     fruitless = {"found no room": take("fruitless_attempts", 0)}
     yield "Attempts", f"{take('attempts'):,}{_parts(fruitless)}"
     yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
-    yield "Conflict fraction", _number(take("conflict_fraction"))
+    yield "Conflict fraction", number(take("conflict_fraction"))
     used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
     busy, held = take("busyness_during_arrivals", None), take("utilisation_during_arrivals", None)
     if busy is not None:
@@ -59,11 +67,11 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
         yield "While jobs arrive", f"busyness {busy:.1%}, utilisation of {first} {held or 0:.1%}"
     yield "Over the whole run", f"{seconds(take('span'))}, busyness {take('busyness'):.1%}"
     yield "", f"utilisation of {used}; held but idle {take('held_idle'):.1%}"
-    for name in ("format_version", "version", "utilisation"):
+    for name in ("format_version", "version", "fit", "utilisation"):
         take(name, None)
     for name, value in left.items():
         is_time = name.endswith(("_time", "_overrun", "lost_work", "_charge", "cutoff"))
-        yield name.replace("_", " ").capitalize(), (seconds if is_time else _number)(value)
+        yield name.replace("_", " ").capitalize(), (seconds if is_time else number)(value)
 
 
 def _reasons(jobs: pd.DataFrame) -> Iterator[str]:
@@ -71,8 +79,8 @@ def _reasons(jobs: pd.DataFrame) -> Iterator[str]:
     if "status_reason" in jobs:
         groups = jobs[jobs["measured"]].groupby("status_reason")["job_id"].agg(["size", "first"])
         groups = groups.sort_values("size", ascending=False, kind="stable")
-        for reason, count, first in groups.head(_MOST_REASONS).itertuples():
-            others = f" and {count - 1:,} more" if count > 1 else ""
+        for reason, size, first in groups.head(_MOST_REASONS).itertuples():
+            others = f" and {size - 1:,} more" if size > 1 else ""
             yield f"job {first}{others}: {reason}"
         if len(groups) > _MOST_REASONS:
             yield "The column status_reason of the jobs table has the rest."
@@ -95,42 +103,63 @@ def by_scheduler(result: Record) -> pd.DataFrame:
 
 
 def summary_tables(result: Record) -> Iterator[Table]:
-    table = Table(show_header=False, box=None)
-    table.add_column(style="bold", no_wrap=True)
-    for row in headline(result):
-        table.add_row(*map(Text, row))
-    yield table
+    if rows := list(lead(result)):
+        partitions = by_partition(result)
+        yield _facts([*rows, ("", "")] if partitions.empty else rows)
+        if len(partitions):
+            yield _figures(partitions)
+    yield _facts(headline(result))
     schedulers = by_scheduler(result)
     if 1 < len(schedulers) <= _MOST_SCHEDULERS:
-        table = Table(*schedulers.columns, box=box.SIMPLE_HEAD, collapse_padding=True)
-        for column in table.columns[1:]:
-            column.justify = "right"
-        for cells in schedulers.itertuples(index=False):
-            table.add_row(*map(Text, cells))
-        yield table
+        yield _figures(schedulers)
+
+
+def _facts(rows: Iterable[tuple[str, str]]) -> Table:
+    table = Table(show_header=False, box=None)
+    table.add_column(style="bold", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _figures(rows: pd.DataFrame) -> Table:
+    table = Table(*rows.columns, box=box.SIMPLE_HEAD, collapse_padding=True)
+    table.columns[0].overflow = "fold"  # names often differ only in their ends
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for cells in rows.itertuples(index=False):
+        table.add_row(*map(Text, cells))
+    return table
+
+
+def lead_html(result: Record) -> str:
+    """Empty if the cell is not invented and no start was recorded."""
+    rows, partitions = list(lead(result)), by_partition(result)
+    html = _facts_html(rows) if rows else ""
+    if len(partitions):
+        html += partitions.to_html(index=False, border=0, classes="numbers")
+    return html
 
 
 def headline_html(result: Record) -> str:
+    return _facts_html(headline(result))
+
+
+def _facts_html(rows: Iterable[tuple[str, str]]) -> str:
     left = 'style="text-align: left"'  # Jupyter sets every cell to the right
-    rows = "".join(
+    cells = "".join(
         f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(value)}</td></tr>"
-        for label, value in headline(result)
+        for label, value in rows
     )
-    return f'<table class="facts">{rows}</table>'
+    return f'<table class="facts">{cells}</table>'
 
 
 def summary_html(result: Record) -> str:
-    html, schedulers = headline_html(result), by_scheduler(result)
+    html, schedulers = lead_html(result) + headline_html(result), by_scheduler(result)
     if len(schedulers) > 1:
         html += schedulers.to_html(index=False, border=0, max_rows=_MOST_SCHEDULERS)
     # The classes keep Jupyter from reading dollar signs in names as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
-
-
-def title(results: Sequence[Record]) -> str:
-    """What a figure of these runs is about. It always names the workload."""
-    workloads = "; ".join(dict.fromkeys(result.summary["workload"] for result in results))
-    return f"{workloads}: {_policies(results[0].scenario)}" if len(results) == 1 else workloads
 
 
 def differences(results: Sequence[Record]) -> list[str]:
@@ -148,7 +177,7 @@ def differences(results: Sequence[Record]) -> list[str]:
         return f"{key.removeprefix('schedulers.').removeprefix('each.')} = {value}"
 
     names = [", ".join(word(key, own[key]) for key in telling if key in own) for own in settings]
-    return [name or f"run {number}" for number, name in enumerate(names, 1)]
+    return [name or f"run {place}" for place, name in enumerate(names, 1)]
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -159,31 +188,6 @@ def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + key, value
 
 
-def _policies(scenario: dict[str, Any]) -> str:
-    schedulers, architecture = scenario["schedulers"], scenario["commit"]["architecture"]
-    if ARCHITECTURES[architecture].probes:
-        return f"{architecture}, {scenario['probes']['binding']} binding"
-    own = any({"sizing", "placement"} & set(table) for table in schedulers["each"].values())
-    policies = f"{schedulers['sizing']} sizing, {schedulers['placement']} placement"
-    return policies + (" (some schedulers differ)" if own else "")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _parts(counts: dict[str, int]) -> str:
-    parts = [f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count]
+    parts = [f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n]
     return f" ({', '.join(parts)})" if parts else ""
-
-
-def seconds(value: float | None) -> str:
-    return "none" if value is None else f"{_number(value)} s"
-
-
-def _number(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {_number(inner)}" for name, inner in value.items())
-    if isinstance(value, float):
-        return f"{value:.3g}" if abs(value) < 10 else f"{value:,.{int(abs(value) < 1000)}f}"
-    return "none" if value is None else f"{value:,}" if type(value) is int else str(value)

@@ -5,14 +5,23 @@ from html import escape
 
 import pandas as pd
 
+from conflict_sched.cluster.machines import INVENTED
 from conflict_sched.errors import printable
+from conflict_sched.result.fit import GOOD, LOAD_CHANGED, POOR
 
 MAX_ROWS = 100
+# Most runs of a batch are what-ifs, so a poor fit is worded as a difference.
+_FITS = {
+    GOOD: "fit the log's",
+    POOR: "differ from the log's",
+    LOAD_CHANGED: "are under another load than the log's",
+}
 
 
 def metric_title(metric: str) -> str:
     name = metric.rpartition(".")[2]
-    is_seconds = name.endswith(("_time", "_wait", "_delay", "_charge")) or name == "span"
+    times = ("_time", "_wait", "_delay", "_charge", "_start_error")
+    is_seconds = name.endswith(times) or name == "span"
     is_count = name in ("attempts", "conflicts", "missed_deadlines") or name.endswith("_jobs")
     if metric.startswith("schedulers."):
         metric = f"{name} of {metric.removeprefix('schedulers.').rpartition('.')[0]}"
@@ -30,7 +39,24 @@ def key_title(key: str) -> str:
 
 def workloads(results: pd.DataFrame) -> str:
     names = list(results["workload"].dropna().unique()) if "workload" in results else []
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    if "workload_changes" not in results:
+        return listed
+    # Changes that differ between the runs are among the varied keys, which are shown anyway.
+    kept = results.loc[results["workload"].notna(), "workload_changes"].fillna("").unique()
+    return f"{listed}, {kept[0]}" if len(kept) == 1 and kept[0] else listed
+
+
+def lead(results: pd.DataFrame) -> str:
+    """A line for all the runs on invented cells, and one on their fit to the log, where due."""
+    lines, runs = "", count(len(results), "run")
+    if "cell" in results and (invented := (results["cell"] == INVENTED).sum()):
+        lines += f"The cell is invented in {invented:,} of {runs}.\n"
+    if "fit.verdict" in results:
+        verdicts = results["fit.verdict"].value_counts()
+        parts = [f"{words} in {verdicts[v]:,}" for v, words in _FITS.items() if v in verdicts]
+        lines += f"Of {runs}, the waits {', and '.join(parts)}.\n"
+    return lines
 
 
 def count(number: int, noun: str) -> str:

@@ -34,6 +34,10 @@ class Tabulated:
     def _caption(self) -> str:
         raise NotImplementedError
 
+    def _lead(self) -> str:
+        """Lines that a reader should see before the caption."""
+        return ""
+
     def _shown(self) -> pd.DataFrame:
         raise NotImplementedError
 
@@ -44,10 +48,10 @@ class Tabulated:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return display.as_text(self._caption(), self._shown())
+        return display.as_text(self._lead() + self._caption(), self._shown())
 
     def _repr_html_(self) -> str:
-        return display.as_html(self._caption(), self._shown())
+        return display.as_html(self._lead() + self._caption(), self._shown())
 
     def to_latex(self) -> str:
         """A `tabular` with the intervals, to put in a `table`. It needs the booktabs package."""

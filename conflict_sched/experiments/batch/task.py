@@ -16,6 +16,7 @@ from conflict_sched import progress
 from conflict_sched.engine.running import simulate
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.batch.metrics import Metrics, identify, measure
+from conflict_sched.result.titles import changes
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.workload.model.workload import Workload
 
@@ -90,6 +91,8 @@ def attempt(scenario: Scenario, workload: Workload, metrics: Metrics) -> EndedRu
             bad_input=isinstance(error, InputError),
         )
     figures = {name: value for name, value in result.summary.items() if name not in _NOT_FIGURES}
+    if kept := changes(result.summary["workload_report"]):
+        figures["workload_changes"] = kept
     measured, faults = measure(result, metrics)
     seconds = time.perf_counter() - start - sum(compiling)
     return EndedRun(summary=figures | measured, error=" ".join(faults) or None, seconds=seconds)

@@ -125,6 +125,9 @@ class Comparison(Tabulated):
         values = table[self._telling_keys()].astype(str)
         return [", ".join(row) for row in values.itertuples(index=False)]
 
+    def _lead(self) -> str:
+        return display.lead(self.results)
+
     def _caption(self) -> str:
         seeds = self.results["seed"].nunique()
         method = f"means over {seeds} paired seeds, with 95% intervals"

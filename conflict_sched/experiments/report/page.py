@@ -57,6 +57,10 @@ def section(heading: str, *parts: Html) -> Html:
     return Html(f"<section><h2>{escape(heading)}</h2>{''.join(parts)}</section>")
 
 
+def notice(part: Html, is_warning: bool) -> Html:
+    return Html(f'<section class="{"notice warning" if is_warning else "notice"}">{part}</section>')
+
+
 def words(text: str) -> Html:
     return Html(f"<p>{escape(text)}</p>")
 

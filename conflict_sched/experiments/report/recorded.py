@@ -10,7 +10,9 @@ from conflict_sched import plotting
 from conflict_sched.engine.result import Result
 from conflict_sched.experiments.report import page as html
 from conflict_sched.experiments.report.page import Html
-from conflict_sched.result.display import seconds
+from conflict_sched.result.fit import LOAD_CHANGED, fit_of, paired_waits
+from conflict_sched.result.quantities import seconds
+from conflict_sched.result.titles import title
 
 _FIGURES = {"Mean": None, "Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
 _WIDTHS = {"1 task": 1, "2 to 8 tasks": 8, "9 to 64 tasks": 64, "Over 64 tasks": np.inf}
@@ -18,32 +20,21 @@ _POINTS = 500
 
 
 def recorded_waits(result: Result) -> list[Html]:
-    """The report's section, or nothing if no measured job has a recorded start."""
-    jobs = result.jobs
-    if "recorded_start" not in jobs:
+    """The report's section, or nothing if there are no waits to compare."""
+    fit, jobs = fit_of(result), result.jobs
+    if fit is None or fit["verdict"] == LOAD_CHANGED or fit["never_started"] == fit["jobs"]:
         return []
-    jobs = jobs[jobs["measured"] & jobs["recorded_start"].notna()]
-    if jobs.empty:
-        return []
-    waits = pd.DataFrame(
-        {
-            "Recorded": jobs["recorded_start"] - jobs["submit_time"],
-            "Simulated": jobs["start_time"] - jobs["submit_time"],
-        }
-    ).dropna()
+    waits = paired_waits(jobs).dropna().rename(columns=str.capitalize)
     text = (
         f"From submission to start, for the {len(waits):,} jobs that started in both the log and "
         "the run. The real cell also had limits, reservations and work that the log does not show."
     )
-    if missing := len(jobs) - len(waits):
-        text += f" {missing:,} more started in the log but never in the run."
-    if result.summary["workload_report"].get("changes"):
-        text += " The workload was cut or scaled, but its recorded waits are those of the whole."
-    parts = [html.words(text)]
-    if len(waits):
-        caption = "The share of jobs that had started after each wait."
-        parts.append(html.table(_table(waits, jobs.loc[waits.index, "tasks"])))
-        parts.append(html.figures({caption: partial(_plot, waits, result.summary["workload"])}))
+    caption = "The share of jobs that had started after each wait."
+    parts = [
+        html.words(text),
+        html.table(_table(waits, jobs.loc[waits.index, "tasks"])),
+        html.figures({caption: partial(_plot, waits, title([result]))}),
+    ]
     return [html.section("Recorded and simulated waits", *parts)]
 
 
@@ -61,7 +52,7 @@ def _table(waits: pd.DataFrame, tasks: pd.Series) -> pd.DataFrame:
     )
 
 
-def _plot(waits: pd.DataFrame, title: str) -> Figure:
+def _plot(waits: pd.DataFrame, heading: str) -> Figure:
     figure, (axes,) = plotting.figure()
     # Logs count whole seconds, so shorter waits cannot be told apart.
     grid = np.geomspace(1, max(10, 1.1 * waits.to_numpy().max()), _POINTS)
@@ -71,5 +62,5 @@ def _plot(waits: pd.DataFrame, title: str) -> Figure:
     axes.set(xlabel="wait (s)", ylabel="share of jobs started", ylim=(0, 1.02))
     plotting.log_scale(axes, "x")
     plotting.legend(axes)
-    figure.suptitle(plotting.shorten(title, 60), fontsize="medium")
+    figure.suptitle(heading, fontsize="medium", wrap=True)
     return figure

@@ -24,9 +24,11 @@ from conflict_sched.experiments.report.page import Html
 from conflict_sched.experiments.report.recorded import recorded_waits
 from conflict_sched.experiments.sweep.sweep import Sweep
 from conflict_sched.folders import whole_file
-from conflict_sched.result import display
+from conflict_sched.result import display, titles
 from conflict_sched.result.folder import MARKER
+from conflict_sched.result.lead import is_doubtful
 from conflict_sched.result.phases import phases
+from conflict_sched.result.quantities import seconds
 from conflict_sched.workload.description import import_lines
 
 NAME = "report.html"
@@ -99,13 +101,13 @@ def _run(result: Result) -> Content:
     # Read here, so that a damaged table stops the report rather than one of its figures.
     tables = dict(result.tables)
     tiles = {
-        "Mean response time": display.seconds(summary["mean_response_time"]),
-        "99th percentile": display.seconds(summary["p99_response_time"]),
+        "Mean response time": seconds(summary["mean_response_time"]),
+        "99th percentile": seconds(summary["p99_response_time"]),
         "Unfinished jobs": f"{summary['unfinished_jobs']:,} of {summary['jobs']:,}",
         "Conflicts": f"{summary['conflicts']:,}",
     }
     if "mean_start_delay" in summary:
-        tiles["Mean start delay"] = display.seconds(summary["mean_start_delay"])
+        tiles["Mean start delay"] = seconds(summary["mean_start_delay"])
     if (held := summary.get("utilisation_during_arrivals")) is not None:
         tiles["Held while jobs arrive"] = f"{held:.1%}"
     plots: dict[str, Any] = {
@@ -118,7 +120,9 @@ def _run(result: Result) -> Content:
         )
     if len(tables["containers"]):
         plots["The machines with the most conflicts, then containers."] = result.plot_timeline
+    lead = display.lead_html(result)
     parts = [
+        *([html.notice(Html(lead), is_doubtful(result))] if lead else []),
         html.tiles(tiles),
         html.section("Summary", Html(display.headline_html(result))),
         *recorded_waits(result),
@@ -129,7 +133,7 @@ def _run(result: Result) -> Content:
         parts.append(html.section("How the workload was read", html.listing("\n".join(lines))))
     if len(schedulers := display.by_scheduler(result)) > 1:
         parts.append(html.section("Schedulers", _long_table(schedulers, "scheduler")))
-    return f"A run on {summary['workload']}", parts
+    return f"A run on {titles.title([result])}", parts
 
 
 def _slowest(result: Result) -> list[Html]:
@@ -140,8 +144,8 @@ def _slowest(result: Result) -> list[Html]:
     for _, job in jobs.loc[lost.index].iterrows():
         times = phases(result, job, result.attempts[result.attempts["job_id"] == job["job_id"]])
         counts = {name: f"{job[name]:,}" for name in ("tasks", "containers")}
-        seconds = {"response": job["response_time"], "longest task": job["longest_task"], **times}
-        rows.append({"job": job["job_id"]} | counts | {n: number(s) for n, s in seconds.items()})
+        spent = {"response": job["response_time"], "longest task": job["longest_task"], **times}
+        rows.append({"job": job["job_id"]} | counts | {n: number(s) for n, s in spent.items()})
     text = (
         "The jobs that took longest beyond their longest task, and where their seconds went. "
         "conflict-sched explain FOLDER JOB also shows why a job got its size."
@@ -189,12 +193,12 @@ def _game(game: EmpiricalGame) -> Content:
     equilibrium, profiles = game.equilibrium, game.profiles
     name = "equilibrium" if equilibrium.established else "least regret"
     tiles = {
-        f"Mean response, {name}": display.seconds(equilibrium.mean_response_time.mean),
-        "Mean response, optimum": display.seconds(game.optimum.mean_response_time.mean),
+        f"Mean response, {name}": seconds(equilibrium.mean_response_time.mean),
+        "Mean response, optimum": seconds(game.optimum.mean_response_time.mean),
         "Price of anarchy": number(equilibrium.price_of_anarchy.mean)
         if equilibrium.established
         else "no equilibrium",
-        "Regret, at most (95%)": display.seconds(equilibrium.regret_bound),
+        "Regret, at most (95%)": seconds(equilibrium.regret_bound),
     }
     regrets = zip(profiles["regret"], profiles["explored"], strict=True)
     searched = {

@@ -88,6 +88,9 @@ class Sweep(Tabulated):
         seeds = display.count(self.results["seed"].nunique(), "seed")
         return f"{display.workloads(self.results)}: {seeds}"
 
+    def _lead(self) -> str:
+        return display.lead(self.results)
+
     def _caption(self) -> str:
         runs, failed = display.count(len(self.results), "run"), self.failed
         lines = [f"{runs}, {self.reused:,} of them stored earlier." if self.reused else f"{runs}."]

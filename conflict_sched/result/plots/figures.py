@@ -15,10 +15,12 @@ from conflict_sched.binning import Floats
 from conflict_sched.commit.layer import CAUSES
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOUR_MAP, COLOURS, figure, legend, log_scale, shorten
-from conflict_sched.result.display import differences, seconds, title
+from conflict_sched.result.display import differences
 from conflict_sched.result.plots import series, sizes
 from conflict_sched.result.plots.series import Window
+from conflict_sched.result.quantities import seconds
 from conflict_sched.result.record import Record
+from conflict_sched.result.titles import title
 from conflict_sched.workload.description import number
 
 _SIZE = (6.4, 4.0)

@@ -11,11 +11,11 @@ from matplotlib.patches import Patch
 
 from conflict_sched.errors import InputError
 from conflict_sched.plotting import COLOURS, figure, legend, shorten
-from conflict_sched.result.display import title
 from conflict_sched.result.plots import series
 from conflict_sched.result.plots.figures import nothing, stack, time_axis
 from conflict_sched.result.plots.series import Window
 from conflict_sched.result.record import Record
+from conflict_sched.result.titles import title
 from conflict_sched.workload.description import number
 
 MAX_MACHINES = 16

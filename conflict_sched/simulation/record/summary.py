@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conflict_sched.cluster.machines import cell_source
 from conflict_sched.commit.layer import CAUSES, ROLLED_BACK, VICTIM
 from conflict_sched.compiled.state import Flags, Floats
+from conflict_sched.result.fit import measure_fit
 from conflict_sched.result.metrics import bounded_slowdown
 from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
 from conflict_sched.schedulers.jobs import FINISHED
@@ -57,9 +59,12 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     delay = (run.progress.started - run.jobs.submit)[measured]
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
+    fit = measure_fit(jobs, setup.workload.report)
     return {
         "format_version": FORMAT_VERSION,
         "version": __version__,
+        **({"fit": fit} if fit else {}),
+        "cell": cell_source(setup.scenario.cluster, setup.workload),
         "workload": setup.workload.name,
         **overall,
         **{f"{status}_jobs": int(n) for status, n in zip(STATUSES, statuses, strict=True)},
