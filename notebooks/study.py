@@ -5,6 +5,7 @@ import os
 import tomllib
 import warnings
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any, TypeVar
@@ -88,6 +89,7 @@ def slurm_log() -> conflict_sched.Workload:
         columns = os.environ.get("NOTEBOOKS_SACCT_COLUMNS")
         return conflict_sched.workload.load(path, format="sacct", columns=columns)
     print("The workload is synthetic. Set NOTEBOOKS_SACCT to read a log of your own.")
+    print("Its recorded starts are simulated too, so a good fit proves nothing here.")
     draw, count = np.random.default_rng(0), sized(4000, 300)
     seconds = draw.lognormal(6.5, 1.5, count).clip(1, 86_400)
     jobs = {
@@ -99,8 +101,29 @@ def slurm_log() -> conflict_sched.Workload:
         "cpu": draw.choice([1, 4, 16], count),
         "owner": draw.choice(list("abcde"), count),
     }
-    table = pd.DataFrame(jobs).assign(memory=0, gang=True)
-    return conflict_sched.workload.from_pandas(table, name="synthetic batch jobs")
+    table = pd.DataFrame(jobs).assign(memory=0, gang=True, partition="main")
+    machines = pd.DataFrame({"count": [16], "cpu": [16], "memory": [64]})
+    log = conflict_sched.workload.from_pandas(table, machines, name="synthetic batch jobs")
+    starts = conflict_sched.run(workload=log).jobs["start_time"]
+    return replace(log, jobs=log.jobs.assign(recorded_start=starts))
+
+
+def machines_of(log: conflict_sched.Workload, partition: str | None) -> pd.DataFrame:
+    """A partition's machines. Those that name no partitions are all one."""
+    machines = log.machines
+    if partition is None or "partitions" not in machines:
+        return machines
+    # A job that was sent to several partitions names them all.
+    wanted = set(partition.replace(",", "|").split("|"))
+    return machines[[bool(wanted & set(str(own).split("|"))) for own in machines["partitions"]]]
+
+
+def grown(log: conflict_sched.Workload, pool: pd.DataFrame, count: int) -> conflict_sched.Workload:
+    """The log on a cell where copies of the machines in `pool` bring their number to `count`."""
+    copies = pool.iloc[np.arange(count - len(pool)) % len(pool)]
+    copies = copies.assign(machine=[f"added {number}" for number in range(len(copies))])
+    machines = pd.concat([log.machines, copies], ignore_index=True)
+    return replace(log, machines=machines.astype({"machine": str}))
 
 
 def margin(values: pd.Series) -> float:
