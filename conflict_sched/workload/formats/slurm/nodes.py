@@ -98,8 +98,8 @@ class Nodes:
         return names
 
     def join(self, partition: Value, names: Iterable[str]) -> None:
-        if not re.fullmatch(r"[^|,\s]{1,100}", partition.text):
-            partition.refuse("A partition's name has 1 to 100 characters, and no comma, | or gap.")
+        if not re.fullmatch(r"[^|,;* ]{1,100}", partition.text) or not partition.text.isprintable():
+            partition.refuse("A partition's name is one word, without any of , ; | *.")
         self._partition_names.add(partition.text)
         if len(self._partition_names) > MAX_PARTITIONS:
             partition.refuse(f"The limit is {MAX_PARTITIONS:,} partitions.")
