@@ -50,7 +50,7 @@ def job_partitions(jobs: pd.DataFrame, machines: pd.DataFrame) -> tuple[FlagGrid
 
 
 def warn_of_absent_partitions(jobs: pd.DataFrame, members: FlagGrid, row: Ints) -> None:
-    if (stranded := ~members.any(axis=1)[row]).any():
+    if (stranded := members.sum(axis=1)[row] == 0).any():
         name = printable(str(jobs["partition"][stranded].iloc[0]))
         warnings.warn(
             f"No machine is in the partition of {stranded.sum():,} of the jobs, such as {name!r}. "

@@ -10,6 +10,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.result.audit.checks import find_faults
 from conflict_sched.result.explanation import Explanation, explain_job
 from conflict_sched.result.folder import read_folder, write_folder
+from conflict_sched.result.lead import brief_lead
 from conflict_sched.result.metrics import metric
 from conflict_sched.result.record import Record
 
@@ -31,7 +32,8 @@ class Result(Record):
         summary = self.summary
         mean = summary["mean_response_time"]
         return (
-            f"<Result: {summary['finished_jobs']:,} of {summary['jobs']:,} jobs finished"
+            f"<Result: {brief_lead(summary)}"
+            f"{summary['finished_jobs']:,} of {summary['jobs']:,} jobs finished"
             + ("" if mean is None else f", mean response time {mean:,.1f} s")
             + f", {summary['conflicts']:,} conflicts>"
         )

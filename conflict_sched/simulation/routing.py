@@ -94,7 +94,9 @@ def narrowed(allowed: FlagGrid, row: Ints, more: FlagGrid, own: Ints) -> tuple[F
     pairs, pair = np.unique(row * len(more) + own, return_inverse=True)
     check_size("constraints", len(pairs), allowed.shape[1])
     both = allowed[pairs // len(more)] & more[pairs % len(more)]
-    return np.concatenate([allowed[:1], both]), np.where(both.all(axis=1)[pair], 0, pair + 1)
+    return np.concatenate([allowed[:1], both]), np.where(
+        (~both).sum(axis=1)[pair] == 0, 0, pair + 1
+    )
 
 
 def within_limits(

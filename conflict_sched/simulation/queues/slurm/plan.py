@@ -24,7 +24,7 @@ _BITS = 62
 
 class _Slices(Table):
     begin: Floats  # it lasts until the next one's
-    reserved: IntGrid
+    machines: IntGrid
 
 
 class _Gains(Table):
@@ -43,15 +43,16 @@ class Plan(State):
     run: Run
     window: float
     resolution: float
-    slices: _Slices
+    slices: _Slices  # with the machines that are reserved
     #: For each machine, when its first reservation begins.
     free_until: Floats
     is_marked: bool  # whether that is finite for any
     gains: _Gains
+    ready: _Slices  # with the machines that have gained any slot
     # Scratch:
     ends: Heap
     future: IntGrid
-    closed: Ints  # the machines that are reserved at any time in the stretch in hand
+    closed: Ints  # the machines that are of no use for the stretch of time in hand
     chosen: Ints
 
 
@@ -62,9 +63,10 @@ def empty_plan(run: Run, settings: SlurmSettings) -> Plan:
         run=run,
         window=settings.bf_window,
         resolution=settings.bf_resolution,
-        slices=_Slices(room=4, reserved=np.empty((0, words))),
+        slices=_Slices(room=4, machines=np.empty((0, words))),
         free_until=np.full(machines, np.inf),
         gains=_Gains(room=4),
+        ready=_Slices(room=4, machines=np.empty((0, words))),
         ends=Heap(room=4),
         future=np.empty_like(run.cell.free),
         closed=np.zeros(words),
@@ -75,7 +77,7 @@ def empty_plan(run: Run, settings: SlurmSettings) -> Plan:
 @kernel
 def clear(plan: Plan) -> None:
     slices = plan.slices
-    slices.count, slices.begin[0], slices.reserved[0, :] = 1, -math.inf, 0
+    slices.count, slices.begin[0], slices.machines[0, :] = 1, -math.inf, 0
     if plan.is_marked:
         plan.free_until[:] = math.inf
     plan.is_marked, plan.gains.job = False, NONE
@@ -86,16 +88,19 @@ def reserve(plan: Plan, job: int, length: float) -> None:
     """At the earliest time that enough machines have room and no other reservation, if any."""
     run, slices, start = plan.run, plan.slices, plan.run.now
     _find_gains(plan, job)
-    needed, first = run.smallest.together[job], 0
+    needed, first, ready = run.smallest.together[job], 0, 0
     while start <= run.now + plan.window:
         while first + 1 < slices.count and slices.begin[first + 1] <= start:
             first += 1
-        is_open = _close_machines(plan, first, start + length, needed)
-        ready = _ready_at(plan, needed) if is_open else math.inf
-        if ready <= start:
+        later = slices.begin[first + 1] if first + 1 < slices.count else math.inf
+        while ready + 1 < plan.ready.count and plan.ready.begin[ready + 1] < later:
+            ready += 1
+        is_open = _close_machines(plan, ready, first, start + length, needed)
+        time = _ready_at(plan, needed) if is_open else math.inf
+        if time <= start:
             _add(plan, start, start + length, needed)
             return
-        start = min(ready, slices.begin[first + 1] if first + 1 < slices.count else math.inf)
+        start = min(time, later)
 
 
 @kernel
@@ -124,6 +129,16 @@ def _find_gains(plan: Plan, job: int) -> None:
                 _add_gain(plan, time, machine, before)
                 first = index
     ends.count = 0
+    _note_ready(plan)
+
+
+@inline
+def _note_ready(plan: Plan) -> None:
+    gains, ready = plan.gains, plan.ready
+    ready.count, ready.begin[0], ready.machines[0, :] = 1, plan.run.now, 0
+    for row in range(gains.count):
+        last, machine = _cut(ready, gains.time[row]), int(gains.machine[row])
+        ready.machines[last, machine // _BITS] |= 1 << machine % _BITS
 
 
 @inline
@@ -149,14 +164,16 @@ def _add_gain(plan: Plan, time: float, machine: int, before: int) -> None:
 
 
 @inline
-def _close_machines(plan: Plan, first: int, end: float, needed: int) -> bool:
+def _close_machines(plan: Plan, ready: int, first: int, end: float, needed: int) -> bool:
     """Fill in `closed`. Returns False as soon as the others cannot have enough slots."""
     slices, closed = plan.slices, plan.closed
-    closed[:], row = 0, first
+    for word in range(closed.size):
+        closed[word] = ~plan.ready.machines[ready, word] & ((1 << _BITS) - 1)
+    row = first
     while row < slices.count and slices.begin[row] <= end:
-        left = plan.free_until.size
+        left = closed.size * _BITS
         for word in range(closed.size):
-            closed[word] |= slices.reserved[row, word]
+            closed[word] |= slices.machines[row, word]
             left -= _count_bits(closed[word])
         if left * plan.gains.most < needed:
             return False
@@ -207,7 +224,7 @@ def _add(plan: Plan, start: float, end: float, needed: int) -> None:
         row += 1
     for row in range(_cut(slices, start), _cut(slices, end)):
         for word in range(chosen.size):
-            slices.reserved[row, word] |= chosen[word]
+            slices.machines[row, word] |= chosen[word]
 
 
 @kernel
@@ -220,7 +237,7 @@ def _cut(slices: _Slices, time: float) -> int:
         return row
     for later in range(append(slices, 1), row, -1):
         slices.begin[later] = slices.begin[later - 1]
-        for word in range(slices.reserved.shape[1]):
-            slices.reserved[later, word] = slices.reserved[later - 1, word]
+        for word in range(slices.machines.shape[1]):
+            slices.machines[later, word] = slices.machines[later - 1, word]
     slices.begin[row + 1] = time
     return row + 1

@@ -56,7 +56,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     found = [name for name in ("cpu", "memory", "gpu") if name in jobs]
     resources = chosen_resources(found, settings.resources, path)
     workload = checked_jobs(SourceTable(jobs, str(path)), resources)
-    report = {"rows": {"jobs": account(read, len(jobs), left_out)}, "notes": notes}
+    report: dict[str, Any] = {"rows": {"jobs": account(read, len(jobs), left_out)}, "notes": notes}
     lists = table.frame.get("nodelist", pd.Series(dtype="str")).reindex(jobs.index)
     machines = inferred_machines(jobs, lists, resources)
     report |= {"system": "slurm"} | ({} if machines is None else {"machines_inferred": True})
