@@ -15,7 +15,7 @@ import pandas as pd
 from trace_import import apart, show, timed
 
 from conflict_sched.workload import load
-from conflict_sched.workload.formats.sacct.rows import XDMOD
+from conflict_sched.workload.formats.sacct.layout import XDMOD
 from conflict_sched.workload.store.parquet import write
 
 NARROW = ["JobID", "Submit", "Start", "Elapsed", "NCPUS"]

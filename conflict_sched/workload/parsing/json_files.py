@@ -1,6 +1,8 @@
 """JSON files as people write them, checked against a model."""
 
 import json
+import re
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,9 +10,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from conflict_sched.errors import InputError
-from conflict_sched.workload.parsing.tables import open_text, reading
+from conflict_sched.workload.parsing.tables import reading
+from conflict_sched.workload.parsing.text import open_text
 
 MAX_CHARACTERS = 1 << 29
+_SPACE = re.compile(r"\s*")
 
 
 class Entry(BaseModel):
@@ -39,6 +43,14 @@ def read_text(path: Path) -> str:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
     return text
+
+
+def json_values(text: str, hook: Callable[[dict[str, Any]], Any] | None = None) -> Iterator[Any]:
+    """One value, or several in a row, as jq and `kubectl get --watch` print them."""
+    decoder, place = json.JSONDecoder(object_hook=hook), 0
+    while (space := _SPACE.match(text, place)) and space.end() < len(text):
+        value, place = decoder.raw_decode(text, space.end())
+        yield value
 
 
 def read_json(path: Path) -> dict[str, Any]:
