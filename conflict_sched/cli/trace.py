@@ -162,7 +162,7 @@ def _settings(
 
     from conflict_sched.scenario.loading import load_scenario
 
-    return load_scenario(source, {"workload": given}).workload
+    return load_scenario(source, {f"workload.{key}": one for key, one in given.items()}).workload
 
 
 def _check_output(

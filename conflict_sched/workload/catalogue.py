@@ -44,6 +44,10 @@ _ONE_FILE = ("swf", "tr", "sacct")
 
 def format_of(path: Path) -> str:
     """The format that a path's name suggests. A file of any other name is a table of jobs."""
+    from conflict_sched.workload.parsing.file_hints import is_sacct_json  # which imports pandas
+
+    if _named("kubernetes", [path]) and is_sacct_json(path):  # both write .json
+        return "sacct"
     for name in _NAMES:
         if _named(name, path.iterdir() if path.is_dir() else [path]):
             return name

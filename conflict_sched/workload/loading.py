@@ -1,6 +1,7 @@
 """From a scenario's [workload] table to its workload."""
 
 import warnings
+from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -44,6 +45,12 @@ def load(path: str | Path | None = None, **keys: Any) -> Workload:
 
 
 def settings_for(path: str | Path | None, keys: dict[str, Any]) -> WorkloadSettings:
+    """The [workload] table with these keys, among which "where.owner" is one entry of `where`."""
+    if dotted := [key for key in keys if key.startswith("where.")]:
+        where = keys.get("where") or {}
+        if isinstance(where, Mapping):
+            where = {**where, **{key.removeprefix("where."): keys[key] for key in dotted}}
+        keys = {key: value for key, value in keys.items() if key not in dotted} | {"where": where}
     for key in keys:
         if key not in WorkloadSettings.model_fields:
             hint = suggestion(key, WorkloadSettings.model_fields)
@@ -93,4 +100,16 @@ def _original(settings: WorkloadSettings, cache: bool) -> Workload:
     reader, cached = FORMATS[settings.format]
     parse = partial(import_module(reader).read, path, settings)
     with naming_the_kind(path, settings.format):
-        return parsed_once(path, settings, parse) if cached and cache else parse()
+        workload = parsed_once(path, settings, parse) if cached and cache else parse()
+        if workload.jobs.empty:
+            raise InputError(f"{path} has no job to replay. {_why_no_jobs(workload)}")
+    return workload
+
+
+def _why_no_jobs(workload: Workload) -> str:
+    # Every reader accounts for its jobs' rows first, and for those of machines after them.
+    rows = next(iter(workload.report["rows"].values()))
+    if not rows["read"]:
+        return "It has no rows."
+    reasons = [f"{reason} ({count:,})" for reason, count in rows["left_out"].items()]
+    return f"Rows read: {rows['read']:,}. Left out: {'; '.join(reasons) or 'none'}."

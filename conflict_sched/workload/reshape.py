@@ -11,6 +11,7 @@ from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.model.jobs import INSTANTS, check_size
 from conflict_sched.workload.model.priorities import with_priority
 from conflict_sched.workload.model.workload import Workload
+from conflict_sched.workload.selection import condition, select
 from conflict_sched.workload.settings import WorkloadSettings
 
 # Each use of the seed has its own stream, so that turning one on leaves the others as they were.
@@ -22,6 +23,9 @@ def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
     workload = with_priority(workload, settings.priority)
     if workload.jobs.empty:
         return workload
+    if settings.where:
+        change = f"jobs with {condition(settings.where)}"
+        workload = _noted(change, workload, select(workload, settings.where))
     if settings.start or settings.end is not None:
         end = "the end" if settings.end is None else f"{settings.end:,.10g} s"
         change = f"window from {settings.start:,.10g} s to {end}"

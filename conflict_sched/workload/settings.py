@@ -1,7 +1,9 @@
 """The [workload] table of a scenario. A workload depends on this table alone."""
 
+import math
 import re
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, Strict, field_validator, model_validator
 
@@ -12,6 +14,7 @@ from conflict_sched.workload.limits import MAX_JOBS, MAX_MACHINES, MAX_TASKS
 
 Number = Annotated[float, Strict()]
 Count = Annotated[int, Strict()]
+Value = bool | int | float | str
 
 # Keys that mean something to some formats only. Elsewhere they would be ignored in silence.
 _ONLY_FOR = {
@@ -26,6 +29,32 @@ _ONLY_FOR = {
 
 def _split(names: object) -> object:
     return re.findall(r"[^,|\s]+", names) if isinstance(names, str) else names
+
+
+def _lists_of_values(where: object) -> object:
+    if not isinstance(where, Mapping):
+        raise ValueError('It must be a table of columns and values, as in {partition = "gpu"}.')
+    return {name: _values(name, given) for name, given in where.items()}
+
+
+def _values(name: object, given: Any) -> tuple[Value, ...]:
+    given = given.tolist() if hasattr(given, "tolist") else given  # from NumPy or pandas
+    if isinstance(given, set | frozenset):
+        given = sorted(given, key=str)
+    several = given if isinstance(given, list | tuple | range) else [given]
+    values = tuple(one.item() if hasattr(one, "item") else one for one in several)
+    if not values or not all(map(_is_value, values)):
+        raise ValueError(f"{name} needs text, a number, true or false, or a list of those.")
+    return values
+
+
+def _is_value(value: object) -> bool:
+    if isinstance(value, int):
+        return abs(value) < 2**63
+    return isinstance(value, str) or (isinstance(value, float) and math.isfinite(value))
+
+
+Where = Annotated[dict[str, tuple[Value, ...]], BeforeValidator(_lists_of_values)]
 
 
 class WorkloadSettings(Settings):
@@ -81,6 +110,11 @@ class WorkloadSettings(Settings):
         None, description="A profile from `trace fit`. Default: the one fitted to Google 2011."
     )
 
+    where: Where | None = Field(
+        None,
+        description="Keep the jobs that have one of the given values in each of these columns, as "
+        '`where.partition = "gpu"` or `where.owner = ["ann", "bo"]`.',
+    )
     start: Seconds = Field(
         0.0, description="Keep the jobs from this many seconds after the first submission."
     )
@@ -114,6 +148,10 @@ class WorkloadSettings(Settings):
         le=1e6,
         description="Policies are told each job's mean duration times or divided by this factor.",
     )
+
+    def __hash__(self) -> int:
+        # Sweeps keep workloads by their settings, and Pydantic cannot hash a table.
+        return hash(tuple(frozenset(v.items()) if isinstance(v, dict) else v for _, v in self))
 
     @field_validator("format")
     @classmethod

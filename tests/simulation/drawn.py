@@ -175,6 +175,8 @@ def draw_scenario(seed, architecture=None):
         drawn[f"schedulers.each.{case.jobs[-1]['scheduler']}.queue"] = draw.choice(["easy", "fair"])
     case.settings = _combinable(_with_rivals(drawn | case.settings, case.jobs))
     _drop_columns(case, draw)
+    if draw.random() < 0.15:  # it keeps every job, since the checks go through them all
+        case.settings["workload.where.tasks"] = sorted({job["tasks"] for job in case.jobs})
     return case
 
 

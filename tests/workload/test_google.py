@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from conflict_sched import InputError
 from conflict_sched.workload import load
 from conflict_sched.workload.formats.google.tasks import END, OTHER, SCHEDULE, SUBMIT, TaskHistory
-from conflict_sched.workload.parsing import batches, time_order
+from conflict_sched.workload.parsing import time_order
 
 
 @pytest.fixture
@@ -151,7 +151,7 @@ def test_2019_replays_alloc_sets_but_not_the_tasks_inside(examples, rows_of):
 
 
 def test_2019_is_the_same_in_every_encoding_and_order(examples, tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "_BYTES_PER_BATCH", 300)
+    monkeypatch.setattr("conflict_sched.workload.parsing.text._CHARACTERS_PER_BLOCK", 300)
     source = examples / "google-2019/instance_events-000000000000.json"
     events = list(map(json.loads, source.read_text().splitlines()))[::-1]
     nested = pd.DataFrame(events).astype({"time": int, "type": int, "collection_id": int})

@@ -112,8 +112,9 @@ def test_gzip_and_parquet(write, tmp_path):
         load(write(packed[:-12], "cut.csv.gz"))
 
 
-def test_a_header_alone_is_an_empty_workload(write):
-    assert load(write(HEADER), sample=0.5).jobs.empty
+def test_a_header_alone_is_refused(write):
+    with pytest.raises(InputError, match=r"no job to replay\. It has no rows"):
+        load(write(HEADER))
 
 
 def test_names_stay_as_written_and_ties_do_not_depend_on_row_order(write):

@@ -12,7 +12,6 @@ import conflict_sched
 from conflict_sched import InputError
 from conflict_sched.workload import from_pandas, load
 from conflict_sched.workload.formats.machines import read_machines
-from conflict_sched.workload.parsing import sheets
 
 HEADER = "job_id,submit_time,tasks,duration,cpu,memory"
 MAX = {"schedulers.sizing": "max"}
@@ -287,7 +286,7 @@ def test_one_workbook_holds_jobs_and_machines(tmp_path):
 def test_a_faulty_or_swollen_workbook_is_refused(write, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"not an \.xlsx workbook"):
         load(write(HEADER, "text.xlsx"))
-    monkeypatch.setattr(sheets, "MAX_BYTES", 1000)
+    monkeypatch.setattr("conflict_sched.workload.parsing.sheet_survey.MAX_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * 2000)
     with pytest.raises(InputError, match="unpacks to more than the limit"):

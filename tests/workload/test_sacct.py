@@ -87,8 +87,9 @@ def test_ids_that_come_again(log, rows_of):
     assert rows_of(workload, "jobs") == (6, 3)
 
 
-def test_a_log_in_which_no_job_started_is_an_empty_workload(log, rows_of):
-    assert rows_of(log(BASE | {"Start": "Unknown"}), "jobs") == (1, 0)
+def test_a_log_in_which_no_job_started_is_refused(log):
+    with pytest.raises(InputError, match=r"no job to replay.* job never started \(1\)"):
+        log(BASE | {"Start": "Unknown"})
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -132,7 +133,7 @@ def test_a_log_that_a_spreadsheet_saved_again(examples, tmp_path):
     ("content", "message"),
     [
         ("JobID|JobName|State\n1|a|FAILED\n", "no column Submit.* are: JobID, JobName, State"),
-        ("JobID  JobName\n------ -------\n1      a\n", "fixed widths.* -P"),
+        ("JobID  JobName\n------ -------\n1      a\n", "no column Submit.* JobID, JobName"),
         ("1|2024-03-01T08:00:00|01:00|8\n", "workload.columns"),
         ("JobID|Submit|Elapsed|NCPUS\n1|2024-03-01T08:00:00|01:00\n", "row 2 has 3 values"),
         ("JobID|Submit|Elapsed|NCPUS\n\n1|2024-03-01T08:00:00|long|8\n", "row 3: elapsed"),

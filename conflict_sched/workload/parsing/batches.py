@@ -14,13 +14,12 @@ from conflict_sched.workload.parsing.tables import (
     find_header,
     from_frame,
     is_parquet,
-    open_text,
     plain_name,
     reading,
     require_columns,
 )
+from conflict_sched.workload.parsing.text import blocks_of_lines, open_text
 
-_BYTES_PER_BATCH = 16 << 20
 _ROWS_PER_BATCH = 500_000
 
 
@@ -61,22 +60,21 @@ def _parquet(path: Path, required: Collection[str], wanted: set[str]) -> Iterato
 
 
 def _json_lines(path: Path) -> Iterator[pa.Table]:
-    with open_text(path) as lines:
-        while block := (lines.read(_BYTES_PER_BATCH) + lines.readline()).strip().encode():
-            options = pyarrow.json.ReadOptions(block_size=len(block) + 1)
-            yield pyarrow.json.read_json(pa.BufferReader(block), options)
+    with open_text(path) as file:
+        for lines in blocks_of_lines(file):
+            if block := lines.strip().encode():
+                options = pyarrow.json.ReadOptions(block_size=len(block) + 1)
+                yield pyarrow.json.read_json(pa.BufferReader(block), options)
 
 
 def _csv(path: Path, above: int, separator: str, header: list[str]) -> Iterator[pa.Table]:
-    with pyarrow.csv.open_csv(
-        path,
-        pyarrow.csv.ReadOptions(
-            skip_rows=above + 1, column_names=header, block_size=_BYTES_PER_BATCH
-        ),
-        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(header, pa.string()), strings_can_be_null=True
-        ),
-    ) as reader:
-        for batch in reader:
-            yield pa.Table.from_batches([batch])
+    with open_text(path) as file:
+        for block in map(str.encode, blocks_of_lines(file, above + 1)):
+            yield pyarrow.csv.read_csv(
+                pa.BufferReader(block),
+                pyarrow.csv.ReadOptions(column_names=header, block_size=len(block) + 1),
+                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(header, pa.string()), strings_can_be_null=True
+                ),
+            )

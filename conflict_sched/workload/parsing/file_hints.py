@@ -1,4 +1,4 @@
-"""What a file that could not be read seems to be. It only ever adds a sentence to an error."""
+"""What a file seems to be, for an error that says what to do, or where its name cannot tell."""
 
 import re
 from collections.abc import Iterator
@@ -6,11 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from conflict_sched.errors import InputError
-from conflict_sched.workload.parsing.tables import open_text, reading
+from conflict_sched.workload.parsing.sheets import is_workbook
+from conflict_sched.workload.parsing.tables import is_parquet, reading
+from conflict_sched.workload.parsing.text import open_text
 
 _NUMBER = r"-?[\d.]+"
+_SACCT_JSON = r'\A\s*[\[{](?s:.*)"(jobs"\s*:\s*\[|(allocation_nodes|submission)"\s*:)'
 # A pattern in the first lines, what it suggests, and the format to name. The first match counts.
 _SIGNS = (
+    (_SACCT_JSON, "the output of Slurm's sacct --json", "sacct"),
     (r"\bjob.?id\b.*\bsubmit.time\b|\bsubmit.time\b.*\bjob.?id\b", "a table of jobs", "jobs"),
     (r"\bjobid(raw)?\b", "the output of Slurm's sacct", "sacct"),
     (r"\|\d{4}-\d\d-\d\dT[\d:]+\|\d{4}-", "the output of Slurm's sacct, with no header", "sacct"),
@@ -36,12 +40,19 @@ def naming_the_kind(path: Path, read_as: str | None) -> Iterator[None]:
         yield
     except InputError as error:
         opening = _opening(path)
+        if re.search(r"(\w\0){3}", opening) and not (is_workbook(path) or is_parquet(path)):
+            raise InputError(f"{path} is not UTF-8 text, but UTF-16. Save it as UTF-8.") from None
         found = (kind for sign, *kind in _SIGNS if re.search(sign, opening, re.I | re.M))
         what, name = next(found, ("", read_as))
         if name == read_as:
             raise
         advice = f' Set workload.format = "{name}", or give --format {name}.' if read_as else ""
         raise InputError(f"{error} It seems to be {what}.{advice}") from None
+
+
+def is_sacct_json(path: Path) -> bool:
+    opening = _opening(path)
+    return bool(re.search(_SACCT_JSON, opening)) and '"apiVersion"' not in opening
 
 
 def _opening(path: Path) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 
 from conflict_sched.errors import InputError
 from conflict_sched.workload.limits import MAX_ROWS
-from conflict_sched.workload.parsing.tables import open_text, reading
+from conflict_sched.workload.parsing.tables import reading
+from conflict_sched.workload.parsing.text import open_text
 from conflict_sched.workload.parsing.values import Floats
 
 

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from conflict_sched.errors import InputError
 from conflict_sched.workload.limits import MAX_ROWS
 from conflict_sched.workload.parsing import sheets
+from conflict_sched.workload.parsing.text import open_text
 
 SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 50
@@ -57,19 +58,12 @@ def reading(path: Path, advice: str = "") -> Iterator[None]:
         yield
     except InputError:
         raise
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except PermissionError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (OSError, EOFError, ValueError, csv.Error, pa.ArrowException) as error:
         cause = str(error).strip().rstrip(".")[:300]
         message = f"{path} is cut off, damaged or in another format: {cause}. {advice}"
         raise InputError(message.rstrip()) from None
-
-
-def open_text(path: Path) -> io.TextIOWrapper:
-    """The text of a file, decompressed if its name ends in .gz, .bz2 or .zst."""
-    return io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig")
 
 
 def is_parquet(path: Path) -> bool:
@@ -207,6 +201,7 @@ def _read_sheet(path: Path, known: Collection[str]) -> tuple[int, list[str], pd.
                 f"{path} has such a table on several sheets: {listed([sheet.title, *twins])}. "
                 "Keep one, or hide the others."
             )
+        sheets.refuse_bare_formulas(sheet, above, header, path)
         rows = [row[: len(header)] for row in islice(sheets.rows_of(sheet, path), above + 1, None)]
     return above, header, _text_frame(rows, len(header))
 

@@ -32,6 +32,7 @@ from conflict_sched.workload.parsing.tables import (
     plain_name,
     reading,
 )
+from conflict_sched.workload.parsing.text import decoded
 from conflict_sched.workload.settings import WorkloadSettings
 
 PARTS = 500
@@ -47,7 +48,7 @@ _TASK_COLUMNS = {
     "index": _WHOLE,
     "machine": None,
     "kind": _WHOLE,
-    "owner": pa.dictionary(pa.int32(), pa.string()),
+    "owner": pa.dictionary(pa.int32(), pa.binary()),
     "class": None,
     "priority": _WHOLE,
     "cpu": _REAL,
@@ -172,28 +173,48 @@ def _layout(file: Path, columns: dict[str, pa.DataType | None]) -> tuple[int, st
     _, separator, first = max(
         first_rows(file, 1), key=lambda row: len(row[2]), default=(0, ",", [])
     )
-    names = list(map(plain_name, first))
+    names = [plain_name(cell.lstrip("#")) for cell in first]
     numbered = [name for name in names if name] == list(map(str, range(len(columns))))
     if numbered:
         return 1, separator, ["", *columns][-len(names) :]
-    if not any(re.fullmatch(_HEADERS["time"], name) for name in names):
-        if names and len(names) != len(columns):
-            raise InputError(
-                f"{file} has {len(names)} columns, and these events have {len(columns)}. "
-                f"Its first row is: {listed(first)}."
-            )
-        return 0, separator, list(columns)
-    found = [f"unread {place}" for place in range(len(names))]
-    for column in (column for column, kind in columns.items() if kind is not None):
-        places = [n for n, name in enumerate(names) if re.fullmatch(_HEADERS[column], name)]
-        if len(places) == 1:
-            found[places[0]] = column
+    is_header = any(re.fullmatch(_HEADERS["time"], name) for name in names) or (
+        any(names) and not any(re.match(r"[\d.]", name) for name in names)
+    )
+    if is_header:
+        return 1, separator, _named_columns(file, first, names, columns)
+    if names and len(names) != len(columns):
+        raise InputError(
+            f"{file} has {len(names)} columns, and these events have {len(columns)}. "
+            f"Its first row is: {listed(first)}."
+        )
+    return 0, separator, list(columns)
+
+
+def _named_columns(
+    file: Path, header: list[str], names: list[str], columns: dict[str, pa.DataType | None]
+) -> list[str]:
+    """What each column holds, by its name or, under the user's own words, by its place."""
+    places = {
+        column: [n for n, name in enumerate(names) if re.fullmatch(_HEADERS[column], name)]
+        for column, kind in columns.items()
+        if kind is not None
+    }
+    in_order = ["unread 0"] * (names[0] == "") + list(columns)  # pandas puts its index first
+    # The names that are known must show that no column has moved.
+    if len(names) == len(in_order) and all(
+        not found or in_order.index(column) in found for column, found in places.items()
+    ):
+        return in_order
+    named = [f"unread {place}" for place in range(len(names))]
+    for column, found in places.items():
+        if len(found) == 1:
+            named[found[0]] = column
         elif column not in ("owner", "apart"):
             raise InputError(
                 f"{file} needs one column for an event's {column}, named as in Google's "
-                f"schema.csv. Its columns are: {listed(first)}."
+                f"schema.csv, or all columns in Google's order. Its columns are: {listed(header)}."
             )
-    return 1, separator, found
+    return named
 
 
 def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int) -> SourceTable:
@@ -213,6 +234,8 @@ def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int)
                 false_values=["0", "0.0", "False", "FALSE", "false"],
             ),
         ).to_pandas(use_threads=False)
+        if "owner" in frame:
+            frame["owner"] = frame["owner"].cat.rename_categories(decoded)
     if frame.empty:
         raise InputError(f"{file} is empty.")
     table = SourceTable(frame.set_axis(pd.RangeIndex(len(frame)) + above + 1), str(file))

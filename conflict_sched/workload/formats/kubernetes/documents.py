@@ -1,6 +1,5 @@
 """The objects in files of JSON or YAML, out of the lists that hold them."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,15 +8,15 @@ from typing import Any, NamedTuple
 import yaml
 
 from conflict_sched.errors import InputError
-from conflict_sched.workload.parsing.json_files import read_text
+from conflict_sched.workload.parsing.json_files import json_values, read_text
 
 #: Values in a YAML file, with each alias counted as all that it stands for.
 MAX_VALUES = 50_000_000
 #: How many of them aliases may add.
 MAX_REPEATED = 5_000_000
+MAX_REPEATED_CHARACTERS = 100_000_000
 MAX_DEPTH = 100
 _NAME = re.compile(r"(?i)[^.].*\.(json|jsonl|ya?ml)(\.gz|\.bz2|\.zst)?")
-_SPACE = re.compile(r"\s*")
 
 
 class Object(NamedTuple):
@@ -60,7 +59,7 @@ def _documents(path: Path) -> list[Any]:
     is_json = not {".yaml", ".yml"} & {*path.suffixes} and re.match(r"\s*[\[{]", text)
     try:
         if is_json:
-            return list(_json_values(text))
+            return list(json_values(text))
         _check_expansion(text, path)
         return list(yaml.load_all(text, _Loader))
     except InputError:
@@ -70,34 +69,33 @@ def _documents(path: Path) -> list[Any]:
         raise InputError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {cause}.") from None
 
 
-def _json_values(text: str) -> Iterator[Any]:
-    """One value, or several in a row, as jq and `kubectl get --watch` print them."""
-    decoder, place = json.JSONDecoder(), 0
-    while (space := _SPACE.match(text, place)) and space.end() < len(text):
-        value, place = decoder.raw_decode(text, space.end())
-        yield value
-
-
 def _check_expansion(text: str, path: Path) -> None:
     """A few lines of aliases can stand for billions of values, so count before building any."""
-    sizes: dict[str | None, int] = {}
-    opened: list[tuple[str | None, int]] = []
-    values = repeated = 0
+    # The values and the characters that each anchor stands for, and those before each open one.
+    sizes: dict[str | None, tuple[int, int]] = {}
+    opened: list[tuple[str | None, int, int]] = []
+    values = characters = repeated = repeated_characters = 0
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.AliasEvent):
-            size = sizes.get(event.anchor, 1)
+            size, length = sizes.get(event.anchor, (1, 0))
             values, repeated = values + size, repeated + size
+            characters, repeated_characters = characters + length, repeated_characters + length
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = values - before
-        else:
-            if isinstance(event, yaml.CollectionStartEvent):
-                opened.append((event.anchor, values))
+            anchor, values_before, characters_before = opened.pop()
+            sizes[anchor] = (values - values_before, characters - characters_before)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
             values += 1
-        if values > MAX_VALUES or repeated > MAX_REPEATED or len(opened) > MAX_DEPTH:
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = (1, len(event.value))
+            values, characters = values + 1, characters + len(event.value)
+        too_repeated = repeated > MAX_REPEATED or repeated_characters > MAX_REPEATED_CHARACTERS
+        if values > MAX_VALUES or too_repeated or len(opened) > MAX_DEPTH:
+            line = f", line {event.start_mark.line + 1}" if event.start_mark else ""
             raise InputError(
-                f"{path} is past a limit on YAML: {MAX_VALUES:,} values, {MAX_REPEATED:,} of them "
-                f"by aliases, and {MAX_DEPTH} levels. Use kubectl's -o json."
+                f"{path}{line} is past a limit on YAML: {MAX_VALUES:,} values, {MAX_DEPTH} levels, "
+                f"and {MAX_REPEATED:,} values or {MAX_REPEATED_CHARACTERS:,} characters by "
+                "aliases. Use kubectl's -o json."
             )
 
 

@@ -48,8 +48,11 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
         jobs = _from_manifests(listed_pods, objects, left_out, notes, path)
     if not jobs:
         kinds = counted(Counter(listed([one.kind]) for one in objects)) or "none"
+        unstarted = left_out["pod never started"]
+        reason = f"Pods that never started are left out: {unstarted:,}. " if unstarted else ""
         raise InputError(
             f"{path} has no pod that started, and no manifest of one. Its objects are: {kinds}. "
+            f"{reason}"
             "A list of nodes belongs in cluster.machines_file."
         )
     workload = _workload(jobs, _priority_classes(objects), settings, notes, path)
