@@ -73,6 +73,22 @@ def test_google_2011_under_a_header_in_the_users_words(write):
         load(write(header.replace("cpu,ram", "ram,cpu") + events_2011(77, "alice"), PART))
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(",", ", "), ("\n", "\n  \n"), ("\n", "\n" + "," * 12 + "\n"), (",77,", ",77.0,")],
+)
+def test_google_2011_as_a_spreadsheet_saves_it(write, old, new):
+    plain = events_2011(77, "alice")
+    assert load(write(plain.replace(old, new), PART)).digest() == load(write(plain, PART)).digest()
+
+
+def test_a_faulty_event_of_google_2011_is_named_by_its_row(write):
+    with pytest.raises(InputError, match="row 3: time is 'soon'"):
+        load(write(events_2011(77, "alice").replace("761000000", "soon"), PART))
+    with pytest.raises(InputError, match="row 4 has 2 values, not 13"):
+        load(write(events_2011(77, "alice") + "7,\n", PART))
+
+
 def test_a_column_named_priority_is_no_resource(write):
     workload = load(write(JOBS.assign(priority=[1, 5]).to_csv(index=False)))
     assert (workload.priority.tolist(), workload.resources) == ([1, 5], ("cpu", "memory"))

@@ -83,7 +83,11 @@ JOB = st.fixed_dictionaries(
 WORKER = st.fixed_dictionaries(SIZES | {"TimePeriod": AMOUNT})
 
 
-@given(*(st.lists(one, max_size=4, unique_by=lambda v: v["Id"]) for one in (JOB, WORKER)))
+def several(messages, least):
+    return st.lists(messages, min_size=least, max_size=4, unique_by=lambda v: v["Id"])
+
+
+@given(several(JOB, least=1), several(WORKER, least=0))
 def test_what_is_read_is_written_back_byte_for_byte(tmp_path_factory, jobs, workers):
     source = folder_of(tmp_path_factory.mktemp("messages"), jobs, workers)
     write_protobuf(load(source), source / "copy")

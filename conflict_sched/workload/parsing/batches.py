@@ -1,5 +1,6 @@
 """Tables too large to hold, in JSON lines, Parquet or CSV, read a batch of rows at a time."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from conflict_sched.workload.parsing.tables import (
 from conflict_sched.workload.parsing.text import blocks_of_lines, open_text
 
 _ROWS_PER_BATCH = 500_000
+_LINE_OF_SPACES = re.compile(r"\n[ \t]+(?=\n|\Z)")
 
 
 def batches(
@@ -35,7 +37,7 @@ def batches(
             pieces = _json_lines(path)
         else:
             above, separator, header = find_header(path, wanted)
-            pieces, row = _csv(path, above, separator, header), above + 2
+            pieces, row = csv_as_text(path, above + 1, separator, header), above + 2
         for piece in pieces:
             flat = piece.flatten()
             require_columns(str(path), flat.column_names, required)
@@ -67,14 +69,32 @@ def _json_lines(path: Path) -> Iterator[pa.Table]:
                 yield pyarrow.json.read_json(pa.BufferReader(block), options)
 
 
-def _csv(path: Path, above: int, separator: str, header: list[str]) -> Iterator[pa.Table]:
+def csv_as_text(path: Path, above: int, separator: str, header: list[str]) -> Iterator[pa.Table]:
+    """The rows after the first `above` lines. A line of spaces is an empty row."""
+    odd: list[pyarrow.csv.InvalidRow] = []
+
+    def stop_at(row: pyarrow.csv.InvalidRow) -> str:
+        odd.append(row)
+        return "error"
+
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=separator, ignore_empty_lines=False, invalid_row_handler=stop_at
+    )
+    as_text = pyarrow.csv.ConvertOptions(
+        column_types=dict.fromkeys(header, pa.string()), strings_can_be_null=True
+    )
     with open_text(path) as file:
-        for block in map(str.encode, blocks_of_lines(file, above + 1)):
-            yield pyarrow.csv.read_csv(
-                pa.BufferReader(block),
-                pyarrow.csv.ReadOptions(column_names=header, block_size=len(block) + 1),
-                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(header, pa.string()), strings_can_be_null=True
-                ),
+        for lines in blocks_of_lines(file, above):
+            block = _LINE_OF_SPACES.sub("\n", "\n" + lines)[1:].encode() or b"\n"
+            options = pyarrow.csv.ReadOptions(
+                use_threads=False, column_names=header, block_size=len(block) + 1
             )
+            try:
+                table = pyarrow.csv.read_csv(pa.BufferReader(block), options, parsing, as_text)
+            except pa.ArrowInvalid:
+                if not odd:
+                    raise
+                number, count = above + odd[0].number, odd[0].actual_columns
+                raise ValueError(f"row {number} has {count} values, not {len(header)}") from None
+            above += len(table)
+            yield table

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,8 @@ from conflict_sched.workload.formats.google.tasks import (
 )
 from conflict_sched.workload.model.production import PRODUCTION_PRIORITY
 from conflict_sched.workload.model.workload import Workload
+from conflict_sched.workload.parsing import values
+from conflict_sched.workload.parsing.batches import csv_as_text
 from conflict_sched.workload.parsing.tables import (
     SourceTable,
     first_rows,
@@ -200,6 +203,8 @@ def _named_columns(
         if kind is not None
     }
     in_order = ["unread 0"] * (names[0] == "") + list(columns)  # pandas puts its index first
+    if len(names) > len(in_order) and not any(names[len(in_order) :]):
+        in_order += [f"unread {place}" for place in range(len(in_order), len(names))]
     # The names that are known must show that no column has moved.
     if len(names) == len(in_order) and all(
         not found or in_order.index(column) in found for column, found in places.items()
@@ -222,23 +227,13 @@ def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int)
     with reading(file, "If it came from `trace fetch`, run that again to repair it."):
         above, separator, names = _layout(file, columns)
         types = {name: kind for name, kind in types.items() if name in names}
-        frame = pyarrow.csv.read_csv(
-            file,
-            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, skip_rows=above),
-            pyarrow.csv.ParseOptions(delimiter=separator),
-            pyarrow.csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=[""],
-                true_values=["1", "1.0", "True", "TRUE", "true"],
-                false_values=["0", "0.0", "False", "FALSE", "false"],
-            ),
-        ).to_pandas(use_threads=False)
-        if "owner" in frame:
-            frame["owner"] = frame["owner"].cat.rename_categories(decoded)
+        try:
+            frame = _read_plain(file, above, separator, names, types)
+        except pa.ArrowInvalid:
+            frame = _read_edited(file, above, separator, names, types)
     if frame.empty:
         raise InputError(f"{file} is empty.")
-    table = SourceTable(frame.set_axis(pd.RangeIndex(len(frame)) + above + 1), str(file))
+    table = SourceTable(frame, str(file))
     for name, kind in types.items():
         if kind == _WHOLE:
             table.refuse(~(frame[name] >= 0), name, "It must be a whole number, not negative.")
@@ -246,3 +241,46 @@ def _read_events(file: Path, columns: dict[str, pa.DataType | None], kinds: int)
             table.refuse(np.isinf(frame[name]) | (frame[name] < 0), name, "It must be a share.")
     table.refuse(frame["kind"] >= kinds, "kind", f"Event types go from 0 to {kinds - 1}.")
     return table
+
+
+def _read_plain(
+    file: Path, above: int, separator: str, names: list[str], types: dict[str, pa.DataType]
+) -> pd.DataFrame:
+    """The quick way, for a file as Google wrote it."""
+    table = pyarrow.csv.read_csv(
+        file,
+        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, skip_rows=above),
+        pyarrow.csv.ParseOptions(delimiter=separator),
+        pyarrow.csv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=[""],
+            true_values=["1", "1.0", "True", "TRUE", "true"],
+            false_values=["0", "0.0", "False", "FALSE", "false"],
+        ),
+    )
+    if table["time"].null_count:
+        raise pa.ArrowInvalid("It has empty rows, or an event without a time.")
+    frame = table.to_pandas(use_threads=False)
+    if "owner" in frame:
+        frame["owner"] = frame["owner"].cat.rename_categories(decoded)
+    return frame.set_axis(pd.RangeIndex(len(frame)) + above + 1)
+
+
+def _read_edited(
+    file: Path, above: int, separator: str, names: list[str], types: dict[str, pa.DataType]
+) -> pd.DataFrame:
+    """The slow way, which takes what a spreadsheet has saved and names the row of a fault."""
+    pieces = [piece.select(list(types)) for piece in csv_as_text(file, above, separator, names)]
+    if not pieces:
+        raise EOFError("it has no events")
+    cells = pa.concat_tables(pieces).to_pandas().apply(values.text)
+    cells = cells.mask(cells == "").set_axis(pd.RangeIndex(len(cells)) + above + 1)
+    table = SourceTable(cells.dropna(how="all"), str(file), separator)
+    columns: dict[str, Any] = values.numbers(table, ["cpu", "memory"])
+    columns |= {name: values.whole(table, name) for name, kind in types.items() if kind == _WHOLE}
+    if "owner" in types:
+        columns["owner"] = table.frame["owner"].fillna("").astype("category")
+    if "apart" in types:
+        columns["apart"] = values.flags(table, "apart")
+    return pd.DataFrame(columns, table.frame.index)
