@@ -53,6 +53,10 @@ CASES: dict[str, tuple[int, Callable[[int], Run]]] = {
         2000,
         lambda n: _run(_burst(n, 8).assign(gang=True), {"schedulers.queue": "easy"}),
     ),
+    "`backfill`, gangs": (
+        2000,
+        lambda n: _run(_burst(n, 8).assign(gang=True), {"schedulers.queue": "backfill"}),
+    ),
     "Waking, gangs": (1000, lambda n: _run(_burst(n, 8).assign(gang=True), {})),
     "The `fair` queue": (2000, lambda n: _run(_burst(n, 1), {"schedulers.queue": "fair"})),
     "`eagle`": (

@@ -161,9 +161,11 @@ def architectures() -> Rows:
 def batch_queues() -> Rows:
     if bare := bare_loop():
         log = conflict_sched.workload.load(next((SHARED / "traces" / "swf").glob("*Thunder*")))
-        free = {"count": 1, "job_time": 0.0, "container_time": 0.0, "queue": "easy"}
-        ours, floor = least(partial(run, {"schedulers": free}, None, log), bare, repeats=2)
-        yield ratio(f"`easy` on the Thunder log, {len(log.jobs):,} jobs", ours, "bare loop", floor)
+        for queue in ("easy", "backfill"):
+            once = partial(run, {"schedulers.queue": queue}, None, log)
+            ours, floor = least(once, bare, repeats=2)
+            what = f"`{queue}` on the Thunder log, {len(log.jobs):,} jobs"
+            yield ratio(what, ours, "bare loop", floor)
 
     def backlog(count: int) -> Callable[[], conflict_sched.Result]:
         jobs = conflict_sched.workload.from_pandas(

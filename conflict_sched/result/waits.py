@@ -45,13 +45,16 @@ def waits(record: Record) -> pd.DataFrame:
     was_held = before(reason.isin(["quota", "scheduler", "admission"]), False)
     is_empty = emptied <= ready
     had_failed = before(is_empty & ~won & reason.isin(["room", "conflict"]), False)
+    rank = _ranks(record)[job]
+    # A part that follows is queued by its leader's attempt, which may begin at that very instant.
+    is_certain = is_empty & ~was_held & (rank >= 0)
     return attempts.assign(
         job=job,
-        rank=_ranks(record)[job],
+        rank=rank,
         queue=attempts["scheduler"].map(by_scheduler(record, "queue", "ready")),
         paused=paused,
         emptied=emptied,
-        since=paused.where(had_failed, ready.where(is_empty & ~was_held, np.inf)),
+        since=paused.where(had_failed, ready.where(is_certain, np.inf)),
         perhaps_since=np.maximum(emptied, ready.where(was_held, paused)),
         had_failed=had_failed,
         row_before=before(attempts.index.to_series(), NOBODY),

@@ -1,5 +1,7 @@
 """A batch log with no other setting: its system, its cell, and real Slurm's waits."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import conflict_sched
 from conflict_sched import InputError
 from conflict_sched.workload import load
 
+OWN_RUNS = Path(__file__).parents[1] / "cases" / "slurm"
 DAY, EPOCH = 86_400, 1_767_225_600
 CELL = {"cluster": {"machines": 1, "cpu": 8, "memory": 64}, "schedulers.queue": "easy"}
 CONF = "NodeName=n[1-2] CPUs=8 RealMemory=8192\n"
@@ -212,9 +215,10 @@ def test_a_real_sites_log_replays_with_its_mean_wait(shared):
     assert simulated.mean() == pytest.approx(recorded.mean(), rel=0.1)
 
 
-def test_runs_of_real_slurm_replay_with_their_waits(shared):
+@pytest.mark.parametrize("is_own", [True, False])
+def test_runs_of_real_slurm_replay_with_their_waits(shared, is_own):
     errors = []
-    for folder in shared("cases/real").glob("slurm-*"):
+    for folder in OWN_RUNS.glob("*/") if is_own else shared("cases/real").glob("slurm-*"):
         keys = {"cluster.machines_file": folder / "slurm.conf"}
         simulated, recorded = waits(replay(load(folder / "log.sacct"), keys))
         errors.append(

@@ -82,16 +82,13 @@ def _started(table: SourceTable, left_out: dict[str, int]) -> SourceTable:
     """The rows of jobs that ran, with their ids under `job_id`."""
     frame = table.frame
     ids = values.text(frame["jobid" if "jobid" in frame else "jobidraw"])
-    is_header = ids.str.lower().isin(["jobid", "jobidraw"])
-    if (is_header | ids.str.fullmatch(r"\d+\.0")).all():  # as a spreadsheet writes whole numbers
-        ids = ids.str.removesuffix(".0")
     never = _among(frame, "nodelist", "none assigned") | _among(frame, "state", "pending", "pd")
     if "start" in frame:
         never |= frame["start"].isna() | _no_time(frame["start"])
     kept, rows = sift(
         len(frame),
         {
-            "header again": is_header,
+            "header again": ids.str.lower().isin(["jobid", "jobidraw"]),
             "step of a job": ids.str.contains(".", regex=False),
             "job never started": never | _ended_while_pending(frame),
         },
