@@ -9,6 +9,7 @@ import hashlib
 import operator
 from array import array
 from collections.abc import Callable
+from struct import Struct
 from typing import (
     Annotated,
     Any,
@@ -57,7 +58,7 @@ PythonOnly = Annotated[_T, None]
 
 _NUMBERS = {int: (int, np.integer), float: (float, int, np.number), bool: (bool, np.bool_)}
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_FORMATS = {types.int64: ("q", 1), types.float64: ("d", 1), types.boolean: ("?", 8)}
+_FORMATS = {types.int64: Struct("q"), types.float64: Struct("d"), types.boolean: Struct("?")}
 _WORD = ir.IntType(64)
 
 
@@ -150,9 +151,7 @@ class State:
     def __new__(cls, *_: Any, **__: Any) -> Self:
         """A state has its address before it has its fields, so that a cycle can be copied."""
         state, words = super().__new__(cls), array("q", cls._blank)
-        raw = memoryview(words).cast("B")
-        views = {"q": words, "d": raw.cast("d"), "?": raw.cast("?")}
-        state.__dict__.update(_words=words, _views=views, _address=words.buffer_info()[0])
+        state.__dict__.update(_words=words, _address=words.buffer_info()[0])
         return state
 
     def __init__(self, **values: Any) -> None:
@@ -227,11 +226,9 @@ def _field(name: str, annotation: Any, kind: Any, offset: int) -> tuple[Any, Cal
 
 
 def _number(offset: int, kind: Any) -> property:
-    code, per_word = _FORMATS[kind]
-    index = offset * per_word
+    read, write, at = _FORMATS[kind].unpack_from, _FORMATS[kind].pack_into, 8 * offset
     return property(
-        lambda state: state._views[code][index],
-        lambda state, value: state._views[code].__setitem__(index, value),
+        lambda state: read(state._words, at)[0], lambda state, value: write(state._words, at, value)
     )
 
 

@@ -28,7 +28,7 @@ def test_the_example(examples, rows_of, tmp_path):
     assert workload.jobs[[*names, "estimate", "owner", "partition"]].to_numpy().tolist() == [
         ["101", 0, 2, 2, 7200, 16, 32, 0, 86400, "user-a", "main"],
         ["102_1", 600, 630, 1, 1800, 8, 16, 2, 3600, "user-b", "gpu"],
-        ["103", 3600, 7205, 1, 93600, 16, 4000 / 1024, 0, 93600, "user-a", "main"],
+        ["103", 3600, 7205, 1, 93600, 16, 4000 / 1024, 0, 365 * 86400, "user-a", "main"],
     ]
     assert workload.priority.tolist() == [500, 900, 450]
     assert rows_of(workload, "jobs") == (5, 3)
@@ -49,8 +49,8 @@ def test_the_public_samples(shared, rows_of, name, keys, rows, cpu_seconds):
     workload = load(shared(f"traces/sacct/{name}"), format="sacct", **keys)
     assert rows_of(workload, "jobs") == rows
     assert workload.jobs.eval("tasks * cpu * duration").sum() == pytest.approx(cpu_seconds)
-    with pytest.warns(UserWarning, match="invented"):
-        result = conflict_sched.run(None, {"schedulers.sizing": "max"}, workload=workload)
+    result = conflict_sched.run(workload=workload)
+    assert result.summary["cell"] == "inferred"
     assert (result.summary["unfinished_jobs"], result.audit()) == (0, [])
 
 

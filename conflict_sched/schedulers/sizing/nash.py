@@ -68,9 +68,10 @@ def _policy(context: Context, rivals: int) -> Hook:
         ),  # in parts, each decision sets it
         ("priced", scenario.commit.price != "none"),
     )
+    players = min(len(context.names) + 1, MAX_PLAYERS)  # the idle rivals are one more
     policy = Nash(
         decision=decision,
-        stage=context.shared(_stage, rules, scenario.commit.detect == "sequence"),
+        stage=context.shared(_stage, players, rules, scenario.commit.detect == "sequence"),
         random=stream(scenario.seed, "nash", decision.scheduler),
         contested=scenario.commit.traits.conflicts,
         rivals=rivals,
@@ -85,11 +86,11 @@ def _policy(context: Context, rivals: int) -> Hook:
     return hook(_choose, policy)
 
 
-def _stage(cell: Cell, rules: tuple[tuple[str, float], ...], by_sequence: bool) -> Stage:
+def _stage(
+    cell: Cell, players: int, rules: tuple[tuple[str, float], ...], by_sequence: bool
+) -> Stage:
     resources = cell.free.shape[1]
-    return empty_stage(
-        MAX_PLAYERS, resources, MAX_SAMPLE + 1, StageRules(**dict(rules)), by_sequence
-    )
+    return empty_stage(players, resources, MAX_SAMPLE + 1, StageRules(**dict(rules)), by_sequence)
 
 
 def _choose(policy: Nash, job: int) -> int:
