@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,33 +16,67 @@ _STEPS = {"cpu": 1.0, "gpu": 1.0, "memory": 2.0**-10}
 
 
 def inferred_machines(
-    jobs: pd.DataFrame, lists: pd.Series, resources: Sequence[str]
+    jobs: pd.DataFrame, lists: pd.Series, resources: Sequence[str], notes: dict[str, Any]
 ) -> pd.DataFrame | None:
-    """None unless every job has a recorded start, and a list that names each of its nodes."""
-    if "recorded_start" not in jobs or jobs["recorded_start"].isna().any() or jobs.empty:
+    """From the jobs whose lists name each of their nodes. Where None, a note says why."""
+    if lists.isna().all():
         return None
     kind, distinct = pd.factorize(lists.fillna("").str.strip())
+    is_listed = np.array([_count(text) for text in distinct])[kind] == jobs["tasks"].to_numpy()
+    notes["jobs whose NodeList does not name each of their nodes"] = int((~is_listed).sum())
     try:
-        counts = np.array([count_hosts(text) for text in distinct])[kind]
-        if (counts != jobs["tasks"]).any() or counts.sum() > MAX_TASKS:
-            return None
-        hosts = [expand_hosts(text) for text in distinct]
-    except (ValueError, OverflowError):
+        if "recorded_start" not in jobs:
+            raise ValueError("It needs Start, and Submit or Eligible.")
+        if is_listed.mean() <= 0.5:
+            raise ValueError("Most jobs must have a whole list.")
+        jobs = jobs[is_listed]
+        names, node = _nodes(lists[is_listed].str.strip(), int(jobs["tasks"].sum()))
+    except ValueError as cause:
+        notes["no cell is taken from NodeList"] = str(cause)
         return None
-    names = sorted({name for listed in hosts for name in listed}, key=_naturally)
-    if len(names) > MAX_MACHINES:
-        return None
-    place = {name: number for number, name in enumerate(names)}
-    numbers = [np.array([place[name] for name in listed], np.int32) for listed in hosts]
-    node = np.concatenate([numbers[one] for one in kind])
-    job = np.arange(len(jobs), dtype=np.int32).repeat(counts)
+    job = np.arange(len(jobs), dtype=np.int32).repeat(jobs["tasks"].to_numpy(np.int64))
     machines = pd.DataFrame({"machine": names, **_sizes(jobs, job, node, resources)})
-    if "partition" in jobs and jobs["partition"].notna().all():
-        codes, partitions = pd.factorize(jobs["partition"])
-        used = pd.DataFrame({"node": node, "code": codes[job]}).drop_duplicates()
-        named = pd.Series(np.asarray(partitions, str)[used["code"]], used["node"], "str")
-        machines["partitions"] = named.sort_values().groupby(level=0).agg("|".join).array
+    if "partition" in jobs and jobs["partition"].notna().any():
+        machines["partitions"] = _partitions(jobs["partition"], job, node)
     return machines
+
+
+def _count(text: str) -> int:
+    """0 for a list that is cut short or otherwise faulty."""
+    try:
+        return 0 if text == "(null)" else min(count_hosts(text), MAX_MACHINES + 1)
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _nodes(lists: pd.Series, total: int) -> tuple[list[str], np.ndarray]:
+    """The nodes' names in order, and the places among them of one job's nodes after another's."""
+    if total > MAX_TASKS:
+        raise ValueError(f"The limit is {MAX_TASKS:,} nodes in all the lists.")
+    kind, distinct = pd.factorize(lists)
+    seen: dict[str, int] = {}
+    numbers = []
+    for text in distinct:
+        own = [seen.setdefault(name, len(seen)) for name in expand_hosts(text)]
+        numbers.append(np.array(own, np.int32))
+        if len(seen) > MAX_MACHINES:
+            raise ValueError(f"The limit is {MAX_MACHINES:,} nodes.")
+    names = sorted(seen, key=_naturally)
+    place = np.argsort([seen[name] for name in names]).astype(np.int32)
+    return names, place[np.concatenate([numbers[one] for one in kind])]
+
+
+def _partitions(of_jobs: pd.Series, job: np.ndarray, node: np.ndarray) -> list[str]:
+    """A job that names several ran in only one, so it counts only on a node that is in none."""
+    codes, texts = pd.factorize(of_jobs)
+    named = [set(str(text).split(",")) for text in texts]
+    used = pd.DataFrame({"node": node, "code": codes[job]}).drop_duplicates()
+    pairs = used[used["code"] >= 0].to_numpy().tolist()
+    members: list[set[str]] = [set() for _ in range(node.max() + 1)]
+    for one, code in sorted(pairs, key=lambda pair: (len(named[pair[1]]), texts[pair[1]])):
+        if members[one].isdisjoint(named[code]):
+            members[one] |= named[code]
+    return ["|".join(sorted(names)) for names in members]
 
 
 def _naturally(name: str) -> list[tuple[int, str]]:

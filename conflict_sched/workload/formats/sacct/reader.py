@@ -58,7 +58,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     workload = checked_jobs(SourceTable(jobs, str(path)), resources)
     report: dict[str, Any] = {"rows": {"jobs": account(read, len(jobs), left_out)}, "notes": notes}
     lists = table.frame.get("nodelist", pd.Series(dtype="str")).reindex(jobs.index)
-    machines = inferred_machines(jobs, lists, resources)
+    machines = inferred_machines(jobs, lists, resources, notes)
     report |= {"system": "slurm"} | ({} if machines is None else {"machines_inferred": True})
     return replace(workload, machines=machines, name=path.name, report=report)
 
