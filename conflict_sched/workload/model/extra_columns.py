@@ -26,6 +26,8 @@ _OF_SOME_RESULTS = (
 )
 # A resource of one of these names would displace a column of the machines, a profile or a result.
 _RESERVED = (*_OF_RESULTS, "machine", "count", "service", "stretch", "end_time")
+#: What partitions read of a job. They are no resources, even if they hold numbers.
+OF_SITES = ("partition", "time_limit")
 _EXACT = 2**53  # a double holds every whole number up to here
 
 
@@ -33,7 +35,7 @@ def find_resources(
     table: SourceTable, further: Collection[str], absent: Collection[str]
 ) -> tuple[str, ...]:
     """cpu, memory and the further numbers. `absent` are the known columns that the table lacks."""
-    extra = [name for name in further if name not in ("cpu", "memory")]
+    extra = [name for name in further if name not in ("cpu", "memory", *OF_SITES)]
     found = sorted(name for name in extra if _is_resource(table.frame[name]))
     for name in further:
         # Only numbers can have been meant as priorities.

@@ -78,8 +78,13 @@ def checked_jobs(
         ranks = priorities.read_priorities(table, ranked_by)
         if ranked_by == PRIORITY:
             kept[PRIORITY] = ranks
+    if "partition" in kept:
+        kept["partition"] = values.text(table.frame["partition"]).array
+    if "time_limit" in kept:
+        kept["time_limit"] = _time_limits(table)
     notes: dict[str, Any] = {}
-    if ignored := [name for name in others if name not in (*resources, *ranking)]:
+    used = (*resources, *ranking, *extra_columns.OF_SITES)
+    if ignored := [name for name in others if name not in used]:
         notes["columns ignored"] = ", ".join(ignored)
 
     columns: dict[str, Any] = _read_numbers(table, resources, notes)
@@ -174,6 +179,16 @@ def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> 
     names = [name for name in (*NUMBERS, *resources) if name in table.frame and name not in columns]
     amounts = [name for name in names if name in (*resources, *_CPU_RANGE)]
     return columns | quantities.numbers(table, names, amounts)
+
+
+def _time_limits(table: SourceTable) -> Floats:
+    """Seconds, and NaN for a job that has none."""
+    name = "time_limit"
+    table = replace(table, frame=times.without_endless(table.frame[name]).to_frame())
+    seconds = times.lengths_of_time(table, name)
+    seconds = values.numbers(table, [name])[name] if seconds is None else seconds
+    values.check_amounts(table, name, seconds)
+    return seconds
 
 
 def _check_numbers(
