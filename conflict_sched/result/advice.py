@@ -14,6 +14,6 @@ def advice(record: Record) -> Iterator[str]:
     fruitless = summary["fruitless_attempts"]
     if len(jobs) and "gang" in jobs and jobs["gang"].all() and fruitless:
         yield (
-            "This looks like a batch log, but the default queue is not a batch system: any job "
+            'This looks like a batch log, but the queue "ready" is not a batch system: any job '
             'that fits starts, so wide jobs can starve. Set schedulers.queue = "easy" or "fcfs".'
         )

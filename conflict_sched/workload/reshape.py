@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
@@ -91,7 +92,11 @@ def _window(workload: Workload, start: float, end: float | None) -> Workload:
 def _sample(workload: Workload, share: float, seed: int) -> Workload:
     """A smaller share with the same seed keeps a subset of the same jobs."""
     order = np.random.default_rng([seed, _SAMPLE_STREAM]).permutation(len(workload.jobs))
-    return workload.take(np.sort(order[: max(1, round(share * len(order)))]))
+    turn = np.argsort(order)
+    if "part_of" in workload.jobs:  # parts go with the first of them
+        whole = workload.jobs["part_of"].to_numpy()
+        turn = np.where(whole == "", turn, pd.Series(turn).groupby(whole).transform("first"))
+    return workload.take(np.flatnonzero(turn < max(turn.min() + 1, round(share * len(turn)))))
 
 
 def _scale_load(workload: Workload, factor: float) -> Workload:

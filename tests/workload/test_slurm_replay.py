@@ -200,7 +200,52 @@ def test_the_cell_is_the_most_that_ran_on_each_node(log):
         ["n10", 7, 3, "a|b"],
         ["n11", 6, 1, "c"],
     ]
-    assert log(header, *rows, (5, 0, 0, 9, "a", "cpu=2,node=2", "n9")).machines is None
+
+
+NODES = "JobID|Submit|Start|ElapsedRaw|Partition|NNodes|NCPUS|NodeList"
+RAN = [(1, 0, 0, 10, "a", 1, 4, "n1"), (2, 0, 0, 10, "b", 1, 2, "n2")]
+
+
+@pytest.mark.parametrize("odd", ["", "(null)", "n[1-+", "n[1-2]", "n[1-99999999999]", "n[2-1]"])
+def test_a_faulty_list_of_nodes_loses_only_its_own_job_from_the_cell(log, odd):
+    found = log(NODES, *RAN, (3, 20, 20, 10, "a", 1, 1, odd))
+    assert found.machines.to_numpy().tolist() == [["n1", 4, 0, "a"], ["n2", 2, 0, "b"]]
+    assert found.report["notes"]["jobs whose NodeList does not name each of their nodes"] == 1
+
+
+def test_a_note_says_why_lists_of_nodes_give_no_cell(log):
+    cut = log(NODES, (1, 0, 0, 10, "a", 9, 9, "n[1-+"))
+    unstarted = log("JobID|Submit|ElapsedRaw|NCPUS|NodeList", (1, 0, 10, 1, "n1"))
+    for found, cause in ((cut, "whole list"), (unstarted, "Start")):
+        assert found.machines is None
+        assert cause in found.report["notes"]["no cell is taken from NodeList"]
+
+
+@pytest.mark.parametrize(("partition", "third"), [("", ""), ("a,b", "a|b")])
+def test_a_job_without_one_partition_leaves_the_others_as_they_are(log, partition, third):
+    found = log(NODES, *RAN, (3, 20, 20, 10, partition, 2, 2, "n[1,3]"))
+    assert found.machines["partitions"].tolist() == ["a", "b", third]
+    assert (replay(found).jobs["status"] == "finished").all()
+
+
+@pytest.mark.parametrize("share", [0.01, 0.3, 0.6])
+def test_a_sample_keeps_all_the_parts_of_a_job_or_none(log, share):
+    rows = [(f"{job}+{part}", job, 9, 1) for job in range(20) for part in range(3)]
+    jobs = log("JobID|Submit|ElapsedRaw|NCPUS", *rows)
+    kept = replay(jobs, CELL | {"workload.sample": share}).jobs
+    assert set(kept["part_of"].value_counts()) == {3}
+
+
+def test_a_tables_partitions_and_time_limits_are_no_resources(tmp_path, conf):
+    (tmp_path / "jobs.csv").write_text(
+        "job_id,submit_time,tasks,duration,cpu,memory,partition,time_limit\n"
+        "a,0,1,10,1,1,2,0:01:00\nb,0,1,10,1,1,1,1:00:00\nc,0,1,10,1,1,,UNLIMITED\n"
+    )
+    jobs = load(tmp_path / "jobs.csv")
+    assert jobs.resources == ("cpu", "memory")
+    assert "columns ignored" not in jobs.report["notes"]
+    keys = conf(CONF + "PartitionName=1 Nodes=n1 MaxTime=30\nPartitionName=2 Nodes=n2\n")
+    assert replay(jobs, keys).jobs["status"].tolist() == ["finished", "unschedulable", "finished"]
 
 
 def waits(result):
