@@ -31,7 +31,10 @@ def measure_fit(jobs: pd.DataFrame, workload_report: Mapping[str, Any]) -> Fit |
     if "partition" in jobs and (names := jobs.loc[waits.index, "partition"]).notna().any():
         partitions = _by_group(waits, names.astype("str").fillna(_NO_PARTITION))
         fit["partition_count"] = len(partitions)
-        fit["poor_partitions"] = int((partitions["verdict"] == POOR).sum())
+        poor = partitions[partitions["verdict"] == POOR]
+        fit["poor_partitions"] = len(poor)
+        if 2 * poor["jobs"].sum() > fit["jobs"]:  # their errors may cancel in the whole
+            fit["verdict"] = POOR
         fit["partitions"] = _records(_most_telling(partitions))
     return fit
 

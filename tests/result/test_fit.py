@@ -84,6 +84,12 @@ def test_a_figure_with_nothing_to_go_on_is_null(recorded, simulated):
     assert found["relative_error"] is found["partitions"]["a"]["relative_error"] is None
 
 
+def test_errors_that_cancel_between_partitions_make_no_good_fit():
+    recorded, simulated = [100, 100, 100], [60, 140, 100]
+    assert fit(recorded, simulated)["verdict"] == "good"
+    assert fit(recorded, simulated, partition=["a", "b", "c"])["verdict"] == "poor"
+
+
 def test_partitions_are_bounded_but_all_are_judged():
     recorded = [0, 0, *range(1000, 21_000, 1000)]
     found = fit(recorded, [nan, 50, *recorded[2:]], partition=[None, *map(str, range(21))])
