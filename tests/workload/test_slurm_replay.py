@@ -213,6 +213,14 @@ def test_a_faulty_list_of_nodes_loses_only_its_own_job_from_the_cell(log, odd):
     assert found.report["notes"]["jobs whose NodeList does not name each of their nodes"] == 1
 
 
+def test_a_log_that_was_saved_again_has_the_same_cell(tmp_path):
+    row = f"1| {EPOCH}.0| {EPOCH + 5}.0| 10| a| 1| 4| n1"
+    (tmp_path / "log.sacct").write_text(f"{NODES}\n{row}\n")
+    found = load(tmp_path / "log.sacct")
+    assert found.jobs["recorded_start"].tolist() == [5]
+    assert found.machines.to_numpy().tolist() == [["n1", 4, 0, "a"]]
+
+
 def test_a_note_says_why_lists_of_nodes_give_no_cell(log):
     cut = log(NODES, (1, 0, 0, 10, "a", 9, 9, "n[1-+"))
     unstarted = log("JobID|Submit|ElapsedRaw|NCPUS|NodeList", (1, 0, 10, 1, "n1"))

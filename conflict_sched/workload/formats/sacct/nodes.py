@@ -69,7 +69,7 @@ def _nodes(lists: pd.Series, total: int) -> tuple[list[str], np.ndarray]:
 def _partitions(of_jobs: pd.Series, job: np.ndarray, node: np.ndarray) -> list[str]:
     """A job that names several ran in only one, so it counts only on a node that is in none."""
     codes, texts = pd.factorize(of_jobs)
-    named = [set(str(text).split(",")) for text in texts]
+    named = [{name.strip() for name in str(text).split(",")} - {""} for text in texts]
     used = pd.DataFrame({"node": node, "code": codes[job]}).drop_duplicates()
     pairs = used[used["code"] >= 0].to_numpy().tolist()
     members: list[set[str]] = [set() for _ in range(node.max() + 1)]

@@ -219,8 +219,8 @@ def _instants(table: SourceTable, name: str) -> Floats:
     table = replace(table, frame=column.mask(_no_time(column)).to_frame())
     if (stamps := times.timestamps(table, name)) is not None:
         return (stamps - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds().to_numpy()
-    cells = values.text(table.frame[name])
-    problem = "It must be a time such as 2024-03-31T14:05:00. Unset SLURM_TIME_FORMAT."
+    cells = values.text(table.frame[name]).str.removesuffix(".0")  # as pandas saves it
+    problem = "It must be a time such as 2024-03-31T14:05:00. Export with SLURM_TIME_FORMAT=%s."
     table.refuse(~cells.str.fullmatch(r"(\d{9,10})?"), name, problem)
     return values.numbers(replace(table, frame=cells.mask(cells == "").to_frame()), [name])[name]
 
