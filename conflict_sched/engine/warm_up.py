@@ -13,6 +13,7 @@ from conflict_sched.workload.loading import load_workload
 
 _SIZINGS = ("nash", "max", "cap:8", "root:1", "free:0.5", "relative:1", "global-cap:0.5")
 _PLACEMENTS = ("first-fit", "best-fit", "worst-fit")
+_SYSTEMS = ("batch", "slurm")
 
 
 def _in_python(job: Any, view: Any) -> int:
@@ -23,7 +24,8 @@ def warm_up() -> None:
     """Kernels that are on disk already are only read. The others wait for their first use."""
     default = load_scenario(None, {"workload.jobs": 10})
     workload = load_workload(default.workload)
-    for key, values in (("sizing", (*_SIZINGS, _in_python)), ("placement", _PLACEMENTS)):
+    choices = {"sizing": (*_SIZINGS, _in_python), "placement": _PLACEMENTS, "system": _SYSTEMS}
+    for key, values in choices.items():
         for value in values:
             scenario = load_scenario(default, {f"schedulers.{key}": value})
             dict(simulate(scenario, workload).tables)

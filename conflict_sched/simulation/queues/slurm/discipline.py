@@ -6,7 +6,7 @@ from conflict_sched.cluster.fit import DOWN
 from conflict_sched.cluster.partitions import job_partitions, setting_of
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import call, hook
-from conflict_sched.compiled.state import State
+from conflict_sched.compiled.state import FlagGrid, Ints, State
 from conflict_sched.scenario.defaults import site_of
 from conflict_sched.simulation.core.events import PASS, handle
 from conflict_sched.simulation.core.freeing import next_decision
@@ -55,6 +55,7 @@ def with_passes(run: Run, setup: Setup, schedulers: list[int], usage: Usage) -> 
     """One for each of these schedulers, which need cells of their own in their decisions."""
     settings, jobs = setup.scenario.slurm, setup.workload.jobs
     members, partition = job_partitions(jobs, setup.machines)
+    groups = _overlapping(members)
     tier = setting_of(jobs, site_of(setup.scenario), "tier")
     priorities, length = new_priorities(run, settings, usage, partition, tier), np.zeros(len(jobs))
     queues = [
@@ -68,6 +69,8 @@ def with_passes(run: Run, setup: Setup, schedulers: list[int], usage: Usage) -> 
                 partition=partition,
                 length=length,
                 members=members,
+                group=groups,
+                planned=np.zeros(len(members)),
                 is_closed=np.zeros(len(members)),
                 is_waiting=np.zeros(len(members)),
                 least=np.zeros_like(run.cell.total),
@@ -87,6 +90,15 @@ def with_passes(run: Run, setup: Setup, schedulers: list[int], usage: Usage) -> 
         Discipline(is_ranked=True, **{name: hook(one, queue) for name, one in hooks.items()})  # type: ignore[call-overload]
         for queue in queues
     ]
+
+
+def _overlapping(members: FlagGrid) -> Ints:
+    """A number for each partition, which is the same for those that shared machines join."""
+    groups = np.arange(len(members))
+    for partition, own in enumerate(members):
+        joined = groups[members[:, own].any(axis=1)]
+        groups[np.isin(groups, joined)] = groups[partition]
+    return groups
 
 
 def _hear_of_room(state: _Queues, _kind: int, _subject: int) -> int:

@@ -43,14 +43,15 @@ class Pass(State):
     length: Floats  # for which it is expected to hold its room
     # For each partition:
     members: FlagGrid
+    group: Ints  # the same for those that share machines, directly or through others
     is_closed: Flags
     is_waiting: Flags  # scratch
 
     open: int  # partitions that have jobs, and that the main pass has not closed
     is_cut_short: bool  # the last main pass reached its depth with some still open
     # Rows of `Order.read`, in a backfill pass:
-    planned: int  # those before it have been started, reserved for, or passed over
-    hopeful: int  # none from `planned` up to this could start now
+    hopeful: int  # those before it have been started, or could not start now
+    planned: Ints  # for each group: its jobs before this one have had their reservations
     least: Ints  # that any of them needs
     roomy: Int32s  # the first `count` have that much free
     count: int
@@ -142,7 +143,7 @@ def _must_be_tried(state: Pass, job: int) -> bool:
 
     In the second case its attempt puts it to sleep or ends it, and it holds up nobody meanwhile.
     """
-    run, room = state.run, state.plan.future
+    run, room = state.run, state.plan.forecast.future
     cell, shape, left = run.cell, run.smallest.shape[job], run.smallest.together[job]
     if run.returns + run.usable.changes > 0:
         for machine in cell.machines:
@@ -167,7 +168,7 @@ def _must_be_tried(state: Pass, job: int) -> bool:
 @inline
 def _read_ahead(state: Pass) -> None:
     order, cell, least = state.order, state.run.cell, state.least
-    least[:], state.planned, state.hopeful, state.count = 1 << 62, 0, 0, 0
+    least[:], state.planned[:], state.hopeful, state.count = 1 << 62, 0, 0, 0
     while order.read.count < state.most_tested and order.merging.count > 0:
         job = read_next(order)
         merge_lane(order, order.priorities.lane[job])
@@ -180,16 +181,21 @@ def _read_ahead(state: Pass) -> None:
 
 @inline
 def _next_backfilled(state: Pass) -> int:
-    """Reservations last only for the pass, so they are made only while a later job could start."""
+    """Reservations last only for the pass. So they are made only while a later job could start,
+    and only for the jobs that could want its machines."""
     read = state.order.read
     while state.hopeful < read.count:
-        if not _could_start(state, read.number[state.hopeful], state.roomy[: state.count]):
+        hopeful = read.number[state.hopeful]
+        if not _could_start(state, hopeful, state.roomy[: state.count]):
             state.hopeful += 1
-        elif state.planned < state.hopeful:
-            job = read.number[state.planned]
-            reserve(state.plan, job, state.length[job])
-            state.planned += 1
-        else:
-            state.planned = state.hopeful = state.hopeful + 1
-            return let_go(state.order, state.planned - 1)
+            continue
+        group = state.group[state.partition[hopeful]]
+        row = state.planned[group]
+        while read.number[row] == NONE or state.group[state.partition[read.number[row]]] != group:
+            row += 1
+        state.planned[group] = row + 1
+        if row == state.hopeful:
+            state.hopeful += 1
+            return let_go(state.order, row)
+        reserve(state.plan, read.number[row], state.length[read.number[row]])
     return NONE

@@ -8,16 +8,17 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.requests import slots_on
-from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Floats, Int32s, IntGrid, Ints, State
+from conflict_sched.compiled.state import Floats, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.scenario.tables.slurm import SlurmSettings
-from conflict_sched.simulation.core.claims import gather_held
-from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.state import Run
-from conflict_sched.simulation.queues.reservation import expected_end
+from conflict_sched.simulation.queues.slurm.forecast import (
+    Forecast,
+    empty_forecast,
+    find_gains,
+    outdate,
+)
 
 _BITS = 62
 
@@ -27,31 +28,18 @@ class _Slices(Table):
     machines: IntGrid
 
 
-class _Gains(Table):
-    """The slots for one kind of container that machines have now, and get as jobs end."""
-
-    time: Floats
-    machine: Int32s
-    slots: Ints
-    # What they were found for:
-    job: int
-    changes: int  # of the cell
-    most: int  # slots that one machine has in the end
-
-
 class Plan(State):
     run: Run
-    window: float
+    forecast: Forecast
     resolution: float
     slices: _Slices  # with the machines that are reserved
     #: For each machine, when its first reservation begins.
     free_until: Floats
     is_marked: bool  # whether that is finite for any
-    gains: _Gains
     ready: _Slices  # with the machines that have gained any slot
+    low: int  # and the words of a set that hold those
+    high: int
     # Scratch:
-    ends: Heap
-    future: IntGrid
     closed: Ints  # the machines that are of no use for the stretch of time in hand
     chosen: Ints
 
@@ -61,14 +49,11 @@ def empty_plan(run: Run, settings: SlurmSettings) -> Plan:
     words = machines // _BITS + 1
     return Plan(
         run=run,
-        window=settings.bf_window,
+        forecast=empty_forecast(run, settings.bf_window),
         resolution=settings.bf_resolution,
         slices=_Slices(room=4, machines=np.empty((0, words))),
         free_until=np.full(machines, np.inf),
-        gains=_Gains(room=4),
         ready=_Slices(room=4, machines=np.empty((0, words))),
-        ends=Heap(room=4),
-        future=np.empty_like(run.cell.free),
         closed=np.zeros(words),
         chosen=np.zeros(words),
     )
@@ -80,16 +65,18 @@ def clear(plan: Plan) -> None:
     slices.count, slices.begin[0], slices.machines[0, :] = 1, -math.inf, 0
     if plan.is_marked:
         plan.free_until[:] = math.inf
-    plan.is_marked, plan.gains.job = False, NONE
+    plan.is_marked = False
+    outdate(plan.forecast)
 
 
 @kernel
 def reserve(plan: Plan, job: int, length: float) -> None:
     """At the earliest time that enough machines have room and no other reservation, if any."""
     run, slices, start = plan.run, plan.slices, plan.run.now
-    _find_gains(plan, job)
+    if find_gains(plan.forecast, job):
+        _note_ready(plan)
     needed, first, ready = run.smallest.together[job], 0, 0
-    while start <= run.now + plan.window:
+    while start <= run.now + plan.forecast.window:
         while first + 1 < slices.count and slices.begin[first + 1] <= start:
             first += 1
         later = slices.begin[first + 1] if first + 1 < slices.count else math.inf
@@ -103,79 +90,31 @@ def reserve(plan: Plan, job: int, length: float) -> None:
         start = min(time, later)
 
 
-@kernel
-def _find_gains(plan: Plan, job: int) -> None:
-    run, gains, future, ends = plan.run, plan.gains, plan.future, plan.ends
-    if gains.job != NONE and gains.changes == run.cell.changes and _are_alike(run, job, gains.job):
-        return
-    gains.count, gains.most, gains.job, gains.changes = 0, 0, job, run.cell.changes
-    for machine in range(future.shape[0]):
-        for resource in range(future.shape[1]):
-            future[machine, resource] = run.cell.free[machine, resource]
-        _add_gain(plan, run.now, machine, 0)
-    for holder in run.progress.holders[: run.progress.holding]:
-        push(ends, expected_end(run, holder), holder, holder)
-    while ends.count > 0 and ends.time[0] <= run.now + plan.window:
-        time, holder = ends.time[0], pop(ends)
-        held, first = gather_held(run, holder), 0
-        for index in range(1, held + 1):  # a machine's containers are usually consecutive
-            machine = int(run.claims.machine[run.gathered[first]])
-            if index == held or run.claims.machine[run.gathered[index]] != machine:
-                before = _slots(plan, machine)
-                for resource in range(future.shape[1]):
-                    future[machine, resource] += (index - first) * run.progress.shape[
-                        holder, resource
-                    ]
-                _add_gain(plan, time, machine, before)
-                first = index
-    ends.count = 0
-    _note_ready(plan)
-
-
 @inline
 def _note_ready(plan: Plan) -> None:
-    gains, ready = plan.gains, plan.ready
+    gains, ready = plan.forecast.gains, plan.ready
     ready.count, ready.begin[0], ready.machines[0, :] = 1, plan.run.now, 0
+    plan.low, plan.high = plan.closed.size, 0
     for row in range(gains.count):
         last, machine = _cut(ready, gains.time[row]), int(gains.machine[row])
         ready.machines[last, machine // _BITS] |= 1 << machine % _BITS
-
-
-@inline
-def _are_alike(run: Run, job: int, other: int) -> bool:
-    is_same = run.smallest.constraint[job] == run.smallest.constraint[other]
-    for resource in range(run.smallest.shape.shape[1]):
-        is_same &= run.smallest.shape[job, resource] == run.smallest.shape[other, resource]
-    return bool(is_same)
-
-
-@inline
-def _slots(plan: Plan, machine: int) -> int:
-    needs, job = plan.run.smallest, plan.gains.job
-    return slots_on(plan.run.cell, plan.future, machine, needs.shape[job], needs.constraint[job])
-
-
-@inline
-def _add_gain(plan: Plan, time: float, machine: int, before: int) -> None:
-    gains, slots = plan.gains, _slots(plan, machine)
-    if slots > before:
-        row, gains.most = append(gains, 1), max(gains.most, slots)
-        gains.time[row], gains.machine[row], gains.slots[row] = time, machine, slots - before
+        plan.low, plan.high = min(plan.low, machine // _BITS), max(plan.high, machine // _BITS + 1)
 
 
 @inline
 def _close_machines(plan: Plan, ready: int, first: int, end: float, needed: int) -> bool:
     """Fill in `closed`. Returns False as soon as the others cannot have enough slots."""
     slices, closed = plan.slices, plan.closed
-    for word in range(closed.size):
+    words = range(plan.low, plan.high)
+    for word in words:
         closed[word] = ~plan.ready.machines[ready, word] & ((1 << _BITS) - 1)
     row = first
     while row < slices.count and slices.begin[row] <= end:
-        left = closed.size * _BITS
-        for word in range(closed.size):
+        left = (plan.high - plan.low) * _BITS
+        for word in words:
             closed[word] |= slices.machines[row, word]
             left -= _count_bits(closed[word])
-        if left * plan.gains.most < needed:
+        if left * plan.forecast.gains.most < needed:
             return False
         row += 1
     return True
@@ -198,7 +137,7 @@ def _is_closed(plan: Plan, machine: int) -> bool:
 
 @inline
 def _ready_at(plan: Plan, needed: int) -> float:
-    gains = plan.gains
+    gains = plan.forecast.gains
     for row in range(gains.count):
         if not _is_closed(plan, int(gains.machine[row])):
             needed -= gains.slots[row]
@@ -210,7 +149,7 @@ def _ready_at(plan: Plan, needed: int) -> float:
 @kernel
 def _add(plan: Plan, start: float, end: float, needed: int) -> None:
     """Reserve the machines that are ready first."""
-    gains, slices, chosen, step = plan.gains, plan.slices, plan.chosen, plan.resolution
+    gains, slices, chosen, step = plan.forecast.gains, plan.slices, plan.chosen, plan.resolution
     if step > 0:
         start = np.floor(start / step) * step
         end = max(np.floor(end / step) * step, start + step)
