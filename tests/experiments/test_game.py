@@ -16,6 +16,7 @@ from conflict_sched import InputError, game
 from conflict_sched.cli.game import game as command
 from conflict_sched.experiments.game.game import STRATEGIES, empirical_game
 from conflict_sched.experiments.game.result import EmpiricalGame
+from conflict_sched.game.empirical.intervals import skewed_interval
 from conflict_sched.workload import from_pandas
 
 SMALL = {"workload.jobs": 60, "schedulers.count": 3, "schedulers.container_time": 0.5}
@@ -56,6 +57,11 @@ def test_a_game_that_can_be_worked_out_by_hand():
     assert [each.gain.mean for each in result.equilibrium.deviations] == [-100, -100]
     assert result.equilibrium.regret_bound == 0
     assert result.equilibrium.price_of_anarchy.mean == 1
+
+
+def test_runs_that_are_all_alike_have_an_interval_of_no_width():
+    assert np.mean([0.1] * 3) != 0.1
+    assert skewed_interval([0.1] * 3) == pytest.approx((0.1, 0.1, 0.1), abs=1e-15)
 
 
 def test_a_name_with_dots_plays_like_any_other():

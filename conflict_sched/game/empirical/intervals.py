@@ -19,7 +19,7 @@ def skewed_interval(values: ArrayLike, tail: float = 0.025) -> tuple[float, floa
     sample = np.asarray(values, dtype=np.float64)
     count, mean = len(sample), float(sample.mean())
     apart = sample - mean
-    if not apart.any():
+    if np.ptp(sample) == 0:  # the mean of equal values may differ from them by rounding
         return mean, mean, mean
     error, quantile = apart.std(ddof=1) / math.sqrt(count), stdtrit(count - 1, 1 - tail)
     skew = np.mean((apart / apart.std()) ** 3) / math.sqrt(count)
