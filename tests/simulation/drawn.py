@@ -342,6 +342,7 @@ def _combinable(drawn):
 def _runs(settings):
     try:
         scenario = load_scenario(settings)
+        check_support(scenario)
         defaults = SYSTEMS.get(scenario.schedulers.system, {})
         check_support(load_scenario({f"schedulers.{k}": v for k, v in defaults.items()} | settings))
     except InputError as error:

@@ -63,7 +63,7 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
 def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int, each: int) -> str:
     if not len(machines):
         where = " in its scheduler's partition" * setup.scenario.commit.traits.partitions
-        what = "partition, labels, location, GPU model or time limit"
+        what = "labels, location, GPU model, partition or time limit"
         return f"no machine{where} has the {what} that it requires"
     machine = "machine" if len(machines) == len(setup.machines) else "machine that it may use"
     after = " after the background" * bool(setup.scenario.cluster.background)
