@@ -12,7 +12,7 @@ from conflict_sched.commit.quota.limits import ABSOLUTE, SHARES, owner_limits
 from conflict_sched.compiled.kernels import hook
 from conflict_sched.result.record import Tables
 from conflict_sched.simulation.core.job_state import NONE
-from conflict_sched.simulation.core.notices import ARRIVED, CLOSED, observe
+from conflict_sched.simulation.core.notices import CLOSED, ENQUEUED, observe
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.setup import Draft, Setup
@@ -55,7 +55,7 @@ class _Quotas(Extension):
             *run.layer.checks,
             Check(test=hook(rule.test, check), apply=hook(rule.charge, check)),
         ]
-        observe(run, (ARRIVED, CLOSED), hook(_hear, check))
+        observe(run, (ENQUEUED, CLOSED), hook(_hear, check))
 
     def report(self, run: Run, setup: Setup, tables: Tables, summary: dict[str, Any]) -> None:
         check = self._check
@@ -79,4 +79,4 @@ class _Quotas(Extension):
 
 
 def _hear(check: rule.QuotaCheck, kind: int, job: int) -> int:
-    return rule.on_arrival(check, job) if kind == ARRIVED else rule.on_closed(check, job)
+    return rule.on_queued(check, job) if kind == ENQUEUED else rule.on_closed(check, job)

@@ -98,6 +98,8 @@ def check_conflicts(case, result):
     elif architecture != "shared":
         assert causes <= {"machine_down"}
     rivalry = result.conflicts.query("cause != 'machine_down'")
+    if case.settings.get("commit.preempt") == "fair":  # shares change with no rival's claim
+        rivalry = rivalry.query("cause != 'victim'")
     assert rivalry["winner"].notna().all()
     assert (rivalry["winner"] != rivalry["scheduler"]).all()
 
@@ -114,7 +116,7 @@ def check(case):
 
 # The further seeds draw rare meetings of rules: a quota with an ordered queue, Apollo with `fcfs`,
 # fair shares with one scheduler, and `cpu_min` with pods, a lost machine or less than a core.
-RARE = (185, 585, 713, 1208, 1422, 2781, 3354, 4822, 4838)
+RARE = (185, 585, 713, 1208, 1422, 2781, 3225, 3354, 4242, 4822, 4838)
 
 
 @pytest.mark.parametrize("seed", sorted({*range(CASES), *RARE}))

@@ -41,9 +41,11 @@ class QuotaCheck(State):
 
 
 @kernel
-def on_arrival(check: QuotaCheck, job: int) -> int:
-    seconds = check.tasks[job] * check.estimate[job]
-    quota.arrive(check.book, job, check.request[job, 0], check.request[job, 1], seconds)
+def on_queued(check: QuotaCheck, job: int) -> int:
+    """A blocked job is not waiting yet. If it counted, a deadlock would never be seen as one."""
+    if check.book.stage[job] == quota.FUTURE:
+        seconds = check.tasks[job] * check.estimate[job]
+        quota.arrive(check.book, job, check.request[job, 0], check.request[job, 1], seconds)
     return 0
 
 
