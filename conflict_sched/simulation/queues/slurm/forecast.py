@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import permits
 from conflict_sched.cluster.fit import fits_in, slots_in
+from conflict_sched.cluster.requests import fits_on
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Floats, Int32s, IntGrid, Ints, State
@@ -71,7 +71,8 @@ def find_gains(forecast: Forecast, job: int) -> bool:
         return False
     shape, constraint, most = run.smallest.shape[job], run.smallest.constraint[job], _most(run, job)
     for machine in range(counted.size):
-        counted[machine] = 0 if permits(run.cell, constraint, machine) else most
+        may_use = fits_on(run.cell, run.cell.capacity, machine, shape, constraint)
+        counted[machine] = 0 if may_use else most
     gains.count, gains.most, gains.job = 0, 0, job
     for row in range(rooms.count):
         machine = int(rooms.machine[row])
