@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.loading import Scenario, values_of
 from conflict_sched.scenario.policies import PLACEMENT, built_in, places_pods
@@ -207,20 +209,22 @@ def check_support(scenario: Scenario) -> None:
         raise clash.error()
 
 
+def _is_set_for_several_tasks(jobs: pd.DataFrame, flag: str) -> bool:
+    return flag in jobs and bool((jobs[flag] & (jobs["tasks"] > 1)).any())
+
+
 def check_workload(scenario: Scenario, workload: Workload, schedulers: Sequence[str]) -> None:
     books = {places_pods(scenario.schedulers.of(name).placement) for name in schedulers}
-    gangs = (workload.jobs.get("gang", False) & (workload.jobs["tasks"] > 1)).any()
-    if gangs and (traits := scenario.commit.traits).queues_claims:
+    jobs, traits = workload.jobs, scenario.commit.traits
+    if traits.queues_claims and _is_set_for_several_tasks(jobs, "gang"):
         raise (_GANGS_OF_PROBES if traits.probes else _GANGS_IN_QUEUES).error()
-    jobs = workload.jobs
     has_parts = "part_of" in jobs and jobs["part_of"][jobs["part_of"] != ""].duplicated().any()
-    if has_parts and scenario.commit.traits.queues_claims:
+    if has_parts and traits.queues_claims:
         raise _PARTS_IN_QUEUES.error()
-    by_nodes = jobs.get("exclusive", False) | jobs.get("one_per_machine", False) & (
-        jobs["tasks"] > 1
-    )
-    if True in books and (has_parts or by_nodes.any()):
-        raise _PODS_OF_NODES.error()
+    if True in books:
+        is_exclusive = "exclusive" in jobs and jobs["exclusive"].any()
+        if has_parts or is_exclusive or _is_set_for_several_tasks(jobs, "one_per_machine"):
+            raise _PODS_OF_NODES.error()
     if "pods" in workload.extras and False in books:
         raise _PODS_UNPLACED.error()
     if len(books) > 1:

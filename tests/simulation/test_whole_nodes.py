@@ -64,6 +64,19 @@ def test_parts_that_can_never_meet_are_all_unschedulable(cpus):
     assert ended["status_reason"].str.contains("other parts").any()
 
 
+@pytest.mark.parametrize(
+    ("jobs", "keys"),
+    [
+        ([gang(0, 2, 10)], {"schedulers.placement": "pods-best-fit"}),
+        ([gang(0, 1, 10, exclusive=True)], {"schedulers.placement": "pods-best-fit"}),
+        ([gang(0, 1, 10, part_of="7")] * 2, {"commit.architecture": "apollo"}),
+    ],
+)
+def test_what_could_not_keep_to_these_columns_is_refused(jobs, keys):
+    with pytest.raises(InputError, match=r"does not support .*part_of"):
+        simulate(jobs, [4, 4], keys)
+
+
 def test_a_partition_that_no_machine_is_in_is_named():
     with pytest.warns(UserWarning, match="partition of 1 of the jobs, such as 'gone'"):
         assert starts([gang(0, 1, 10, partition="gone")], nodes("a")) == [-1]
