@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.rows import check_size
+from conflict_sched.cluster.rows import check_size, distinct
 from conflict_sched.compiled.state import FlagGrid, Flags, Ints
 from conflict_sched.errors import printable
 from conflict_sched.workload.formats.slurm.site import Partition, Site
@@ -28,9 +28,9 @@ def _of_jobs(jobs: pd.DataFrame) -> tuple[list[str], Ints]:
     return ["" if pd.isna(text) else str(text) for text in texts] or [""], places.astype(np.int64)
 
 
-def machines_in(texts: Iterable[str], machines: pd.DataFrame) -> FlagGrid:
+def _machines_in(texts: Iterable[str], machines: pd.DataFrame) -> FlagGrid:
     """For each list of partitions, the machines that are in any. An empty list means all."""
-    kind, lists = pd.factorize(machines["partitions"].fillna(""))
+    lists, kind = distinct(machines, "partitions")
     kinds: dict[str, list[int]] = defaultdict(list)
     for place, text in enumerate(lists):
         for name in _names(text):
@@ -46,7 +46,7 @@ def job_partitions(jobs: pd.DataFrame, machines: pd.DataFrame) -> tuple[FlagGrid
     if "partitions" not in machines:
         return np.ones((1, len(machines)), bool), np.zeros(len(jobs), np.int64)
     texts, row = _of_jobs(jobs)
-    return machines_in(texts, machines), row
+    return _machines_in(texts, machines), row
 
 
 def warn_of_absent_partitions(jobs: pd.DataFrame, members: FlagGrid, row: Ints) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from conflict_sched.compiled.state import Floats, Ints
+from conflict_sched.compiled.state import FlagGrid, Floats, Ints
 from conflict_sched.errors import InputError
 
 #: The label that names a job's data. Unlike its other labels, a machine need not carry it.
@@ -35,3 +35,15 @@ def check_size(what: str, rows: int, machines: int, width: int = 1) -> None:
             f"The jobs have {rows:,} different {what}. On {machines:,} machines the limit is "
             f"{MAX_GRID_BYTES // (machines * width):,}."
         )
+
+
+def narrowed(
+    allowed: FlagGrid, row: Ints, more: FlagGrid, own: Ints, what: str = "constraints"
+) -> tuple[FlagGrid, Ints]:
+    """Hold each job to its `own` row of `more` as well."""
+    pairs, pair = np.unique(row * len(more) + own, return_inverse=True)
+    check_size(what, len(pairs), allowed.shape[1])
+    both = allowed[pairs // len(more)] & more[pairs % len(more)]
+    return np.concatenate([allowed[:1], both]), np.where(
+        (~both).sum(axis=1)[pair] == 0, 0, pair + 1
+    )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from conflict_sched.cluster.fit import MAX_SLOTS
 from conflict_sched.cluster.partitions import job_partitions, warn_of_absent_partitions
-from conflict_sched.cluster.rows import check_size
+from conflict_sched.cluster.rows import narrowed
 from conflict_sched.compiled.state import FlagGrid, Floats, Ints
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Scenario
@@ -87,16 +87,6 @@ def constrain(
     pairs, pair = np.unique(row * len(names) + scheduler, return_inverse=True)
     own = allowed[pairs // len(names)] & (owner == (pairs % len(names))[:, None])
     return np.concatenate([allowed[:1], own]), pair + 1
-
-
-def narrowed(allowed: FlagGrid, row: Ints, more: FlagGrid, own: Ints) -> tuple[FlagGrid, Ints]:
-    """Hold each job to its `own` row of `more` as well."""
-    pairs, pair = np.unique(row * len(more) + own, return_inverse=True)
-    check_size("constraints", len(pairs), allowed.shape[1])
-    both = allowed[pairs // len(more)] & more[pairs % len(more)]
-    return np.concatenate([allowed[:1], both]), np.where(
-        (~both).sum(axis=1)[pair] == 0, 0, pair + 1
-    )
 
 
 def within_limits(

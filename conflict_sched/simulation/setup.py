@@ -11,6 +11,7 @@ import pandas as pd
 from conflict_sched.cluster.cell import Cell, empty_cell
 from conflict_sched.cluster.machines import choose_machines, left_by_background
 from conflict_sched.cluster.partitions import on_site, over_limits
+from conflict_sched.cluster.rows import narrowed
 from conflict_sched.cluster.units import amounts, to_units, unit_scale
 from conflict_sched.commit.claims import Claims
 from conflict_sched.commit.running import Running, empty_running
@@ -28,7 +29,7 @@ from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
 from conflict_sched.schedulers.outcomes import Outcomes
 from conflict_sched.schedulers.placement.moulding import core_units
-from conflict_sched.simulation.routing import constrain, narrowed, route, spread_out, within_limits
+from conflict_sched.simulation.routing import constrain, route, spread_out, within_limits
 from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.model.workload import Workload
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from conflict_sched.cluster.affinity import model_matches
 from conflict_sched.cluster.labels.registry import Node, NodeRegistry
 from conflict_sched.cluster.labels.wishes import Wish, job_wish
-from conflict_sched.cluster.rows import DATASET, check_size, distinct, parse_labels
+from conflict_sched.cluster.rows import DATASET, check_size, distinct, narrowed, parse_labels
 from conflict_sched.compiled.state import FlagGrid, Ints
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.loading import Scenario
@@ -36,12 +36,7 @@ def allowed_machines(
             f"{jobs['gpu_models'][stranded].iloc[0]!r}. They are unschedulable.",
             stacklevel=1,
         )
-    pairs, pair = np.unique(row * len(suited) + models, return_inverse=True)
-    check_size("labels and GPU models", len(pairs), len(machines))
-    both = allowed[pairs // len(suited)] & suited[pairs % len(suited)]
-    return np.concatenate([allowed[:1], both]), np.where(
-        (~both).sum(axis=1)[pair] == 0, 0, pair + 1
-    )
+    return narrowed(allowed, row, suited, models, "labels and GPU models")
 
 
 def _by_labels(

@@ -3,7 +3,7 @@
 from conflict_sched.cluster.requests import slots_on
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import Decision, complete, has_room, take
+from conflict_sched.schedulers.decision import Decision, complete, fill, has_room, take
 
 _NONE = -1
 
@@ -50,8 +50,8 @@ def _take_from(decision: Decision, first: int) -> None:
     is_last = decision.wanted - decision.plan.count == 1
     while machine < free.shape[0] and has_room(decision, machine) and not complete(decision):
         tightest = machine if free[machine, 0] < free[tightest, 0] else tightest
-        while not is_last and has_room(decision, machine) and not complete(decision):
-            take(decision, machine)
+        if not is_last:
+            fill(decision, machine)
         machine += 1
     if is_last:
         take(decision, tightest)

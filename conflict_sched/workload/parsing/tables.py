@@ -22,7 +22,7 @@ from conflict_sched.workload.parsing import sheets
 from conflict_sched.workload.parsing.text import open_text
 
 SEPARATORS = ",;\t|"
-_MAX_TITLE_ROWS = 50
+MAX_TITLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ def plain_name(header: object) -> str:
     return "" if name.startswith("unnamed:") else name
 
 
-def first_rows(path: Path, count: int = _MAX_TITLE_ROWS) -> list[tuple[int, str, list[str]]]:
+def first_rows(path: Path, count: int = MAX_TITLE_ROWS) -> list[tuple[int, str, list[str]]]:
     """The lines that may hold the header, split at each separator, with the rows above them."""
     with open_text(path) as lines:
         return [
@@ -191,7 +191,7 @@ def _read_sheet(path: Path, known: Collection[str]) -> tuple[int, list[str], pd.
         tops = [
             (sheet, above, row)
             for sheet in found
-            for above, row in enumerate(islice(sheets.rows_of(sheet, path), _MAX_TITLE_ROWS))
+            for above, row in enumerate(islice(sheets.rows_of(sheet, path), MAX_TITLE_ROWS))
         ]
         # Of two headers with as many known names, the one with fewer others comes first.
         tops.sort(key=lambda top: sum(map(bool, top[2])) if _known_names(top[2], known) else 0)

@@ -143,9 +143,7 @@ def merge_lane(order: Order, lane: int) -> None:
 
 @kernel
 def read_next(order: Order) -> int:
-    """The next job, or NONE. The rest of its lane is read only after `merge_lane`."""
-    if order.merging.count == 0:
-        return NONE
+    """The next job of those merging. The rest of its lane is read only after `merge_lane`."""
     priorities, lane = order.priorities, pop(order.merging)
     priorities.heap.top, row = priorities.top[lane], append(order.read, 1)
     job = order.read.number[row] = pop_job(priorities.heap)

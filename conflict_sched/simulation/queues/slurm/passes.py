@@ -8,7 +8,7 @@ to end before its machines are needed.
 import math
 
 from conflict_sched.cluster.cell import has_enough
-from conflict_sched.cluster.fit import DOWN, fits_in
+from conflict_sched.cluster.fit import fits_in
 from conflict_sched.cluster.requests import could_fit_on, slots_on
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FlagGrid, Flags, Floats, Int32s, IntGrid, Ints, State
@@ -176,7 +176,7 @@ def _read_ahead(state: Pass) -> None:
             least[resource] = min(least[resource], state.run.smallest.shape[job, resource])
     for machine in range(cell.free.shape[0] if order.read.count else 0):
         state.roomy[state.count] = machine
-        state.count += cell.free[machine, 0] != DOWN and fits_in(cell.free, machine, least, 1)
+        state.count += fits_in(cell.free, machine, least, 1)
 
 
 @inline

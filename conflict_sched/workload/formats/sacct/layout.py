@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conflict_sched.errors import InputError
-from conflict_sched.workload.parsing.tables import SEPARATORS, first_rows, listed
+from conflict_sched.workload.parsing.tables import MAX_TITLE_ROWS, SEPARATORS, first_rows, listed
 
 #: What Open XDMoD asks of sacct. Its files have no header.
 XDMOD = (
@@ -16,7 +16,6 @@ XDMOD = (
 )
 #: The line under the header of a log in fixed widths.
 RULE = re.compile(r" *-+( +-+)+\s*")
-_MAX_TITLE_ROWS = 50
 _MAX_HEADER = 4000
 
 
@@ -44,7 +43,7 @@ def find_layout(
     path: Path, opening: str, columns: Sequence[str] | None, wanted: Collection[str]
 ) -> Layout:
     """From the file's first characters, or from `columns` if it has no header."""
-    lines = opening.split("\n")[: _MAX_TITLE_ROWS + 1]
+    lines = opening.split("\n")[: MAX_TITLE_ROWS + 1]
     for above, (header, rule) in enumerate(pairwise(lines)):
         if RULE.fullmatch(rule):
             spans = [dashes.span() for dashes in re.finditer("-+", rule)]
@@ -99,7 +98,7 @@ def _without_header(
     if not {*map(field_name, headers)} & {*wanted}:
         raise InputError(f"workload.columns has none of sacct's fields: {listed(headers)}.")
     samples = [cells for _, mark, cells in rows if mark == separator and len(cells) > 1]
-    if own := _own_delimiter(lines[:_MAX_TITLE_ROWS], len(headers), separator):
+    if own := _own_delimiter(lines[:MAX_TITLE_ROWS], len(headers), separator):
         separator, samples = own, [line.split(own) for line in lines if own in line]
     # With -p every row ends in a separator. Names that hold one, or a line break, blur that.
     pairs = pairwise([headers, *samples])

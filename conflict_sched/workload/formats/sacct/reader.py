@@ -100,11 +100,10 @@ def _started(table: SourceTable, left_out: dict[str, int]) -> SourceTable:
 
 def _ended_while_pending(frame: pd.DataFrame) -> NDArray[np.bool_]:
     """Slurm gives such a job a Start, which is its End, but no allocation."""
-    no_time = np.ones(len(frame), bool)
     if length := next((name for name in ("elapsed", "elapsedraw") if name in frame), None):
-        no_time &= values.text(frame[length]).str.fullmatch(r"[0:.-]+").to_numpy()
+        no_time = values.text(frame[length]).str.fullmatch(r"[0:.-]+").to_numpy()
     else:
-        no_time &= (frame["start"] == frame["end"]).to_numpy()
+        no_time = (frame["start"] == frame["end"]).to_numpy()
     signs = [name for name in ("alloctres", "nodelist") if name in frame and frame[name].count()]
     if signs:
         return no_time & frame[signs].isna().all(axis=1).to_numpy()

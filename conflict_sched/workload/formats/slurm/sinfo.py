@@ -10,10 +10,9 @@ from conflict_sched.errors import InputError
 from conflict_sched.workload.formats.slurm.entries import Entry, Value
 from conflict_sched.workload.formats.slurm.nodes import Nodes, Size, node_size
 from conflict_sched.workload.formats.slurm.site import Partition, Site
-from conflict_sched.workload.parsing.tables import SourceTable, plain_name, reading
+from conflict_sched.workload.parsing.tables import MAX_TITLE_ROWS, SourceTable, plain_name, reading
 
 _ADVICE = 'Give what this prints: sinfo -N -o "%N|%c|%m|%G|%P|%l|%p|%h"'
-_MAX_TITLE_LINES = 50
 _NAMES = ("NODELIST", "HOSTNAMES")
 _SYNONYMS = {"cpu": "cpus", "oversubs": "oversubscribe", "partitions": "partition"}
 
@@ -40,7 +39,7 @@ def is_sinfo(headers: Collection[str], path: Path) -> bool:
 
 
 def find_header(text: str, path: Path) -> Header | None:
-    for number, line in enumerate(text.split("\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES], 1):
+    for number, line in enumerate(text.split("\n", MAX_TITLE_ROWS)[:MAX_TITLE_ROWS], 1):
         separator = next((mark for mark in "|;\t," if mark in line), None)
         names = [name.strip(' "') for name in line.split(separator)]
         if len(names) > 1 and is_sinfo(names, path):
