@@ -24,7 +24,7 @@ from conflict_sched.progress import progress
 
 OWN = "local"
 ANSWER_SECONDS = 8.0
-JOIN_TRIES = 3
+JOIN_TRIES = 6
 #: A socket's path has at most 103 bytes on macOS and 107 on Linux, and Ray adds up to 68.
 _LONGEST_TEMP = 35
 _FROM_ELSEWHERE = (
@@ -160,8 +160,9 @@ def _join(address: str) -> None:
             return
         except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
             # The head forks a server for each client, and now and then gRPC aborts in the fork
-            # (Ray's issue 63202). The next try gets a new server.
-            if "Starting Ray client server failed" in str(error) and tries < JOIN_TRIES:
+            # (Ray's issue 63202). Its words for that depend on when it notices, but the client
+            # raises this error for all of them. The next try gets a new server.
+            if isinstance(error, ConnectionAbortedError) and tries < JOIN_TRIES:
                 ray.shutdown()
                 continue
             # The nodes that run here may all be another cluster's.

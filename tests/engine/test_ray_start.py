@@ -93,10 +93,18 @@ def test_a_machine_outside_the_cluster_is_told_what_to_do(unconnected, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("cause", "tries"), [("Starting Ray client server failed.", 3), ("Version mismatch", 1)]
+    ("kind", "cause", "tries"),
+    [
+        (ConnectionAbortedError, "Starting Ray client server failed.", 6),
+        (ConnectionAbortedError, "psutil.ZombieProcess: PID still exists", 6),
+        (ConnectionAbortedError, "psutil.NoSuchProcess: process PID not found", 6),
+        (RuntimeError, "Version mismatch", 1),
+    ],
 )
-def test_only_a_client_server_that_died_is_tried_again(unconnected, monkeypatch, cause, tries):
-    init = Mock(side_effect=ConnectionAbortedError(cause))
+def test_only_a_client_server_that_died_is_tried_again(
+    unconnected, monkeypatch, kind, cause, tries
+):
+    init = Mock(side_effect=kind(cause))
     with ray_start.loopback_environment():
         monkeypatch.setattr("ray.init", init)
     monkeypatch.setattr("ray.shutdown", lambda: None)
@@ -105,7 +113,7 @@ def test_only_a_client_server_that_died_is_tried_again(unconnected, monkeypatch,
         ray_start._join("ray://127.0.0.1:10001")
     assert init.call_count == tries
 
-    init.side_effect = [ConnectionAbortedError(cause)] * (tries - 1) + [None]
+    init.side_effect = [kind(cause)] * (tries - 1) + [None]
     ray_start._join("ray://127.0.0.1:10001")
     assert init.call_count == 2 * tries
 
