@@ -116,7 +116,7 @@ def check(case):
 
 # The further seeds draw rare meetings of rules: a quota with an ordered queue, Apollo with `fcfs`,
 # fair shares with one scheduler, and `cpu_min` with pods, a lost machine or less than a core.
-RARE = (185, 585, 713, 1208, 1422, 2781, 3225, 3354, 4242, 4822, 4838)
+RARE = (185, 585, 713, 1208, 1422, 2781, 3225, 3354, 3794, 4242, 4822, 4838)
 
 
 @pytest.mark.parametrize("seed", sorted({*range(CASES), *RARE}))

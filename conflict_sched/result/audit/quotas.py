@@ -61,7 +61,11 @@ def _charged(record: Record) -> pd.DataFrame:
         granting |= lapsed & granting.groupby(attempts["job_id"]).transform("any")
     granted = attempts[granting].groupby("job_id")[judged].min()
     hours = jobs["tasks"] * jobs.get("estimate", jobs["duration"]) / 3600
-    return jobs[["job_id", "owner", "submit_time"]].assign(
+    # A part that follows another is blocked, and is first ready when that one is granted.
+    ready = attempts.groupby("job_id")["ready_time"].min().reindex(jobs["job_id"]).to_numpy()
+    is_part = jobs.get("part_of", pd.Series("", jobs.index)) != ""
+    return jobs[["job_id", "owner"]].assign(
+        queued=np.where(is_part, ready, jobs["submit_time"]),
         jobs=1.0,
         cpu_hours=jobs.get("cpu", 0) * hours,
         memory_hours=jobs.get("memory", 0) * hours,
@@ -97,9 +101,7 @@ def _over_share(grants: pd.DataFrame, jobs: pd.DataFrame, limits: pd.DataFrame) 
     dropped = tried[tried["granted"].isna()]
     changes = pd.DataFrame(
         {
-            "time": np.concatenate(
-                [np.nextafter(tried["submit_time"], np.inf), dropped["last_tried"]]
-            ),
+            "time": np.concatenate([np.nextafter(tried["queued"], np.inf), dropped["last_tried"]]),
             "owner": owners.get_indexer(pd.concat([tried["owner"], dropped["owner"]])),
             "step": np.repeat([1, -1], [len(tried), len(dropped)]),
         }
