@@ -1,4 +1,4 @@
-"""The machines that jobs' labels and required GPU models allow, under every placement."""
+"""The machines that a job may use under every placement: by labels, taints, affinity and GPUs."""
 
 import warnings
 from collections import defaultdict
@@ -9,23 +9,39 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conflict_sched.cluster.affinity import model_matches
+from conflict_sched.cluster.labels.filters import Filters
 from conflict_sched.cluster.labels.registry import Node, NodeRegistry
 from conflict_sched.cluster.labels.wishes import Wish, job_wish
-from conflict_sched.cluster.rows import DATASET, check_size, distinct, narrowed, parse_labels
+from conflict_sched.cluster.rows import (
+    DATASET,
+    check_size,
+    distinct,
+    has_text,
+    narrowed,
+    parse_labels,
+    rows_by,
+)
 from conflict_sched.compiled.state import FlagGrid, Ints
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.tables.ranking import RankingSettings
+from conflict_sched.workload.model.selectors import HOSTNAME
 
 #: The tier of a machine that is in none.
 OUTSIDE = 6
+
+
+def has_constraints(jobs: pd.DataFrame, machines: pd.DataFrame) -> bool:
+    """Whether the tables have a column by which `allowed_machines` could bar a machine."""
+    of_jobs = ("labels", "gpu_required", "node_affinity", "spread")
+    return "taints" in machines or any(name in jobs for name in of_jobs)
 
 
 def allowed_machines(
     jobs: pd.DataFrame, machines: pd.DataFrame, scenario: Scenario
 ) -> tuple[FlagGrid, Ints] | None:
     """Sets of machines as rows of flags, and each job's row. Row 0 allows every machine."""
-    by_labels = _by_labels(jobs, machines, scenario)
+    by_labels = _filtered(_by_labels(jobs, machines, scenario), jobs, machines)
     if "gpu_required" not in jobs or not jobs["gpu_required"].any():
         return by_labels
     allowed, row = by_labels or (np.ones((1, len(machines)), bool), np.zeros(len(jobs), np.int64))
@@ -37,6 +53,21 @@ def allowed_machines(
             stacklevel=1,
         )
     return narrowed(allowed, row, suited, models, "labels and GPU models")
+
+
+def _filtered(
+    found: tuple[FlagGrid, Ints] | None, jobs: pd.DataFrame, machines: pd.DataFrame
+) -> tuple[FlagGrid, Ints] | None:
+    filters, every = Filters(machines), np.ones(len(machines), bool)
+    for column, passing, applies in (
+        ("tolerations", filters.tolerated, has_text(machines, "taints")),
+        ("spread", filters.keyed, has_text(jobs, "spread")),
+        ("node_affinity", filters.affine, has_text(jobs, "node_affinity")),
+    ):
+        if applies:
+            more = rows_by(jobs, column, passing, every)
+            found = more if found is None else narrowed(*found, *more)
+    return found
 
 
 def _by_labels(
@@ -78,6 +109,7 @@ class LabelledMachines:
         texts, self._node_of_machine = distinct(machines, "labels")
         self._count = len(texts)
         self._carrying: dict[tuple[str, str], set[int]] = defaultdict(set)
+        self._filters = Filters(machines)
         self.registry = NodeRegistry(require_node_label=settings.require_node_label)
         for node, text in enumerate(texts):
             labels = parse_labels(text)
@@ -93,8 +125,15 @@ class LabelledMachines:
         return tiers[self._node_of_machine]
 
     def allowed(self, wish: Wish) -> NDArray[np.bool_]:
-        allowed = self.tiers(wish) < OUTSIDE if wish.required else self._among(range(self._count))
+        allowed = (
+            self.tiers(wish) < OUTSIDE
+            if wish.required
+            else np.ones(len(self._node_of_machine), bool)
+        )
         for label in wish.labels:
+            if label[0] == HOSTNAME:  # which a machine has without saying so
+                allowed &= self._filters.selected("=".join(label))
+                continue
             if label not in self._carrying:
                 warnings.warn(
                     f"No machine has the label {'='.join(label)}, so the jobs that have it are "

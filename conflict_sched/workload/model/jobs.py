@@ -15,7 +15,7 @@ from pandas.api.types import is_list_like
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
-from conflict_sched.workload.model import extra_columns, priorities
+from conflict_sched.workload.model import extra_columns, priorities, rules
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing import quantities, times, values
 from conflict_sched.workload.parsing.tables import SourceTable, plain_name
@@ -29,8 +29,15 @@ _TIMES = ("submit_time", "duration", *INSTANTS, "estimate", "transfer_time")
 _CPU_RANGE = ("cpu_min", "cpu_max")
 _FURTHER_NUMBERS = ("base_containers", "param", *_CPU_RANGE)
 _FLAGS = ("gang", "gpu_required", "one_per_machine", "exclusive")
-_OPTIONAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", *_FURTHER_NUMBERS, *_FLAGS)
-NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS)
+#: Each with the resource whose request it stands for in a score.
+_SCORED = {"scored_cpu": "cpu", "scored_memory": "memory"}
+_COUNTS = ("tasks", "base_containers", "parallelism")
+_GENERAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", *_FURTHER_NUMBERS, *_FLAGS)
+_OF_PODS = ("namespace", "pod_labels", *rules.OF_JOBS, "preempts", "parallelism", *_SCORED)
+_OPTIONAL = (*_GENERAL, *_OF_PODS)
+# The others of pods are too like columns that logs have, such as `iterations` and `preempted`.
+_SUGGESTED = (*_GENERAL, "node_affinity", "anti_affinity", "preferred_nodes")
+NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS, "parallelism", *_SCORED)
 _KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
 
 
@@ -54,13 +61,15 @@ def checked_jobs(
     resources: Sequence[str] | None = None,
     task_durations: ArrayLike | None = None,
     priority: str | None = None,
+    *,
+    ties_as_listed: bool = False,
 ) -> Workload:
     """A workload of the table's jobs, in order of submission, or a message on the first fault."""
     others = [name for name in table.frame if name not in _KNOWN]
     ranked_by = priorities.priority_column(table.frame, priority)
     ranking = () if ranked_by is None else (ranked_by, PRIORITY)
     if resources is None:
-        absent = [name for name in _OPTIONAL if name not in table.frame]
+        absent = [name for name in _SUGGESTED if name not in table.frame]
         absent += [] if ranked_by else [PRIORITY]
         resources = extra_columns.find_resources(
             table, [n for n in others if n not in ranking], absent
@@ -91,6 +100,7 @@ def checked_jobs(
     _check_numbers(table, columns, resources)
     _fill_blanks(columns)
     columns |= {"job_id": values.identifiers(table, "job_id").array, **_read_words(table)}
+    columns |= _read_of_pods(table)
     _check_together(table, columns)
     if task_durations is None and "task_durations" in table.frame:
         task_durations = _listed_tasks(table, columns["tasks"])
@@ -101,7 +111,7 @@ def checked_jobs(
         jobs=jobs, resources=resources, task_durations=durations, report={"notes": notes}
     )
     workload = priorities.with_priority(workload, priority)
-    rows = _submission_order(jobs)
+    rows = _submission_order(jobs, ties_as_listed)
     return workload if rows is None else workload.take(rows)
 
 
@@ -148,6 +158,7 @@ def check_workload(workload: Workload) -> None:
             table.refuse(jobs[name].isna(), name, f"It must be a number. {advice}")
     values.identifiers(table, "job_id")
     _check_together(table, jobs)
+    _read_of_pods(table)
     if priorities.priority_column(jobs):
         priorities.read_priorities(table, PRIORITY)
     if not jobs["submit_time"].is_monotonic_increasing:
@@ -177,7 +188,7 @@ def _read_numbers(table: SourceTable, resources: Sequence[str], notes: dict) -> 
         if unread and (seconds := times.lengths_of_time(table, name)) is not None:
             columns[name] = seconds
     names = [name for name in (*NUMBERS, *resources) if name in table.frame and name not in columns]
-    amounts = [name for name in names if name in (*resources, *_CPU_RANGE)]
+    amounts = [name for name in names if name in (*resources, *_CPU_RANGE, *_SCORED)]
     return columns | quantities.numbers(table, names, amounts)
 
 
@@ -201,7 +212,7 @@ def _check_numbers(
         if name in _TIMES:
             problem = f"Times are seconds, up to {MAX_SECONDS:.0e}. Is this in a smaller unit?"
             table.refuse(column > MAX_SECONDS, name, problem)
-        elif name in ("tasks", "base_containers"):
+        elif name in _COUNTS:
             partial = (column < 1) | (column > np.floor(column))
             table.refuse(partial, name, "It must be a whole number, and at least 1.")
     tasks = columns["tasks"]
@@ -229,11 +240,13 @@ def _fill_blanks(columns: dict[str, Any]) -> None:
             usual = {
                 "estimate": columns["duration"],
                 **dict.fromkeys(_CPU_RANGE, columns.get("cpu")),
+                **{scored: columns.get(of, 0.0) for scored, of in _SCORED.items()},
+                "parallelism": columns["tasks"],
                 "base_containers": np.ceil(np.sqrt(columns["tasks"])),
             }
             columns[name] = np.where(blank, usual.get(name, 0.0), column)
-    for name in {"tasks", "base_containers"} & set(columns):
-        columns[name] = columns[name].astype(np.int64)
+    for name in set(_COUNTS) & set(columns):
+        columns[name] = np.minimum(columns[name], MAX_TASKS_PER_JOB).astype(np.int64)
 
 
 def _read_words(table: SourceTable) -> dict[str, Any]:
@@ -256,7 +269,24 @@ def _read_words(table: SourceTable) -> dict[str, Any]:
     return columns | {name: values.flags(table, name) for name in _FLAGS if name in table.frame}
 
 
+def _read_of_pods(table: SourceTable) -> dict[str, Any]:
+    frame = table.frame
+    words = {n: rules.checked_rules(table, n, of) for n, of in rules.OF_JOBS.items() if n in frame}
+    if "namespace" in frame:
+        words["namespace"] = values.text(frame["namespace"])
+    if "pod_labels" in frame:
+        words["pod_labels"] = values.labels(table, "pod_labels")
+    columns: dict[str, Any] = {name: column.array for name, column in words.items()}
+    if "preempts" in frame:
+        is_blank = values.text(frame["preempts"]).eq("").to_numpy()
+        columns["preempts"] = values.flags(table, "preempts") | is_blank
+    return columns
+
+
 def _check_together(table: SourceTable, columns: Any) -> None:
+    if "parallelism" in columns and "gang" in columns:
+        is_split = columns["gang"] & (columns["parallelism"] < columns["tasks"])
+        table.refuse(is_split, "parallelism", "A gang runs all its tasks at once.")
     is_loose = (columns["tasks"] > 1) & ~np.asarray(columns.get("gang", False))
     if "one_per_machine" in columns:
         table.refuse(columns["one_per_machine"] & is_loose, "one_per_machine", "It needs a gang.")
@@ -297,13 +327,14 @@ def _checked_tasks(table: SourceTable, columns: dict[str, Any], given: ArrayLike
     return durations
 
 
-def _submission_order(jobs: pd.DataFrame) -> NDArray[np.intp] | None:
-    """None if the jobs are in order. Ties go by id, so that the order of rows never matters."""
+def _submission_order(jobs: pd.DataFrame, ties_as_listed: bool) -> NDArray[np.intp] | None:
+    """None if the jobs are in order. Ties go by id, unless the order of rows has a meaning."""
     submitted, ids = jobs["submit_time"], jobs["job_id"]
     if (np.diff(submitted) > 0).all():
         return None
     # Shorter names first, so that job9 comes before job10.
     keys = [submitted, ids] if ids.dtype == np.int64 else [submitted, ids.str.len(), ids]
+    keys = keys[:1] if ties_as_listed else keys
     table = pa.table({str(place): pa.array(key) for place, key in enumerate(keys)})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
     rows = order.to_numpy().astype(np.intp)

@@ -10,10 +10,11 @@ import pandas as pd
 
 from conflict_sched.errors import InputError
 from conflict_sched.workload.limits import MAX_MACHINES
+from conflict_sched.workload.model import rules
 from conflict_sched.workload.parsing import quantities, times, values
 from conflict_sched.workload.parsing.tables import SourceTable, from_frame
 
-_TEXT = ("machine", "gpu_model", "partitions", "labels")
+_TEXT = ("machine", "gpu_model", "partitions", "labels", "taints")
 AMOUNTS = ("count", "cpu", "memory", "gpu")
 USUAL = (*_TEXT, *AMOUNTS)
 # Policies take a missing one for 0, so a misspelling would go unnoticed.
@@ -27,7 +28,7 @@ def check_machines(machines: pd.DataFrame) -> pd.DataFrame:
 
     Without `machine` they are numbered from 0. A row with a `count` stands for that many machines.
     A further column of text, such as `zone`, becomes a label of that very name.
-    `partitions` is no label: it lists the machine's partitions, as "main|small".
+    `partitions` is no label: it lists the machine's partitions, as "main|small". Nor is `taints`.
     """
     return checked_machines(from_frame(machines, "The table of machines", (), index="machine"))
 
@@ -59,6 +60,11 @@ def checked_machines(table: SourceTable) -> pd.DataFrame:
     labels = _labels(table, words)
     if labels.ne("").any():
         machines["labels"] = labels.array
+    if (
+        "taints" in frame
+        and (taints := rules.checked_rules(table, "taints", rules.taints)).ne("").any()
+    ):
+        machines["taints"] = taints.array
     machines = machines.iloc[np.repeat(np.arange(len(frame)), counts)].reset_index(drop=True)
     machines.insert(0, "machine", _names(table, counts).array)
     return machines

@@ -39,13 +39,18 @@ class Workload:
     - `exclusive` (bool): each container has its machine to itself.
     - `part_of` (text): jobs with the same name here arrive together, and start together.
     - `partition`: where the machines have `partitions`, the job runs only on those in its own.
+    - `tolerations`, `node_affinity`, `preferred_nodes`, `anti_affinity` and `spread` (text): as in
+      Kubernetes. The last two select jobs by their `pod_labels` and `namespace`.
+    - `preempts` (bool): false for a job that evicts nobody, whatever its priority.
+    - `parallelism` (integers): the most containers that the job has at once.
+    - `scored_cpu`, `scored_memory`: the request as Kubernetes' score of resources counts it.
     - Any further column of the user's, which policies can read and results repeat.
 
     `task_durations` holds every task's duration, job after job. Without it a job's tasks are alike.
 
     `machines` has `machine` (a unique integer or text) and a column for each resource. It may have
-    `gpu_model` and `labels`, written as for jobs, `partitions` as "main|small", and further numbers
-    for policies to rank by.
+    `gpu_model` and `labels`, written as for jobs, `partitions` as "main|small", `taints`, and
+    further numbers for policies to rank by.
 
     `machine_events` has `time`, `machine` and `up` (bool), in order of time.
 

@@ -55,9 +55,9 @@ def _without_units(table: SourceTable, name: str) -> tuple[pd.Series, Floats]:
     parts = cells.str.extract(f"^{_WITH_UNIT}$")
     milli = parts[1] == "m"
     size = parts[1].str.lower().str.removesuffix("b").map(_MULTIPLES).mask(milli).astype(float)
-    if name == "memory":
+    if name in ("memory", "scored_memory"):
         table.refuse(milli, name, "A small m means thousandths. Write Mi or M.")
-    if name in ("cpu", "cpu_min", "cpu_max", "gpu"):
+    if name in ("cpu", "cpu_min", "cpu_max", "scored_cpu", "gpu"):
         table.refuse(size.notna(), name, "Write a number, or thousandths with a small m: 500m.")
     elif size.notna().any():
         # Kubernetes would mean bytes by a bare number, and most people gigabytes.
