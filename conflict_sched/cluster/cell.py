@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from conflict_sched.cluster.fit import DOWN, MAX_SLOTS, fits_in, slots_in
+from conflict_sched.cluster.neighbours import PLAIN, Neighbours, admits, rules_of
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FlagGrid, Int32s, IntGrid, Ints, State
 
@@ -22,13 +23,17 @@ class Cell(State):
     machines: Int32s  # all their numbers
     allowed: FlagGrid  # (constraints, machines)
     most: Ints  # for each constraint, the containers of one job that a machine may hold
+    neighbours: Neighbours  # which all views share. A cell that stands for an empty one has none
     #: A ring of the machines last changed. Copies and indexes catch up from it, each at its pace.
     log: Int32s
     changes: int
 
 
 def empty_cell(
-    capacity: IntGrid, allowed: FlagGrid | None = None, most: Ints | None = None
+    capacity: IntGrid,
+    allowed: FlagGrid | None = None,
+    most: Ints | None = None,
+    neighbours: Neighbours | None = None,
 ) -> Cell:
     machines, resources = capacity.shape
     return Cell(
@@ -39,6 +44,7 @@ def empty_cell(
         machines=np.arange(machines, dtype=np.int32),
         allowed=np.ones((1, machines)) if allowed is None else allowed,
         most=np.full(1 if allowed is None else len(allowed), MAX_SLOTS) if most is None else most,
+        neighbours=neighbours or Neighbours(),
         log=np.zeros(1 << machines.bit_length()),
     )
 
@@ -60,7 +66,11 @@ def has_enough(cell: Cell, shape: Ints, count: int) -> bool:
 
 @inline
 def permits(cell: Cell, constraint: int, machine: int) -> bool:
-    return constraint == ANYWHERE or cell.allowed[constraint, machine]
+    if constraint == ANYWHERE:
+        return True
+    kind = rules_of(cell.neighbours, constraint)
+    is_allowed = cell.allowed[constraint, machine]
+    return is_allowed and (kind == PLAIN or admits(cell.neighbours, kind, machine + 0))
 
 
 @inline

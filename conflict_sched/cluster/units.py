@@ -1,5 +1,7 @@
 """The integer units in which the cell counts resources, so that claims and releases never drift."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -22,11 +24,17 @@ def amounts(table: pd.DataFrame, resources: tuple[str, ...]) -> FloatGrid:
     return grid
 
 
-def unit_scale(capacity: FloatGrid) -> Floats:
-    """Units in one of the workload's own. A power of ten, so that ten 0.1s fill exactly 1."""
+def unit_scale(capacity: FloatGrid, in_bytes: Sequence[int] = ()) -> Floats:
+    """Units in one of the workload's own. A power of ten, so that ten 0.1s fill exactly 1.
+
+    It is a power of two for the resources that are whole bytes, stated in GiB.
+    """
     largest = capacity.max(axis=0)
     exponent = np.floor(np.log10(_UNITS) - np.log10(np.where(largest > 0, largest, 1.0)))
-    return 10.0 ** np.minimum(exponent, 300)
+    scale = 10.0 ** np.minimum(exponent, 300)
+    for resource in in_bytes:
+        scale[resource] = 2.0 ** np.floor(np.log2(_UNITS / max(largest[resource], 1.0)))
+    return scale
 
 
 def to_units(values: ArrayLike, scale: Floats | float, most: float = _TOO_BIG) -> IntGrid:

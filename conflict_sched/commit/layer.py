@@ -4,15 +4,17 @@ import numpy as np
 
 from conflict_sched.cluster.cell import Cell, adjust, fits, part_of
 from conflict_sched.cluster.fit import DOWN
-from conflict_sched.commit.transaction import NOT_HELD, Receipt, Transaction
+from conflict_sched.cluster.neighbours import PLAIN, admits, count_in, kind_of
+from conflict_sched.commit.transaction import NO_MACHINE, NOT_HELD, Receipt, Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
 from conflict_sched.compiled.state import Flags, Int8s, Int32Grid, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
 
 #: Why a claim is rejected. "rolled_back" claims were good, but shared a transaction with a bad one.
 #: A "victim" claim was to evict a container that a rival had already evicted.
-CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth", "victim")
-NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH, VICTIM = range(6)
+#: A claim with the cause "neighbours" would now break a rule of anti-affinity or of spread.
+CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth", "victim", "neighbours")
+NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH, VICTIM, NEIGHBOURS = range(7)
 NOBODY = -1
 _LAST, _BEFORE = range(2)
 
@@ -28,7 +30,7 @@ class Conflicts(Table):
 
 
 class Check(State):
-    """A rule that a transaction must pass before it gets room. Both hooks take the scheduler."""
+    """A rule that a transaction must pass before it gets room. Both hooks take its number."""
 
     _optional = True
     test: Hook  # may `hold` the job
@@ -39,11 +41,12 @@ class CommitLayer(State):
     cell: Cell
     by_sequence: bool
     all_or_nothing: bool
-    transactions: list[Transaction]  # each scheduler has one open at a time
+    #: Each scheduler has one open at a time. Under `commit.lag`, a last is the one that lands.
+    transactions: list[Transaction]
     receipt: Receipt
     checks: list[Check]  # in the order of `simulation.assembly`
     preemption: Check  # lends the victims' room, so it comes after all that could hold the job
-    room: Hook  # (scheduler) judges the claims, and fills in the receipt. See `simulation.rooms`
+    room: Hook  # (number) judges the claims, and fills in the receipt. See `simulation.rooms`
     books: bool  # whether room is kept in calendars, and not in the cell
 
     serial: int  # transactions so far
@@ -73,20 +76,20 @@ def commit_layer(cell: Cell, schedulers: int, by_sequence: bool, whole: bool) ->
 
 
 @kernel
-def commit(layer: CommitLayer, scheduler: int, now: float) -> None:
-    """Put a scheduler's transaction to each check and then to the room, and write the receipt."""
-    transaction, receipt, checks = layer.transactions[scheduler], layer.receipt, layer.checks
+def commit(layer: CommitLayer, number: int, now: float) -> None:
+    """Put one of the transactions to each check and then to the room, and write the receipt."""
+    transaction, receipt, checks = layer.transactions[number], layer.receipt, layer.checks
     transaction.time, receipt.hold = now, NOT_HELD
     receipt.claims, receipt.accepted, receipt.started = transaction.count, 0, 0
     for check in range(len(checks)):
-        call(checks[check].test, scheduler)
+        call(checks[check].test, number)
         if receipt.hold != NOT_HELD:
             return
-    call(layer.preemption.test, scheduler)
-    call(layer.room, scheduler)
-    call(layer.preemption.apply, scheduler)
+    call(layer.preemption.test, number)
+    call(layer.room, number)
+    call(layer.preemption.apply, number)
     for check in range(len(checks)):
-        call(checks[check].apply, scheduler)
+        call(checks[check].apply, number)
 
 
 @inline
@@ -99,16 +102,23 @@ def take_room(layer: CommitLayer, transaction: Transaction) -> int:
     """Apply the good claims. Returns their number, and moves them to the front."""
     cell, shape, machines = layer.cell, transaction.shape, transaction.machines
     layer.serial += 1
-    accepted = 0
+    kind, accepted = kind_of(cell.neighbours, transaction.job), 0
+    is_plain = kind == PLAIN and transaction.others.shape[1] == 0
     for claim in range(transaction.count):
+        is_admitted = is_plain or _choose_candidate(layer, transaction, claim, kind)
         machine = int(machines[claim])
         # Each claim is applied before the next is checked, or two that fit singly could both pass.
         overtaken = layer.by_sequence and overtaken_since(layer, transaction, machine)
-        if not overtaken and take_one(cell, machine, shape):
+        if not overtaken and is_admitted and take_one(cell, machine, shape):
             machines[claim], machines[accepted] = machines[accepted], machine
             accepted += 1
+            if kind != PLAIN:
+                count_in(cell.neighbours, kind, machine, 1)
         else:
             reject(layer, transaction, machine, overtaken, fits(cell, machine, shape, 1))
+    if kind != PLAIN:  # they count for good as they start
+        for claim in range(accepted):
+            count_in(cell.neighbours, kind, machines[claim] + 0, -1)
     if accepted < transaction.count and (layer.all_or_nothing or transaction.whole):
         for claim in range(accepted):
             adjust(cell, machines[claim], shape, -1)
@@ -116,6 +126,32 @@ def take_room(layer: CommitLayer, transaction: Transaction) -> int:
     for claim in range(accepted):
         sign(layer, machines[claim], transaction.scheduler)
     return accepted
+
+
+@kernel
+def _choose_candidate(layer: CommitLayer, transaction: Transaction, claim: int, kind: int) -> bool:
+    """Give the claim the first of its machines that is still good, or else leave it its first.
+
+    Returns whether its neighbours admit it there.
+    """
+    machines, others = transaction.machines, transaction.others
+    if _is_good(layer, transaction, machines[claim] + 0, kind):
+        return True
+    for rank in range(others.shape[1]):
+        other = others[claim, rank] + 0
+        if other != NO_MACHINE and _is_good(layer, transaction, other, kind):
+            machines[claim], others[claim, rank] = other, machines[claim]
+            return True
+    return kind == PLAIN or admits(layer.cell.neighbours, kind, machines[claim] + 0)
+
+
+@kernel
+def _is_good(layer: CommitLayer, transaction: Transaction, machine: int, kind: int) -> bool:
+    return (
+        fits(layer.cell, machine, transaction.shape, 1)
+        and not (layer.by_sequence and overtaken_since(layer, transaction, machine))
+        and (kind == PLAIN or admits(layer.cell.neighbours, kind, machine))
+    )
 
 
 @inline
@@ -147,17 +183,21 @@ def note_shown(layer: CommitLayer, scheduler: int, machine: int, serial: int) ->
 
 
 @inline
-def overtaken_since(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
-    # A scheduler's view includes its own commits, however old the rest of it is.
-    scheduler, serial = transaction.scheduler, layer.claimed_at[machine]
-    seen, parts = transaction.serial, layer.part_serials.shape[1]
+def known_serial(layer: CommitLayer, transaction: Transaction, machine: int) -> int:
+    """The last transaction as of which the plan's scheduler knew a machine."""
+    if transaction.known.size > 0:
+        return transaction.known[machine]
+    scheduler, seen, parts = transaction.scheduler, transaction.serial, layer.part_serials.shape[1]
     if parts > 0 and transaction.is_stale:
         seen = layer.part_serials[scheduler, part_of(machine, layer.claimants.shape[0], parts)]
-    return (
-        serial > seen
-        and layer.claimants[machine, _LAST] != scheduler
-        and serial > layer.shown[scheduler, machine]
-    )
+    return max(seen, layer.shown[scheduler, machine])
+
+
+@inline
+def overtaken_since(layer: CommitLayer, transaction: Transaction, machine: int) -> bool:
+    # A scheduler's view includes its own commits, however old the rest of it is.
+    is_rivals = layer.claimants[machine, _LAST] != transaction.scheduler
+    return is_rivals and layer.claimed_at[machine] > known_serial(layer, transaction, machine)
 
 
 @inline
@@ -179,6 +219,8 @@ def reject(
         winner = layer.claimants[machine, _BEFORE]
     if layer.cell.free[machine, 0] == DOWN:
         winner, cause = NOBODY, MACHINE_DOWN
+    elif fitted and not overtaken:  # the rival's container may be on any machine of a domain
+        winner, cause = NOBODY, NEIGHBOURS
     record_conflict(layer.conflicts, transaction.attempt, machine, winner, cause, fitted)
 
 

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from conflict_sched.compiled.state import Int32s, Ints, PythonOnly, State
+from conflict_sched.compiled.state import Int32Grid, Int32s, Ints, PythonOnly, State
 from conflict_sched.compiled.table import Table
+
+NO_MACHINE = -1
 
 
 class Victims(Table):
@@ -22,12 +24,17 @@ class Transaction(State):
     shape: Ints
     machines: Int32s
     count: int
+    #: Under `commit.candidates`, for each claim: where it goes if it has lost its machine, in
+    #: order. A list that is short ends in NO_MACHINE.
+    others: Int32Grid
     victims: Victims  # in the order of eviction. Each of a gang's containers is listed
     searched: bool  # for victims, which uses up `Decision.first_candidate`
     wait: float  # seconds, or 0
     whole: bool  # a gang, which takes all or nothing whatever the layer's rule
     serial: int  # `CommitLayer.serial` when the snapshot was taken
     is_stale: bool  # that was at a refresh, and not as the decision began
+    #: Of one that has been in flight: for its machines, `layer.known_serial` when it was sent.
+    known: Ints
     attempt: int  # goes into the record of conflicts
     time: float  # of its commit
     #: Under a placement that books, an `Embedding` or a `NoRoom` of `bookings.plans`: when the

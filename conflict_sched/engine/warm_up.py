@@ -7,13 +7,13 @@ from conflict_sched.compiled.kernels import entry
 from conflict_sched.engine.actors.messages import Questions
 from conflict_sched.engine.running import simulate
 from conflict_sched.scenario.loading import load_scenario
-from conflict_sched.schedulers.decision import decide
+from conflict_sched.schedulers.deciding import decide
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.loading import load_workload
 
 _SIZINGS = ("nash", "max", "cap:8", "root:1", "free:0.5", "relative:1", "global-cap:0.5")
 _PLACEMENTS = ("first-fit", "best-fit", "worst-fit")
-_SYSTEMS = ("batch", "slurm")
+_SYSTEMS = ("batch", "slurm", "kubernetes")
 
 
 def _in_python(job: Any, view: Any) -> int:

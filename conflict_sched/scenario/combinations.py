@@ -9,6 +9,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.scenario.loading import Scenario, values_of
 from conflict_sched.scenario.policies import PLACEMENT, built_in, places_pods
 from conflict_sched.scenario.tables.live import SIMULATED
+from conflict_sched.scenario.tables.schedulers import BLOCKING
 from conflict_sched.workload.model.workload import Workload
 
 
@@ -49,6 +50,10 @@ def _own_policies(scenario: Scenario) -> bool:
     return any(len(set(map(str, values_of(scenario, key)))) > 1 for key in keys)
 
 
+def _has_line(scenario: Scenario) -> bool:
+    return scenario.schedulers.queue in BLOCKING
+
+
 _MONOLITHIC, _OFFERS, _APOLLO = (
     _is("commit.architecture", name, f"the {name} architecture")
     for name in ("monolithic", "offers", "apollo")
@@ -74,6 +79,8 @@ _PROBES = Feature("sparrow, hawk or eagle", lambda scenario: scenario.commit.tra
 _CENTRAL = Feature("hawk or eagle", lambda s: s.commit.architecture in ("hawk", "eagle"))
 _EARLY = Feature('probes.binding other than "late"', lambda s: s.probes.binding != "late")
 _FEW_PROBES = Feature("probes.ratio below 1", lambda scenario: scenario.probes.ratio < 1)
+_LAG = _above_zero("commit.lag")
+_SHARED_QUEUE = Feature("schedulers.shared_queue", lambda s: s.schedulers.shared_queue)
 _NO_VIEW = "A probe asks a machine, and no scheduler has a view of the cell."
 _NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
 
@@ -93,6 +100,19 @@ _PODS_OF_NODES = Clash(
 )
 _PARTS_IN_QUEUES = Clash(
     Feature("apollo, sparrow, hawk or eagle"), Feature("part_of"), "Claims start one by one."
+)
+_RULES_IN_QUEUES = Clash(
+    Feature("apollo, sparrow, hawk or eagle"),
+    Feature("anti_affinity or spread"),
+    "A claim waits on its machine, whose neighbours may change before it starts.",
+)
+_RULES_OF_BOOKINGS = Clash(
+    _PODS, Feature("anti_affinity or spread"), "A booking does not know its later neighbours."
+)
+_PARALLELISM = Clash(
+    Feature("sparrow, hawk, eagle or a pods placement"),
+    Feature("parallelism"),
+    "Every task has a container of its own.",
 )
 _MIXED = Clash(
     _PODS,
@@ -177,6 +197,37 @@ CLASHES = (
     ),
     _PARTS_IN_QUEUES,
     _PODS_OF_NODES,
+    _RULES_IN_QUEUES,
+    _RULES_OF_BOOKINGS,
+    _PARALLELISM,
+    Clash(
+        Feature(
+            "an architecture other than shared and partitioned",
+            lambda s: s.commit.traits.one_scheduler or s.commit.traits.module is not None,
+        ),
+        _LAG,
+        "Monolithic has no commit to wait for, and the others have delays of their own.",
+    ),
+    Clash(
+        Feature("an architecture other than shared", lambda s: not s.commit.traits.conflicts),
+        _SHARED_QUEUE,
+        "A job's scheduler decides what it is offered or may use.",
+    ),
+    Clash(
+        _SHARED_QUEUE,
+        Feature("schedulers.each", lambda scenario: bool(scenario.schedulers.each)),
+        "Any of them may take any job, so they are all alike.",
+    ),
+    Clash(
+        _SHARED_QUEUE,
+        Feature('schedulers.queue = "fcfs", "easy" or "backfill"', _has_line),
+        "A line lets one job be decided at a time.",
+    ),
+    Clash(
+        _PODS,
+        Feature("commit.candidates", lambda scenario: scenario.commit.candidates > 1),
+        "A job's pods and links are booked as one.",
+    ),
     Clash(_OFFERS, _PREEMPTION, "An offer holds only what is free."),
     Clash(_PODS, _EASY, "Bookings already backfill, around every reservation."),
     Clash(_PODS, _PREEMPTION, "A booking is a promise of room."),
@@ -225,6 +276,14 @@ def check_workload(scenario: Scenario, workload: Workload, schedulers: Sequence[
         is_exclusive = "exclusive" in jobs and jobs["exclusive"].any()
         if has_parts or is_exclusive or _is_set_for_several_tasks(jobs, "one_per_machine"):
             raise _PODS_OF_NODES.error()
+    has_rules = any(
+        name in jobs and (jobs[name] != "").any() for name in ("anti_affinity", "spread")
+    )
+    if has_rules and (traits.queues_claims or True in books):
+        raise (_RULES_IN_QUEUES if traits.queues_claims else _RULES_OF_BOOKINGS).error()
+    is_narrow = "parallelism" in jobs and (jobs["parallelism"] < jobs["tasks"]).any()
+    if is_narrow and (traits.probes or True in books):
+        raise _PARALLELISM.error()
     if "pods" in workload.extras and False in books:
         raise _PODS_UNPLACED.error()
     if len(books) > 1:

@@ -13,15 +13,35 @@ from conflict_sched.workload.model.priorities import priority_column
 from conflict_sched.workload.model.production import production_priority
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 
-_BATCH = {"sizing": "max", "count": 1, "job_time": 0.0, "container_time": 0.0}
-#: The defaults that each value of `schedulers.system` gives the other keys of that table.
+_WHOLE = {"schedulers.sizing": "max", "schedulers.container_time": 0.0}
+_BATCH = {**_WHOLE, "schedulers.count": 1, "schedulers.job_time": 0.0}
+#: The defaults that each value of `schedulers.system` gives other keys.
 SYSTEMS: dict[str, dict[str, Any]] = {
     "none": {},
-    "batch": {"queue": "easy", "placement": "first-fit", **_BATCH},
-    "slurm": {"queue": "backfill", "placement": "slurm", **_BATCH},
+    "batch": {"schedulers.queue": "easy", "schedulers.placement": "first-fit", **_BATCH},
+    "slurm": {"schedulers.queue": "backfill", "schedulers.placement": "slurm", **_BATCH},
+    # The times are those measured of one real scheduler. See docs/validation.md.
+    "kubernetes": {
+        **_WHOLE,
+        "schedulers.placement": "kubernetes",
+        "schedulers.count": 1,
+        "schedulers.job_time": 0.001,
+        "schedulers.queue": "priority",
+        "commit.preempt": "kubernetes",
+        "commit.lag": 0.025,
+    },
+    "nomad": {
+        **_WHOLE,
+        "schedulers.shared_queue": True,
+        "schedulers.queue": "priority",
+        "commit.retry_delay": 0.0,
+    },
 }
+#: Those that are left out where they would not combine with the rest of a scenario.
+OPTIONAL = ("schedulers.shared_queue", "commit.preempt", "commit.lag")
 _DEPENDENT = (
-    *(("schedulers", key) for key in ("system", "half_life", *SYSTEMS["slurm"])),
+    *(tuple(key.split(".")) for key in sorted(set().union(*SYSTEMS.values()))),
+    *(("schedulers", key) for key in ("system", "half_life")),
     *(("slurm", key) for key in SlurmSettings.model_fields),
     ("commit", "production_priority"),
     ("workload", "warmup"),
@@ -62,15 +82,28 @@ def _with_system(scenario: Scenario, workload: Workload) -> Scenario:
     chosen, defaults = _with(scenario, "schedulers", system=system), dict(SYSTEMS[system])
     if not defaults:
         return chosen
-    if settings.each or "scheduler" in workload.jobs:
-        del defaults["count"]
-    chosen = _by_default(chosen, "schedulers", **defaults)
+    for key in _needless(scenario, workload, defaults):
+        defaults.pop(key, None)
+    for key in sorted(defaults, key=OPTIONAL.__contains__):
+        table, name = key.split(".")
+        further = _by_default(chosen, table, **{name: defaults[key]})
+        chosen = further if key not in OPTIONAL or is_supported(further) else chosen
     # A log can be the workload of any experiment, and one on another architecture is no replay.
     is_other = scenario.commit.architecture not in ("shared", "monolithic")
     if settings.system == "auto" and (is_other or not is_supported(chosen)):
         return _with(scenario, "schedulers", system="none")
     check_support(chosen)
     return chosen
+
+
+def _needless(scenario: Scenario, workload: Workload, defaults: dict[str, Any]) -> list[str]:
+    """The defaults of a system that the schedulers named, or a lack of priorities, rule out."""
+    needless, jobs = [], workload.jobs
+    if scenario.schedulers.each or "scheduler" in jobs:
+        needless += ["schedulers.count", "schedulers.shared_queue"]
+    if defaults.get("schedulers.queue") == "priority" and not priority_column(jobs):
+        needless += ["schedulers.queue", "commit.preempt"]
+    return needless
 
 
 def _with_site(scenario: Scenario, workload: Workload) -> Scenario:
@@ -123,7 +156,7 @@ class DefaultsTaken:
     """The defaults that the variants of one scenario took, for the scenario that is stored."""
 
     def __init__(self) -> None:
-        self._taken: dict[tuple[str, str], set[Any]] = defaultdict(set)
+        self._taken: dict[tuple[str, ...], set[Any]] = defaultdict(set)
 
     def add(self, given: Scenario, complete: Scenario) -> None:
         """`complete` is what `for_workload` made of the variant that was `given`."""

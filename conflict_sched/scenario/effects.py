@@ -37,10 +37,16 @@ _OFFER_KEYS = ("offer_interval", "offer_time", "min_offer_cpu", "jobs_per_offer"
 _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
     **{f"commit.{key}": _under("offers") for key in _OFFER_KEYS},
     "commit.duplicate_after": _under("apollo"),
-    "commit.detect": ("an architecture with conflicts", lambda s: s.commit.traits.conflicts),
-    "commit.accept": (
-        "an architecture with conflicts, or failures",
-        lambda s: s.commit.traits.conflicts or s.failures.enabled,
+    **dict.fromkeys(
+        ("commit.detect", "commit.candidates"),
+        ("an architecture with conflicts", lambda s: s.commit.traits.conflicts),
+    ),
+    **dict.fromkeys(
+        ("commit.accept", "commit.retry_delay"),
+        (
+            "an architecture with conflicts, or failures",
+            lambda s: s.commit.traits.conflicts or s.failures.enabled,
+        ),
     ),
     "schedulers.partition": _under("partitioned"),
     "schedulers.toll": ("a sizing that plays the game", _plays_game),

@@ -10,6 +10,7 @@ _OMEGA = "Schwarzkopf and others, Omega (2013)"
 _WANG = "after Wang, Chen, He and others (2018)"
 _SIMPY, _GPUACS, _GEOLOCATE, _DISNEYLAND = "ScheduleSimPy", "GPUACS", "geolocate", "Disneyland"
 _SLURM = "after Slurm 22.05"
+_KUBERNETES = "after Kubernetes 1.34"
 _PARSYNC = "after ParSync (2021)"
 _TOP = ("ranking.top",)
 _WEIGHTS = (
@@ -84,6 +85,21 @@ PLACEMENT = (
     Policy("best-fit", "packing:best_fit", "The machine left with the least free", packs=True),
     Policy("worst-fit", "packing:worst_fit", "The machine with the most free"),
     Policy("slurm", "consecutive:slurm", "Consecutive machines that fit best", _SLURM, packs=True),
+    Policy(
+        "kubernetes",
+        "scoring.kubernetes:least_allocated",
+        "kube-scheduler's default scores, which spread",
+        _KUBERNETES,
+        reads=_TOP,
+    ),
+    Policy(
+        "kubernetes:most",
+        "scoring.kubernetes:most_allocated",
+        "The same with MostAllocated, which packs",
+        _KUBERNETES,
+        packs=True,
+        reads=_TOP,
+    ),
     Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),
     Policy(
         "latency-first",
@@ -223,6 +239,8 @@ def look_up(kind: str, text: str) -> tuple[Policy, tuple[float, ...]] | None:
     """The built-in policy that `text` names, with its arguments, or None for a `module:Name`."""
     name, colon, argument = (part.strip() for part in text.partition(":"))
     known = {policy.name: policy for policy in POLICIES[kind]}
+    if variant := known.get(f"{name}:{argument}".lower()):
+        return variant, ()
     policy = known.get(name.lower())
     if argument.isidentifier() and not (policy and policy.parameter):
         return None

@@ -14,6 +14,7 @@ IDLE = -1
 
 class Board(State):
     queue: Ints  # jobs waiting, for each scheduler
+    sharers: int  # schedulers that serve each queue: one, or all
     job: Ints  # the job being decided, or IDLE
     since: Floats  # when that decision began
     committed: Ints  # containers, in all
@@ -49,8 +50,11 @@ class Board(State):
     released: FloatGrid  # (resources, horizons): what the running jobs are expected to give back
 
 
-def empty_board(schedulers: int, resources: int, detailed: bool, priced: bool = False) -> Board:
+def empty_board(
+    schedulers: int, resources: int, detailed: bool, priced: bool = False, sharers: int = 1
+) -> Board:
     board = Board(
+        sharers=sharers,
         queue=np.zeros(schedulers),
         job=np.full(schedulers, IDLE),
         since=np.zeros(schedulers),

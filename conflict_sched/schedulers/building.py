@@ -59,4 +59,4 @@ def _build(context: Context, kind: str, choice: Any) -> Hook:
         return python_policy(context, kind, choice)
     module, function = policy.builder.split(":")
     builder = getattr(import_module(f"conflict_sched.schedulers.{kind}.{module}"), function)
-    return builder(context, *map(float, choice.split(":")[1:]))
+    return builder(context, *map(float, choice.removeprefix(policy.name).split(":")[1:]))

@@ -7,8 +7,9 @@ import numpy as np
 from conflict_sched.cluster.cell import Cell, fits, permits
 from conflict_sched.commit.running import Running
 from conflict_sched.commit.transaction import Transaction
-from conflict_sched.compiled.kernels import Hook, call, inline, kernel
+from conflict_sched.compiled.kernels import Hook, inline
 from conflict_sched.compiled.state import Floats, Int32s, Ints, PythonOnly, State
+from conflict_sched.compiled.table import Table
 from conflict_sched.schedulers.board import Board
 from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.outcomes import Outcomes
@@ -16,6 +17,13 @@ from conflict_sched.schedulers.outcomes import Outcomes
 #: What a scheduler is asked. Most architectures ask for the size and the machines at once.
 #: After the run it is asked NOTHING, to hear its last outcomes.
 BOTH, SIZE, MACHINES, NOTHING = range(4)
+
+
+class Assumed(Table):
+    """A scheduler's own claims in flight, of the jobs that tallies of neighbours count."""
+
+    kind: Ints
+    machine: Ints
 
 
 class Decision(State):
@@ -28,6 +36,7 @@ class Decision(State):
     board: Board
     running: Running  # like the board, it is always current
     outcomes: Outcomes
+    assumed: Assumed  # empty unless the job has rules about its neighbours
     time_limits: Floats  # of each machine, and 0 for none. It is empty unless the placement asks
 
     question: int
@@ -48,6 +57,9 @@ class Decision(State):
     plan: Transaction
     notes: Floats  # see `notes.NOTES`
     taken: Int32s  # how often each machine is in the plan; all zero between decisions
+    #: The placement has been called before in this decision, so `taken` need not be zero.
+    is_repeated: bool
+    aside: Int32s  # scratch, for the machines that it chose then
 
 
 class Scheduler(State):
@@ -116,50 +128,12 @@ def is_in_time(decision: Decision, machine: int) -> bool:
     return not 0 < decision.time_limits[machine] < seconds
 
 
-@kernel
-def choose_size(scheduler: Scheduler) -> None:
-    decision = scheduler.decision
-    jobs, job = decision.jobs, decision.job
-    for note in range(decision.notes.size):
-        decision.notes[note] = np.nan
-    if decision.containers == 0:
-        size = jobs.tasks[job] if jobs.gang[job] else call(scheduler.sizing, job)
-        set_size(decision, size)
-
-
 @inline
 def set_size(decision: Decision, containers: int) -> None:
-    decision.containers = min(max(containers, 1), decision.tasks)
+    decision.containers = min(
+        max(containers, 1), decision.tasks, decision.jobs.widest[decision.job]
+    )
     decision.wanted = max(decision.containers - decision.held, 0)
-
-
-@kernel
-def choose_machines(scheduler: Scheduler) -> None:
-    decision = scheduler.decision
-    plan, job = decision.plan, decision.job
-    plan.count, plan.victims.count, plan.whole = 0, 0, decision.jobs.gang[job]
-    if is_put_off(decision) or decision.wanted == 0:
-        return
-    call(scheduler.placement, job)
-    for claim in range(plan.count):
-        decision.taken[plan.machines[claim]] = 0
-    if plan.whole and not complete(decision):
-        plan.count = 0
-    call(scheduler.review, job)
-    if decision.may_evict and not complete(decision):
-        call(scheduler.preemption, job)
-
-
-@kernel
-def decide(scheduler: Scheduler) -> None:
-    """Answer the question: fill in `containers`, `wanted`, the plan and `notes`."""
-    question = scheduler.decision.question
-    if scheduler.decision.outcomes.count > 0:
-        call(scheduler.observer, 0)
-    if question in (BOTH, SIZE):
-        choose_size(scheduler)
-    if question in (BOTH, MACHINES):
-        choose_machines(scheduler)
 
 
 @inline

@@ -12,6 +12,7 @@ class Jobs(State):
     submit: Floats
     scheduler: Ints
     tasks: Ints
+    widest: Ints  # the most containers that it may hold at once
     estimate: Floats  # of the mean task duration
     shape: IntGrid
     smallest: IntGrid  # the same, with the least CPU that a container could be given
@@ -20,6 +21,7 @@ class Jobs(State):
     base: Ints  # the request that `global-cap` and `relative` grow
     gang: Flags
     priority: Ints
+    preempts: Flags  # it may evict, if a rule lets it
     #: The least and most CPU that a container may be given. It has no rows if no job states any.
     cpu_range: IntGrid
     job_time: Floats

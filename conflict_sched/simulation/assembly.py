@@ -16,12 +16,15 @@ from conflict_sched.compiled.kernels import Hook, PairHook, hook
 from conflict_sched.scenario.combinations import check_workload
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in
-from conflict_sched.simulation import failures, gpu_models, quotas, shapes
+from conflict_sched.scenario.tables.schedulers import BLOCKING
+from conflict_sched.simulation import failures, gpu_models, quotas, shapes, stand_ins
 from conflict_sched.simulation.core.elastic import look_over
 from conflict_sched.simulation.core.empty import empty_run
 from conflict_sched.simulation.core.events import RESIZE, handle
 from conflict_sched.simulation.core.eviction import allow_losses
+from conflict_sched.simulation.core.flights import install_flights
 from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.simulation.core.neighbours import install_tallies
 from conflict_sched.simulation.core.notices import use_room
 from conflict_sched.simulation.core.parts import install_parts
 from conflict_sched.simulation.core.preemption import install_evictions
@@ -33,7 +36,7 @@ from conflict_sched.simulation.observers import container_counts, estimates, out
 from conflict_sched.simulation.queues import disciplines
 from conflict_sched.simulation.rooms import calendar
 from conflict_sched.simulation.rooms.now import take_now
-from conflict_sched.simulation.setup import Draft, Setup, complete, make_draft
+from conflict_sched.simulation.setup import Draft, Setup, check_views, complete, make_draft
 from conflict_sched.workload.model.workload import Workload
 
 
@@ -51,6 +54,7 @@ _EXTENSIONS = (
     container_counts.extend,
     gpu_models.extend,
     shapes.extend,
+    stand_ins.extend,
     disciplines.extend,
     estimates.extend,
     quotas.extend,
@@ -62,7 +66,8 @@ _EXTENSIONS = (
 
 def set_up(scenario: Scenario, workload: Workload) -> tuple[Setup, list[Extension]]:
     draft = make_draft(scenario, workload)
-    check_workload(scenario, workload, draft.names)
+    check_workload(draft.scenario, workload, draft.names)
+    check_views(draft)
     extensions = [one for extend in _EXTENSIONS if (one := extend(draft)) is not None]
     resources = {name: pair for one in extensions for name, pair in one.resources.items()}
     published = {name: array for one in extensions for name, array in one.published.items()}
@@ -89,7 +94,13 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
         )
         for index in range(len(setup.names))
     ]
-    run.layer.transactions = [state.decision.plan for state in run.schedulers]
+    run.decisions = [state.decision for state in run.schedulers]
+    run.layer.transactions = [decision.plan for decision in run.decisions]
+    if not all(state.waits for state in run.schedulers):
+        landing = setup.new_scheduler(0, run.cell, run.board, run.running, common, False)
+        install_flights(run, landing.decision)
+    if run.cell.neighbours.kind.size:
+        install_tallies(run)
     if not (setup.scenario.commit.traits.module or setup.books):
         use_room(run, hook(take_now, run.layer))
     if any(state.refresh for state in run.schedulers):
@@ -112,7 +123,7 @@ def dismantle(run: Run) -> None:
     """Hooks refer back to the run, which would keep its arrays until a garbage collection."""
     run.handlers, run.observers, run.room, run.sleep = [], [], Listener(), Sleep()
     run.refresh, run.show, run.learned = Hook(), Hook(), PairHook()
-    run.stays_blocked = Hook()
+    run.stays_blocked, run.send, run.show_own = Hook(), Hook(), Hook()
     run.layer.checks, run.layer.preemption, run.layer.room = [], Check(), Hook()
     for state in run.schedulers:
         state.discipline = Discipline()
@@ -135,8 +146,11 @@ def _scheduler(
             for name in in_view
         }
         setup, snapshot = replace(setup, published=setup.published | own), next(copies)
-    view = setup.new_cell() if settings.queue in ("easy", "backfill") else snapshot
-    policies = setup.new_scheduler(index, view, run.board, run.running, common, not outside)
+    # A line promises an order, and a booking a start, which a transaction in flight could break.
+    waits = not setup.scenario.commit.lag or settings.queue in BLOCKING or setup.books
+    view = snapshot if waits else setup.new_cell()
+    shown = setup.new_cell() if settings.queue in ("easy", "backfill") else view
+    policies = setup.new_scheduler(index, shown, run.board, run.running, common, not outside)
     sizing, is_sized = built_in("sizing", settings.sizing), not setup.scenario.commit.traits.probes
     return SchedulerState(
         decision=policies.decision,
@@ -151,6 +165,8 @@ def _scheduler(
         arrival=math.nan,
         held=np.zeros(len(setup.scale)),
         published=setup.published,
+        waits=waits,
         snapshot=snapshot,
+        view=view,
         refresh=settings.refresh,
     )

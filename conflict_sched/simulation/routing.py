@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.fit import MAX_SLOTS
+from conflict_sched.cluster.labels.constraints import allowed_machines, has_constraints
+from conflict_sched.cluster.labels.pod_rules import pod_rules
+from conflict_sched.cluster.neighbours import PLAIN, Neighbours, new_neighbours
 from conflict_sched.cluster.partitions import job_partitions, warn_of_absent_partitions
-from conflict_sched.cluster.rows import narrowed
+from conflict_sched.cluster.rows import check_size, narrowed
 from conflict_sched.compiled.state import FlagGrid, Floats, Ints
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Scenario
@@ -73,9 +76,7 @@ def constrain(
 ) -> tuple[FlagGrid, Ints]:
     """Rows of the machines allowed, of which the first allows all, and each job's row."""
     allowed, row = np.ones((1, len(machines)), np.bool_), np.zeros(len(jobs), np.int64)
-    if "labels" in jobs or "gpu_required" in jobs:
-        from conflict_sched.cluster.labels.constraints import allowed_machines
-
+    if has_constraints(jobs, machines):
         allowed, row = allowed_machines(jobs, machines, scenario) or (allowed, row)
     if "partitions" in machines:
         members, own = job_partitions(jobs, machines)
@@ -108,6 +109,24 @@ def spread_out(allowed: FlagGrid, row: Ints, jobs: pd.DataFrame) -> tuple[FlagGr
     rows = np.unique(row[spreads])
     row = np.where(spreads, len(allowed) + rows.searchsorted(row), row)
     return np.concatenate([allowed, allowed[rows]]), row, np.append(most, np.ones_like(rows))
+
+
+def with_rules(
+    allowed: FlagGrid, row: Ints, most: Ints, jobs: pd.DataFrame, machines: pd.DataFrame
+) -> tuple[FlagGrid, Ints, Ints, Neighbours]:
+    """Give the jobs that have rules about their neighbours a row for each kind."""
+    if (rules := pod_rules(jobs, machines)) is None:
+        return allowed, row, most, Neighbours()
+    counts = (rules.domains.max(axis=1, initial=0) + 1)[rules.tallies].sum()
+    check_size("pod rules", -(-int(counts) // len(machines)), len(machines), 4)
+    neighbours, kinds = new_neighbours(*rules), len(rules.rules)
+    is_ruled = np.diff(neighbours.first_rule)[rules.kind] > 0
+    pairs, pair = np.unique((row * kinds + rules.kind)[is_ruled], return_inverse=True)
+    check_size("pod rules", len(allowed) + len(pairs), len(machines))
+    neighbours.ruled = np.concatenate([np.full(len(allowed), PLAIN), pairs % kinds])
+    row, rows = row.copy(), np.concatenate([np.arange(len(allowed)), pairs // kinds])
+    row[is_ruled] = len(allowed) + pair
+    return allowed[rows], row, most[rows], neighbours
 
 
 def partition_owners(scenario: Scenario, names: tuple[str, ...], machines: int) -> Ints:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from conflict_sched.cluster.cell import Cell, empty_cell
 from conflict_sched.cluster.machines import choose_machines, left_by_background
+from conflict_sched.cluster.neighbours import Neighbours
 from conflict_sched.cluster.partitions import on_site, over_limits
 from conflict_sched.cluster.rows import narrowed
 from conflict_sched.cluster.units import amounts, to_units, unit_scale
@@ -24,17 +25,25 @@ from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.schedulers.board import Board, empty_board
 from conflict_sched.schedulers.building import install_policies
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import Decision, Scheduler
+from conflict_sched.schedulers.decision import Assumed, Decision, Scheduler
 from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
 from conflict_sched.schedulers.outcomes import Outcomes
 from conflict_sched.schedulers.placement.moulding import core_units
-from conflict_sched.simulation.routing import constrain, route, spread_out, within_limits
+from conflict_sched.simulation.routing import (
+    constrain,
+    route,
+    spread_out,
+    with_rules,
+    within_limits,
+)
 from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.model.workload import Workload
 
 #: Of a view that is refreshed in parts. There is one for each scheduler, up to this.
 MAX_PARTS = 1000
+#: Machines in the views of all schedulers, where each has its own.
+MAX_VIEWED = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -86,6 +95,7 @@ class Setup(Draft):
     scale: Floats  # integer units in one of those
     allowed: FlagGrid
     most: Ints  # see `Cell`
+    neighbours: Neighbours
     jobs: Jobs
     parties: int
     party: Ints  # for each job, whose share of the cell it counts towards
@@ -98,6 +108,10 @@ class Setup(Draft):
         return to_units(values, self.scale)
 
     def new_cell(self) -> Cell:
+        return empty_cell(self.units(self.capacity), self.allowed, self.most, self.neighbours)
+
+    def bare_cell(self) -> Cell:
+        """One that stays empty, so that no container has neighbours there."""
         return empty_cell(self.units(self.capacity), self.allowed, self.most)
 
     def new_board(self) -> Board:
@@ -110,6 +124,7 @@ class Setup(Draft):
             len(self.scale),
             detailed or bool(self.learners),
             self.scenario.commit.price != "none",
+            len(self.names) if self.scenario.schedulers.shared_queue else 1,
         )
 
     def new_running(self, claims: Claims | None = None, shape: IntGrid | None = None) -> Running:
@@ -138,11 +153,14 @@ class Setup(Draft):
         """
         settings = self.scenario.schedulers.of(self.names[index])
         placement = built_in("placement", settings.placement)
-        most = int(self.jobs.tasks.max(initial=1))
+        most, commit = int(self.jobs.tasks.max(initial=1)), self.scenario.commit
+        if Assumed not in common:
+            common[Assumed], common["aside"] = Assumed(room=1), np.empty(most, np.int32)
         plan = Transaction(
             scheduler=index,
             shape=np.zeros(len(self.scale)),
             machines=np.empty(most, np.int32),
+            others=np.empty((most, (commit.candidates - 1) * commit.traits.conflicts), np.int32),
             victims=Victims(room=1),
             is_stale=settings.refresh > 0,
         )
@@ -155,6 +173,8 @@ class Setup(Draft):
             plan=plan,
             running=running,
             outcomes=Outcomes(room=4),
+            assumed=common[Assumed],
+            aside=common["aside"],
             time_limits=self.machines.get("time_limit", ())
             if settings.placement == "matching"
             else (),
@@ -186,7 +206,19 @@ def make_draft(scenario: Scenario, workload: Workload) -> Draft:
     if scenario.commit.traits.one_scheduler:
         # Jobs keep the decision times of the schedulers that they would have had.
         names, scheduler = ("monolithic",), np.zeros_like(scheduler)
+    if scenario.schedulers.shared_queue:  # the first keeps it
+        scheduler = np.zeros_like(scheduler)
     return Draft(scenario, workload, machines, left, names, scheduler, times)
+
+
+def check_views(draft: Draft) -> None:
+    """Under a lag, each scheduler has a view of its own."""
+    schedulers, machines = len(draft.names), len(draft.machines)
+    if draft.scenario.commit.lag and schedulers * machines > MAX_VIEWED:
+        raise InputError(
+            f"commit.lag allows {MAX_VIEWED // machines:,} schedulers on {machines:,} machines, "
+            f"and there are {schedulers:,}."
+        )
 
 
 def _scales(draft: Draft) -> Floats:
@@ -212,10 +244,11 @@ def _parties(draft: Draft) -> tuple[int, Ints]:
     if "owner" in jobs and jobs["owner"].nunique() > 1:
         party, owners = pd.factorize(jobs["owner"])
         return len(owners), party
-    if len(draft.names) == 1:
+    if len(draft.names) == 1 or draft.scenario.schedulers.shared_queue:
         raise InputError(
             'commit.preempt = "fair" shares the cell between owners, or else schedulers, and there '
-            "is only one. Give the jobs an owner column, or use several schedulers."
+            "is only one. Give the jobs an owner column, or use several schedulers with "
+            "queues of their own."
         )
     return len(draft.names), draft.scheduler
 
@@ -228,7 +261,8 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
     usable = {name: machines[name] * left for name in workload.resources}
     capacity = amounts(pd.DataFrame(usable | {n: pair[0] for n, pair in added.items()}), resources)
     shape = amounts(table.assign(**{name: pair[1] for name, pair in added.items()}), resources)
-    scale = unit_scale(capacity)
+    is_in_bytes = workload.system == "kubernetes" and "memory" in resources
+    scale = unit_scale(capacity, [resources.index("memory")] if is_in_bytes else [])
     allowed, constraint = constrain(scenario, table, machines, draft.names, draft.scheduler)
     estimate = (table.get("estimate", table["duration"]) * _scales(draft)).to_numpy()
     # A predictor's estimates are not known yet, so then only the placement heeds the limits.
@@ -239,6 +273,10 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
         all_or_none = np.array([[True], [False]])
         allowed, constraint = narrowed(allowed, constraint, all_or_none, barred.astype(np.int64))
     allowed, constraint, most = spread_out(allowed, constraint, table)
+    allowed, constraint, most, neighbours = with_rules(allowed, constraint, most, table, machines)
+    if neighbours.kind.size:  # so that actors' copies follow
+        changing = ("counts", "least", "at_least")
+        published = published | {f"tally_{name}": getattr(neighbours, name) for name in changing}
 
     tasks = table["tasks"].to_numpy()
     units, ranges = to_units(shape, scale), to_units(workload.cpu_ranges(), scale[0], 2.0**50)
@@ -246,6 +284,7 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
         submit=table["submit_time"],
         scheduler=draft.scheduler,
         tasks=tasks,
+        widest=np.fmin(tasks, table["parallelism"]) if "parallelism" in table else tasks,
         estimate=published.get("estimate", estimate),
         shape=units,
         smallest=_smallest(draft, units, ranges, scale),
@@ -254,6 +293,7 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
         base=table.get("base_containers", np.ceil(np.sqrt(tasks))),
         gang=np.full(len(table), draft.books) | table.get("gang", False),
         priority=workload.priority,
+        preempts=table.get("preempts", np.ones(len(table), bool)),
         cpu_range=ranges,
         job_time=draft.decision_times[:, 0],
         container_time=draft.decision_times[:, 1],
@@ -267,6 +307,7 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
         scale=scale,
         allowed=allowed,
         most=most,
+        neighbours=neighbours,
         jobs=jobs,
         parties=parties,
         party=party,

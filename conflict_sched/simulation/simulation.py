@@ -8,7 +8,8 @@ from conflict_sched.compiled.kernels import entry
 from conflict_sched.errors import RunError
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.schedulers.decision import NOTHING, Decision, decide
+from conflict_sched.schedulers.deciding import decide
+from conflict_sched.schedulers.decision import NOTHING, Decision
 from conflict_sched.simulation.assembly import assemble, dismantle, set_up
 from conflict_sched.simulation.copying import Copyable
 from conflict_sched.simulation.core.job_state import ENDED, NONE

@@ -7,7 +7,7 @@ import numpy as np
 from conflict_sched import Later
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.combinations import check_support
-from conflict_sched.scenario.defaults import SYSTEMS
+from conflict_sched.scenario.defaults import OPTIONAL, SYSTEMS
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.scenario.policies import PLACEMENT
 from tests.simulation.cells import ARCHITECTURES, PROBING, draw_case, draw_events
@@ -54,7 +54,10 @@ SIZINGS = ["max", "max", "min", "fraction:0.4", "cap:3", "global-cap:0.75", "rel
 SIZINGS += ["root:1.5", "free:0.3", "nash", "best-response", "solo"]
 SIZINGS += [puts_off, puts_off, chooses_cpu, chooses_cpu, Halving]
 SIMPLE = ["random", "first-fit", "best-fit", "worst-fit", "omega", last_fit, declines_at_times]
-PLACEMENTS = 3 * SIMPLE + [policy.usage.replace(":T", ":1.5") for policy in PLACEMENT]
+OF_SYSTEMS = [p.name for p in PLACEMENT if p.name.startswith(("kubernetes", "nomad"))]
+PLACEMENTS = 3 * SIMPLE + [
+    policy.usage.replace(":T", ":1.5") for policy in PLACEMENT if policy.name not in OF_SYSTEMS
+]
 
 
 class MeanSoFar:
@@ -137,6 +140,15 @@ CHOICES = {
     "slurm.age_weight": [None, 1.0],
     "slurm.max_age": [None, 10.0],
 }
+#: These have a stream of their own, so that a seed that once found a fault keeps its other values.
+RACES = {
+    "commit.lag": [None, None, 0.25, 2.0, 30.0],
+    "commit.candidates": [None, None, 2, 4],
+    "commit.retry_delay": [None, None, 0.0, 3.0],
+    "schedulers.shared_queue": [None, None, True],
+    "schedulers.system": [None] * 12 + ["kubernetes", "nomad"],
+    "schedulers.placement": [None] * 4 * len(OF_SYSTEMS) + OF_SYSTEMS,
+}
 QUOTAS = {
     "quota.enforce": [None] * 9 + [False],
     "quota.period": [None, 0.0, 10.0, 60.0],
@@ -188,7 +200,15 @@ def draw_scenario(seed, architecture=None):
         case.settings["schedulers.container_time"] = draw.choice([1.0, 8.0, 25.0])
     if draw.random() < 0.1:
         drawn[f"schedulers.each.{case.jobs[-1]['scheduler']}.queue"] = draw.choice(["easy", "fair"])
-    case.settings = _combinable(_with_rivals(drawn | case.settings, case.jobs))
+    settings, own = drawn | case.settings, random.Random(f"races {seed}")
+    if own.random() < 0.5:
+        settings |= {
+            k: one for k, values in RACES.items() if (one := own.choice(values)) is not None
+        }
+        _add_pods_columns(case, own)
+    if settings.get("commit.preempt") == "fair" and len({job["owner"] for job in case.jobs}) == 1:
+        settings.pop("schedulers.shared_queue", None)
+    case.settings = _combinable(_with_rivals(settings, case.jobs))
     _drop_columns(case, draw)
     if draw.random() < 0.15:  # it keeps every job, since the checks go through them all
         case.settings["workload.where.tasks"] = sorted({job["tasks"] for job in case.jobs})
@@ -274,6 +294,31 @@ def _add_slurms_columns(case, draw):
             case.jobs[number] = job | {"part_of": name}
 
 
+def _add_pods_columns(case, draw):
+    pick = draw.choice
+    apart = ["", "", "app=web per kubernetes.io/hostname", "app=db per rack", "app=web per rack"]
+    spread = ["", "app=web per rack", "app per kubernetes.io/hostname maxSkew=2"]
+    rare = {
+        "tolerations": lambda _: pick(["", "*", "spot", "gpu=yes:NoSchedule"]),
+        "node_affinity": lambda _: pick(["", "", "rack!=1", "rack=0|rack=1"]),
+        "preferred_nodes": lambda _: pick(["", "50: rack=0", "9: rack=1; 20: zone"]),
+        "anti_affinity": lambda _: pick(apart),
+        "spread": lambda _: pick([*spread, "app=db per rack minDomains=3"]),
+        "namespace": lambda _: pick(["shop", "shop", "lab"]),
+        "preempts": lambda _: pick([False, True]),
+        "parallelism": lambda job: job["tasks"] if job["gang"] else draw.randint(1, job["tasks"]),
+        "scored_cpu": lambda job: job["cpu"] or 0.1,
+        "scored_memory": lambda job: job["memory"] or 0.1953125,
+    }
+    columns = {name: value for name, value in rare.items() if draw.random() < 0.3}
+    columns["pod_labels"] = lambda _: pick(["app=web", "app=web", "app=db", ""])
+    case.jobs = [job | {name: value(job) for name, value in columns.items()} for job in case.jobs]
+    for machine in case.machines:
+        machine["labels"] += pick([";rack=0", ";rack=0", ";rack=1", ";rack=2", ""])
+        if "tolerations" in columns:
+            machine["taints"] = pick(["", "", "gpu=yes:NoSchedule", "spot:PreferNoSchedule"])
+
+
 def _with_rivals(settings, jobs):
     """Without the rules that would be refused for having one priority or one party to go by."""
     refused = []
@@ -292,9 +337,12 @@ def _drop_columns(case, draw):
     settings, dropped = case.settings, set()
     if settings["commit.architecture"] in ("apollo", *PROBING):
         case.jobs = [job | {"gang": job["gang"] and job["tasks"] == 1} for job in case.jobs]
-        dropped |= {"one_per_machine", "part_of"}
+        dropped |= {"one_per_machine", "part_of", "anti_affinity", "spread"}
+    if settings["commit.architecture"] in PROBING:
+        dropped.add("parallelism")
     if books(settings.get("schedulers.placement")):
         dropped |= {"transfer_time", "one_per_machine", "exclusive", "part_of"}
+        dropped |= {"anti_affinity", "spread", "parallelism"}
         settings["ranking.mismatch_slowdown"] = 1.0
     if draw.random() < 0.2:
         dropped.add("task_durations")
@@ -344,7 +392,8 @@ def _runs(settings):
         scenario = load_scenario(settings)
         check_support(scenario)
         defaults = SYSTEMS.get(scenario.schedulers.system, {})
-        check_support(load_scenario({f"schedulers.{k}": v for k, v in defaults.items()} | settings))
+        needed = {key: value for key, value in defaults.items() if key not in OPTIONAL}
+        check_support(load_scenario(needed | settings))
     except InputError as error:
         assert "does not support" in str(error), error
         return False

@@ -31,6 +31,20 @@ def fits_somewhere(job, machines, placement, surely):
     if surely and placement == "moldable":
         shape["cpu"] = max(shape["cpu"], 1)  # a whole core
     usable = machines["labels"].str.contains(job.get("labels", "").replace("dataset=logs", ""))
+    if job.get("node_affinity"):
+        is_in = [machines["labels"].str.contains(f"rack={rack}") for rack in (0, 1)]
+        usable &= ~is_in[1] if "!=" in job["node_affinity"] else is_in[0] | is_in[1]
+    if "per rack" in job.get("spread", ""):
+        usable &= machines["labels"].str.contains("rack=")
+    if "taints" in machines and job.get("tolerations") not in ("*", "gpu=yes:NoSchedule"):
+        usable &= ~machines["taints"].str.contains(":NoSchedule", na=False)
+    if (
+        surely
+        and job["gang"]
+        and job["tasks"] > 1
+        and (job.get("anti_affinity") or job.get("spread"))
+    ):
+        return False  # its own containers may rule each other out
     if job.get("gpu_models") and job.get("gpu_required"):
         usable &= machines["gpu_model"].isin(job["gpu_models"].split("|"))
     elif job.get("gpu_models") and not surely:  # on another model it takes no GPUs
@@ -96,8 +110,8 @@ def check_conflicts(case, result):
     if architecture in ("monolithic", "apollo", *PROBING):
         assert result.summary["conflicts"] == 0
     elif architecture != "shared":
-        assert causes <= {"machine_down"}
-    rivalry = result.conflicts.query("cause != 'machine_down'")
+        assert causes <= {"machine_down", "neighbours"} or result.scenario["commit"]["lag"]
+    rivalry = result.conflicts.query("cause not in ('machine_down', 'neighbours')")
     if case.settings.get("commit.preempt") == "fair":  # shares change with no rival's claim
         rivalry = rivalry.query("cause != 'victim'")
     assert rivalry["winner"].notna().all()
@@ -143,7 +157,12 @@ def test_no_kernel_reads_or_writes_out_of_bounds():
 
 
 def test_every_key_of_a_scenario_is_drawn():
-    known = (*drawn.CHOICES, *drawn.QUOTAS, *draw_case(0, ["random"], ["max"]).settings)
+    known = (
+        *drawn.CHOICES,
+        *drawn.QUOTAS,
+        *drawn.RACES,
+        *draw_case(0, ["random"], ["max"]).settings,
+    )
     listed = [key for key, _ in keys()]
     leaves = [key for key in listed if not any(other.startswith(f"{key}.") for other in listed)]
     elsewhere = tuple(f"{key}." for key in drawn.ELSEWHERE)

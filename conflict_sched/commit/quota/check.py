@@ -56,8 +56,8 @@ def on_closed(check: QuotaCheck, job: int) -> int:
     return 0
 
 
-def test(check: QuotaCheck, scheduler: int) -> int:
-    plan = check.layer.transactions[scheduler]
+def test(check: QuotaCheck, number: int) -> int:
+    plan = check.layer.transactions[number]
     if check.book.stage[plan.job] == quota.GONE:
         return 0
     if plan.time >= check.period_end:
@@ -72,8 +72,8 @@ def test(check: QuotaCheck, scheduler: int) -> int:
     return 0
 
 
-def charge(check: QuotaCheck, scheduler: int) -> int:
-    plan, receipt, grant = check.layer.transactions[scheduler], check.layer.receipt, check.grants
+def charge(check: QuotaCheck, number: int) -> int:
+    plan, receipt, grant = check.layer.transactions[number], check.layer.receipt, check.grants
     if check.book.stage[plan.job] == quota.GONE:
         return 0
     if receipt.accepted > 0:

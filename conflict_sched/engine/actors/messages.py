@@ -14,7 +14,7 @@ from conflict_sched.cluster.cell import Cell, behind, changed, touch
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import Flags, Int32s, IntGrid, State, fields_of
-from conflict_sched.compiled.table import append
+from conflict_sched.compiled.table import Table, append
 from conflict_sched.engine.actors.running import read_changes, write_changes
 from conflict_sched.schedulers.decision import Decision
 
@@ -53,7 +53,7 @@ class Questions:
         # As unsigned integers, so that a NaN equals itself.
         self._published = [a.reshape(-1).view(f"u{min(a.itemsize, 8)}") for a in published.values()]
         self._sent: list[Any] | None = None
-        self._outcomes = decision.outcomes
+        self._outcomes, self._assumed = decision.outcomes, decision.assumed
         self._running, self._running_seen = decision.running, 0
         self._list, self._apply = entry(_list_changes), entry(_apply_changes)
 
@@ -70,21 +70,21 @@ class Questions:
             changes.machines[:count].tobytes(),
             changes.free[:count].tobytes(),
             self._published_changes(),
-            self._outcomes.count
-            and [column.tobytes() for column in self._outcomes.columns().values()],
+            _write_rows(self._outcomes),
+            _write_rows(self._assumed),
             write_changes(self._running, self._running_seen),
         )
         self._outcomes.count, self._running_seen = 0, self._running.changes.count
         return pickle.dumps(parts)
 
     def read(self, request: bytes) -> None:
-        numbers, whole, machines, free, published, outcomes, running = pickle.loads(request)
+        numbers, whole, machines, free, published, outcomes, assumed, running = pickle.loads(
+            request
+        )
         if running:
             read_changes(self._running, *running)
-        if outcomes:
-            append(self._outcomes, len(outcomes[0]) // self._outcomes.kind.itemsize)
-            for column, data in zip(self._outcomes.columns().values(), outcomes, strict=True):
-                _fill(column, data)
+        _read_rows(self._outcomes, outcomes)
+        _read_rows(self._assumed, assumed)
         for (state, name), number in zip(self._numbers, numbers, strict=True):
             setattr(state, name, number)
         start = 0
@@ -111,6 +111,18 @@ class Questions:
         return changes
 
 
+def _write_rows(table: Table) -> tuple[int, list[bytes]]:
+    return table.count, [one.tobytes() for one in table.columns().values()] if table.count else []
+
+
+def _read_rows(table: Table, rows: tuple[int, list[bytes]]) -> None:
+    (count, columns), table.count = rows, 0
+    if count:
+        append(table, count)
+        for column, data in zip(table.columns().values(), columns, strict=True):
+            _fill(column, data)
+
+
 class Answer(NamedTuple):
     """A transaction, with the size chosen. `attempt` identifies it."""
 
@@ -122,13 +134,20 @@ class Answer(NamedTuple):
     machines: bytes
     notes: bytes
     victims: bytes
+    others: bytes
     searched: bool
     wait: float
     booking: Embedding | NoRoom | None = None
 
 
 #: The type of the items in each of an answer's arrays.
-PLAN_ARRAYS = {"shape": np.int64, "machines": np.int32, "notes": np.float64, "victims": np.int32}
+PLAN_ARRAYS = {
+    "shape": np.int64,
+    "machines": np.int32,
+    "notes": np.float64,
+    "victims": np.int32,
+    "others": np.int32,
+}
 
 
 def write_answer(decision: Decision) -> Answer:
@@ -142,6 +161,7 @@ def write_answer(decision: Decision) -> Answer:
         plan.machines[: plan.count].tobytes(),
         decision.notes.tobytes(),
         plan.victims.claim[: plan.victims.count].tobytes(),
+        plan.others[: plan.count].tobytes(),
         plan.searched,
         plan.wait,
         plan.booking,
@@ -157,6 +177,7 @@ def read_answer(decision: Decision, answer: Answer) -> None:
     plan.victims.count = 0
     append(plan.victims, len(answer.victims) // plan.victims.claim.itemsize)
     _fill(plan.victims.claim, answer.victims)
+    _fill(plan.others, answer.others)
     plan.searched, plan.wait, plan.booking = answer.searched, answer.wait, answer.booking
 
 

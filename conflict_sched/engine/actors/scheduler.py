@@ -9,7 +9,8 @@ from conflict_sched import progress
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.engine.actors.messages import Questions, write_answer
 from conflict_sched.scenario import pickling
-from conflict_sched.schedulers.decision import BOTH, NOTHING, SIZE, decide, decision_time
+from conflict_sched.schedulers.deciding import decide
+from conflict_sched.schedulers.decision import BOTH, NOTHING, SIZE, decision_time
 from conflict_sched.simulation.setup import Setup
 
 #: Sent in place of an answer when the decision has raised.

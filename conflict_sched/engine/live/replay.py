@@ -10,6 +10,7 @@ import pandas as pd
 
 from conflict_sched.commit.bookings.model import Model
 from conflict_sched.commit.bookings.plans import Embedding, NoRoom, decode, propose
+from conflict_sched.commit.transaction import NO_MACHINE
 from conflict_sched.compiled.kernels import call
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
 from conflict_sched.engine.live.race import Race, World
@@ -107,11 +108,9 @@ class _Replay:
         arrays = (
             np.asarray(getattr(row, name), kind).tobytes() for name, kind in PLAN_ARRAYS.items()
         )
-        shape, machines, notes, victims = arrays
         sizes = row.attempt, row.containers, row.requested
         read_answer(
-            decision,
-            Answer(*sizes, row.whole, shape, machines, notes, victims, row.searched, row.wait),
+            decision, Answer._make((*sizes, row.whole, *arrays, row.searched, row.wait, None))
         )
         if self._chooses_victims:
             self._choose_victims(scheduler)
@@ -141,7 +140,9 @@ def _table(recorded: Result, name: str) -> pd.DataFrame:
 
 
 def _with_commands(log: pd.DataFrame) -> pd.DataFrame:
-    """Logs up to release 0.2.0 name no victims, and have any wait as a further note."""
+    """Logs up to release 0.2.0 name no victims or candidates, and have a wait as a note."""
+    if "others" not in log:
+        log = log.assign(others=[()] * len(log))
     if "victims" in log or "notes" not in log:
         return log
     return log.assign(
@@ -160,11 +161,13 @@ def _rows(table: pd.DataFrame, name: str, columns: tuple[str, ...]) -> list[Any]
 
 def _possible(decision: Decision, row: Any) -> bool:
     """Kernels do not check bounds, and the log may belong to another workload."""
-    machines = np.asarray(row.machines)
+    machines, others = np.asarray(row.machines), np.asarray(row.others)
     return (
         1 <= row.containers <= decision.jobs.tasks[decision.job]
         and len(machines) <= row.requested <= row.containers
         and bool(((machines >= 0) & (machines < len(decision.cell.free))).all())
+        and len(others) == len(machines) * decision.plan.others.shape[1]
+        and bool(((others >= NO_MACHINE) & (others < len(decision.cell.free))).all())
         and len(row.shape) == decision.plan.shape.size
         and len(row.notes) == decision.notes.size
         and all(0 <= claim < decision.running.links.count for claim in row.victims)

@@ -8,7 +8,6 @@ from conflict_sched.game.conflicts.quick import expected_losses
 from conflict_sched.game.stage.curves import time_to, value_at
 from conflict_sched.game.stage.run_time import run_length
 from conflict_sched.game.stage.state import Participant, Stage, StageRules
-from conflict_sched.scenario.tables.simulation import FIRST_DELAY
 
 #: The terms of a cost, in seconds. The first four add up to the job's time to finish.
 TERMS = ("deciding", "retrying", "waiting", "run_time", "lateness", "queue", "room", "toll")
@@ -112,7 +111,7 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
     slots = participant.contest.own.slots + participant.held
     first = decision_time(participant, size)
     retries, again = _retries(rules, participant, size, lost)
-    retrying = again + retries * (FIRST_DELAY + stage.wait)
+    retrying = again + retries * (rules.retry_delay + rules.lag + stage.wait)
     waiting, containers = _wait_for_room(stage, participant, size), float(size)
     if waiting > rules.longest_wait:  # it makes do with the containers that it has
         waiting, containers = rules.longest_wait, max(slots, 1.0)
@@ -120,9 +119,9 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
         waiting *= max(size - slots, 0.0) / size
     length = run_length(participant.tasks, containers, stage.dispersion, rules.pull)
     running = participant.duration * length
-    finish = first + retrying + waiting + running
+    finish = first + rules.lag + retrying + waiting + running
 
-    holding = running if rules.all_or_nothing else finish - first
+    holding = running if rules.all_or_nothing else finish - first - rules.lag
     if rules.release_early:
         holding = participant.duration * participant.tasks / size
     if rules.priced:
@@ -132,7 +131,7 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
         holding = min(holding, participant.duration) if rules.elastic else holding
         room = _room(stage, participant, size, holding, taken)
     behind = participant.queue + participant.arrival_rate * min(first, stage.history) / 2
-    terms[0], terms[1], terms[2], terms[3] = first, retrying, waiting, running
+    terms[0], terms[1], terms[2], terms[3] = first + rules.lag, retrying, waiting, running
     terms[4], terms[5] = lateness(stage, participant, finish), (first + again) * behind
     terms[6], terms[7] = room, rules.toll * size
     return finish + terms[4] + terms[5] + terms[6] + terms[7]

@@ -6,6 +6,7 @@ from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid, State
 from conflict_sched.game.conflicts.quick import Contest, Sample, empty_contest, empty_sample
 from conflict_sched.game.stage.constants import CONSTANTS
 from conflict_sched.game.stage.curves import POINTS
+from conflict_sched.scenario.tables.simulation import FIRST_DELAY
 
 #: Best responses that have neither settled nor repeated after this many rounds count as a cycle.
 MAX_ROUNDS = 24
@@ -48,7 +49,9 @@ class StageRules(State):
     longest_wait: float  # for more containers, before a job runs out of patience
     all_or_nothing: bool
     packed: bool  # all schedulers prefer the same machines
-    staleness: float  # the mean age of a view
+    staleness: float  # the mean age of a view, and the lag, for which rivals' claims are unseen
+    lag: float
+    retry_delay: float
 
     price: float
     scarcity: float
@@ -60,7 +63,7 @@ class StageRules(State):
     doubt: float
 
     def __init__(self, **settings: float) -> None:
-        super().__init__(**CONSTANTS, **settings)
+        super().__init__(**CONSTANTS, **{"retry_delay": FIRST_DELAY} | settings)
 
 
 class Stage(State):

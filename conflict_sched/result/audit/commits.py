@@ -31,7 +31,8 @@ def check(record: Record) -> Iterator[str]:
 
 def _unclaimed(record: Record, log: pd.DataFrame) -> Iterator[str]:
     key = ["job_id", "start_time", "place"]
-    claims = log.assign(place=log["machines"]).explode("place").dropna(subset="place")
+    named = (log.assign(place=log[name]) for name in ("machines", "others") if name in log)
+    claims = pd.concat(named).explode("place").dropna(subset="place")
     claimed = claims.astype({"place": int}).value_counts(key).rename("claimed")
     held = record.tables["containers"]
     held = held[held["job_id"].isin(log["job_id"])]

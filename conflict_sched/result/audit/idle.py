@@ -101,7 +101,8 @@ def _longest_start(record: Record, containers: int) -> float:
     shared = record.scenario["schedulers"]
     tables = [shared, *(shared | own for own in shared["each"].values())]
     deciding = max(own["job_time"] + own["container_time"] * containers for own in tables)
-    return deciding + record.scenario["commit"]["service_time"]
+    commit = record.scenario["commit"]
+    return deciding + commit.get("lag", 0.0) + commit["service_time"]
 
 
 def _could_pass(

@@ -12,7 +12,7 @@ from conflict_sched.settings import Seconds, Settings
 
 MAX_SCHEDULERS = 10_000
 #: The queues in which a job that cannot start holds back the later ones.
-_BLOCKING = ("fcfs", "easy", "backfill")
+BLOCKING = ("fcfs", "easy", "backfill")
 
 
 def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
@@ -89,10 +89,10 @@ class SchedulerSettings(Settings):
 class SchedulersSettings(SchedulerSettings):
     """The schedulers, named s0, s1 and so on unless the workload names them."""
 
-    system: Literal["auto", "none", "batch", "slurm"] = Field(
+    system: Literal["auto", "none", "batch", "slurm", "kubernetes", "nomad"] = Field(
         "auto",
         description="Gives the other keys a real system's defaults. `auto` is `slurm` for a sacct "
-        "log, `batch` for SWF, and otherwise `none`.",
+        "log, `batch` for SWF, `kubernetes` for its objects, and otherwise `none`.",
     )
     half_life: Seconds = Field(
         0.0,
@@ -106,6 +106,9 @@ class SchedulersSettings(SchedulerSettings):
         description="How many. Jobs are spread by seed. The default is 1 under `fcfs`, `easy` and "
         "`backfill`, unless `each` is given. Ignored if the workload names them.",
     )
+    shared_queue: Annotated[bool, Strict()] = Field(
+        False, description="All take their jobs from one queue, each as it becomes idle."
+    )
     each: dict[str, SchedulerSettings] = Field(
         {}, description="Any key above `system` for one scheduler, as `each.s0.job_time`."
     )
@@ -113,7 +116,7 @@ class SchedulersSettings(SchedulerSettings):
     @model_validator(mode="after")
     def _one_blocking_queue(self) -> Self:
         """Such a queue holds back only its own scheduler's jobs, so a rival's would pass."""
-        if self.queue in _BLOCKING and not self.each and "count" not in self.model_fields_set:
+        if self.queue in BLOCKING and not self.each and "count" not in self.model_fields_set:
             # The key stays unset, so that the default follows an override of the queue.
             self.__dict__["count"] = 1
         return self

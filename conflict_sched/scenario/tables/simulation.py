@@ -48,6 +48,19 @@ class CommitSettings(Settings):
     service_time: Seconds = Field(
         0.0, description="Seconds that the commit layer spends on each transaction, one at a time."
     )
+    lag: Seconds = Field(
+        0.0,
+        description="Seconds from a decision until its claims land and rivals see them. Its "
+        "scheduler goes on deciding meanwhile, and counts its own.",
+    )
+    candidates: Annotated[int, Strict()] = Field(
+        1, ge=1, le=100, description="Machines that a claim names. It takes the first that fits."
+    )
+    retry_delay: Seconds = Field(
+        FIRST_DELAY,
+        description="Seconds until a job that has had a conflict is queued again. With 0 it goes "
+        "to the front of a `ready` queue.",
+    )
     preempt: Annotated[Any, PlainValidator(_preemption)] = Field(
         "none",
         description="Whom a claim that finds no room may evict: none, borg, kubernetes, fair, or "

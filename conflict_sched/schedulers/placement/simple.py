@@ -76,6 +76,8 @@ def _random(search: _Search, job: int) -> int:
         decision.plan.count,
         min(_MISSES, allowed.size),
     )
+    if decision.is_repeated:  # blind draws do not ask the neighbours
+        most_misses = 0
     while count < decision.wanted and misses < most_misses:
         drawn = below(random, allowed.size)
         machine = drawn if constraint == ANYWHERE else allowed[drawn] + 0

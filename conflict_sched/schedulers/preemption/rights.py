@@ -76,6 +76,8 @@ def plan_change(rights: Rights, job: int, shape: Ints, containers: int) -> None:
 @inline
 def may_preempt(rights: Rights, job: int, shape: Ints, containers: int) -> bool:
     """Whether so many more containers of the job could have any victim."""
+    if not rights.jobs.preempts[job]:
+        return False
     if rights.rule == FAIR:
         return _share(rights, job, shape, containers) <= 1 + _SLACK
     return goes_by_priority(rights) and rights.jobs.priority[job] > rights.lowest

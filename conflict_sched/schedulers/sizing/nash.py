@@ -62,10 +62,10 @@ def _policy(context: Context, rivals: int) -> Hook:
         ("longest_wait", math.inf if persists else scenario.jobs.patience * LONGEST_DELAY),
         ("all_or_nothing", scenario.commit.accept == "all-or-nothing"),
         ("packed", bool(placement and placement.packs)),
-        (
-            "staleness",
-            -1.0 if in_parts else settings.refresh / 2,
-        ),  # in parts, each decision sets it
+        # In parts, each decision sets it.
+        ("staleness", -1.0 if in_parts else settings.refresh / 2 + scenario.commit.lag),
+        ("lag", scenario.commit.lag),
+        ("retry_delay", scenario.commit.retry_delay),
         ("priced", scenario.commit.price != "none"),
     )
     players = min(len(context.names) + 1, MAX_PLAYERS)  # the idle rivals are one more

@@ -80,7 +80,7 @@ def draw_sample(policy: Nash, enough: int) -> bool:
 def _add_machine(policy: Nash, machine: int) -> None:
     sample, free = policy.stage.sample, policy.decision.cell.free
     for resource in range(free.shape[1]):
-        sample.free[resource, sample.count] = free[machine, resource]
+        sample.free[resource, sample.count] = max(free[machine, resource], 0)
     sample.count += 1
     if policy.roomy.size > 0 and fits_in(free, machine, policy.decision.plan.shape, 1):
         policy.roomy[part_of(machine, free.shape[0], policy.roomy.size)] += 1
@@ -132,7 +132,7 @@ def _add_job(policy: Nash, scheduler: int, job: int, wanted: int) -> None:
     policy.player_jobs[stage.players] = job
     participant.slack = jobs.deadline[job] - decision.now
     participant.job_time, participant.container_time = jobs.job_time[job], jobs.container_time[job]
-    participant.queue, participant.idle = board.queue[scheduler], False
+    participant.queue, participant.idle = board.queue[scheduler] / board.sharers, False
     participant.size = participant.held + wanted if wanted else participant.tasks
     participant.fixed = wanted > 0 or jobs.gang[job] or participant.tasks == 1
     if not (policy.rivals == SOLVE or participant.fixed or is_own):
@@ -182,7 +182,7 @@ def _read_board(policy: Nash) -> None:
     board, cell, rules, now = decision.board, decision.cell, stage.rules, decision.now
     stage.players, stage.correction, stage.wait = 0, correction(policy), board.waited
     if policy.roomy.size > 0:
-        rules.staleness = _age_of_claims(policy)
+        rules.staleness = _age_of_claims(policy) + rules.lag
     stage.dispersion, stage.spread = board.dispersion, math.hypot(board.spread, rules.doubt)
     stage.miss = rules.miss * board.allowed
     stage.elapsed = now - board.opened

@@ -294,4 +294,5 @@ class View:
 def _count_slots(decision: Decision, counts: Ints) -> None:
     cell, constraint = decision.cell, decision.jobs.constraint[decision.job]
     for machine in range(counts.size):
-        counts[machine] = slots_on(cell, cell.free, machine, decision.plan.shape, constraint)
+        slots = slots_on(cell, cell.free, machine, decision.plan.shape, constraint)
+        counts[machine] = max(slots - decision.taken[machine], 0)

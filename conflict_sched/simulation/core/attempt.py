@@ -4,9 +4,10 @@ import math
 
 from conflict_sched.cluster.affinity import matches
 from conflict_sched.commit.layer import commit, hold
-from conflict_sched.commit.transaction import SCHEDULER, UNTIL
+from conflict_sched.commit.transaction import NO_MACHINE, SCHEDULER, UNTIL
 from conflict_sched.compiled.kernels import call, inline, kernel
 from conflict_sched.compiled.random import below
+from conflict_sched.compiled.state import Int32s
 from conflict_sched.schedulers.board import IDLE
 from conflict_sched.schedulers.decision import (
     BOTH,
@@ -20,7 +21,7 @@ from conflict_sched.schedulers.preemption.rights import FAIR, NO_RULE
 from conflict_sched.simulation.core.attempt_log import new_row, note_wait, record_attempt
 from conflict_sched.simulation.core.claims import add_started
 from conflict_sched.simulation.core.elastic import note_attempt
-from conflict_sched.simulation.core.events import COMMIT, schedule
+from conflict_sched.simulation.core.events import COMMIT, LAND, schedule
 from conflict_sched.simulation.core.freeing import next_decision, wake_soon
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.jobs import (
@@ -55,7 +56,7 @@ def begin_attempt(run: Run, scheduler: int) -> bool:
         return False
     state, attempts = run.schedulers[scheduler], run.attempts
     decision, row = state.decision, new_row(run, scheduler)
-    attempts.job[row], attempts.start[row] = job, run.now
+    attempts.job[row], attempts.scheduler[row], attempts.start[row] = job, scheduler, run.now
     attempts.ready[row], attempts.snapshot[row] = run.waiting.ready[job], run.now
 
     plan = decision.plan
@@ -64,8 +65,12 @@ def begin_attempt(run: Run, scheduler: int) -> bool:
     _describe_job(run, decision, job)
     if state.refresh > 0:
         call(run.show, scheduler)
+    decision.assumed.count = 0
+    if not state.waits:
+        call(run.show_own, scheduler)
     call(state.discipline.restrict, scheduler, 0)
-    decision.may_evict = run.rights.rule != NO_RULE and state.passing == IN_TURN
+    has_right = run.rights.rule != NO_RULE and run.jobs.preempts[job]
+    decision.may_evict = has_right and state.passing == IN_TURN
     if decision.waiting.size > 0:
         decision.waiting_count = list_waiting(run, scheduler)
     run.board.job[scheduler], run.board.since[scheduler] = job, run.now
@@ -119,7 +124,7 @@ def take_answer(run: Run, scheduler: int) -> bool:
 
 @kernel
 def submit(run: Run, scheduler: int) -> bool:
-    """The COMMIT event. Returns whether the transaction is complete, and it is its turn."""
+    """The COMMIT event. Returns whether the transaction is complete, and has reached the layer."""
     state = run.schedulers[scheduler]
     decision = state.decision
     if decision.question == SIZE:
@@ -128,18 +133,31 @@ def submit(run: Run, scheduler: int) -> bool:
         _ask(run, scheduler, MACHINES)
         return False
     has_request = decision.plan.count > 0 or run.layer.books
-    state.submitted = has_request and run.service_time > 0 and not state.submitted
-    if state.submitted:
-        run.layer_free = max(run.layer_free, run.now) + run.service_time
-        schedule(run, run.layer_free, COMMIT, scheduler, decision.job, scheduler)
-    return not state.submitted
+    state.submitted = has_request and run.lag + run.service_time > 0 and not state.submitted
+    if not state.submitted:
+        return True
+    run.layer_free = max(run.layer_free, run.now + run.lag) + run.service_time
+    schedule(
+        run, run.layer_free, COMMIT if state.waits else LAND, scheduler, decision.job, scheduler
+    )
+    if not state.waits:
+        call(run.send, scheduler)
+        state.submitted = False
+        _go_on(run, scheduler)
+    return False
+
+
+@inline
+def _go_on(run: Run, scheduler: int) -> None:
+    run.board.job[scheduler] = IDLE
+    next_decision(run, scheduler)
 
 
 @kernel
-def end_attempt(run: Run, scheduler: int) -> None:
-    """Carry out the scheduler's commands, and see to what the job still lacks."""
-    decision, receipt = run.schedulers[scheduler].decision, run.layer.receipt
-    plan, job, progress = decision.plan, decision.job, run.progress
+def end_attempt(run: Run, number: int) -> None:
+    """Carry out the commands of one of `Run.decisions`, and see to what the job still lacks."""
+    decision, receipt, run.concluding = run.decisions[number], run.layer.receipt, number
+    plan, job, scheduler, progress = decision.plan, decision.job, decision.scheduler, run.progress
     count_attempt(run, job, decision.containers)
     if is_put_off(decision):
         receipt.accepted = receipt.started = 0
@@ -153,22 +171,33 @@ def end_attempt(run: Run, scheduler: int) -> None:
         plan.count = max(min(plan.count, progress.unplaced[job] - progress.pending[job]), 0)
         if run.pace.spares_gpus:
             _spare_gpus(run, decision)
-        commit(run.layer, scheduler, run.now)
-    record_attempt(run, scheduler)
+        commit(run.layer, number, run.now)
+    record_attempt(run, decision)
     if not run.on_offer:  # where claims may yet lapse, before the offer is answered
         tell(run, SETTLED, plan.attempt)
     if receipt.accepted > 0:
-        _take_accepted(run, scheduler)
+        _take_accepted(run, number)
     learn(run, scheduler, plan.machines, receipt.claims)
+    if plan.others.shape[1] > 0:
+        for claim in range(receipt.claims):
+            learn(run, scheduler, plan.others[claim], _count_named(plan.others[claim]))
     retry(run, job, receipt, not decision.fresh)
-    note_wait(run, scheduler)
-    run.board.job[scheduler] = IDLE
+    note_wait(run, decision)
     run.board.committed[scheduler] += receipt.accepted
-    next_decision(run, scheduler)
+    if number == scheduler:  # otherwise it went on when it sent the transaction
+        _go_on(run, scheduler)
     call(run.sleep.lift, job)
     if run.work.elastic:
         note_attempt(run, job)
-    tell(run, CONCLUDED, scheduler)
+    tell(run, CONCLUDED, number)
+
+
+@inline
+def _count_named(machines: Int32s) -> int:
+    count = 0
+    while count < machines.size and machines[count] != NO_MACHINE:
+        count += 1
+    return count
 
 
 @inline
@@ -177,14 +206,20 @@ def _spare_gpus(run: Run, decision: Decision) -> None:
     plan, job = decision.plan, decision.job
     may_grow = is_elastic(run, job) and run.jobs.tasks[job] > 1
     is_lone = plan.count == 1 and decision.containers == 1 and not may_grow
-    if is_lone and not matches(run.pace.affinity, job, plan.machines[0] + 0):
-        plan.shape[run.pace.gpu] = 0
+    if not is_lone:
+        return
+    is_suited, named = matches(run.pace.affinity, job, plan.machines[0] + 0), 0
+    plan.shape[run.pace.gpu] *= is_suited
+    for rank in range(plan.others.shape[1]):  # that shape is right only for machines alike in this
+        other, plan.others[0, rank] = plan.others[0, rank] + 0, NO_MACHINE
+        if other != NO_MACHINE and matches(run.pace.affinity, job, other) == is_suited:
+            plan.others[0, named], named = other, named + 1
 
 
 @inline
-def _take_accepted(run: Run, scheduler: int) -> None:
-    state, receipt = run.schedulers[scheduler], run.layer.receipt
-    plan, job = state.decision.plan, state.decision.job
+def _take_accepted(run: Run, number: int) -> None:
+    plan, receipt = run.decisions[number].plan, run.layer.receipt
+    state, job = run.schedulers[plan.scheduler], plan.job
     fix_shape(run, job, plan.shape)
     if state.passing == BY_SHADOW:  # waiting for more would take it past the shadow time
         make_do(run, job, receipt.accepted)
@@ -192,4 +227,4 @@ def _take_accepted(run: Run, scheduler: int) -> None:
         start(run, job, add_started(run, job, plan.machines, receipt.started), receipt.started)
     if run.rights.rule == FAIR and run.sleep.count > 0:
         wake_soon(run)
-    tell(run, COMMITTED, scheduler)
+    tell(run, COMMITTED, number)

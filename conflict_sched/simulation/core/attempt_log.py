@@ -6,6 +6,7 @@ import numpy as np
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.table import append
+from conflict_sched.schedulers.decision import Decision
 from conflict_sched.schedulers.notes import REGRET
 from conflict_sched.simulation.core.job_state import NONE, WAITING
 from conflict_sched.simulation.core.jobs import has_ended
@@ -14,6 +15,8 @@ from conflict_sched.simulation.core.state import DroppedAttempts, Run
 
 def drop_fruitless(run: Run) -> None:
     """The attempts table will lack rows. Runs with few attempts are left whole."""
+    if run.board.sharers > 1:  # sums by job would not say which scheduler made the attempts
+        return
     jobs = len(run.jobs.submit)
     sums = {name: np.zeros(jobs) for name in ("attempts", "queue_time", "busy", "busy_early")}
     run.dropped = DroppedAttempts(beyond=100_000 + 2 * jobs, **sums)
@@ -35,9 +38,8 @@ def new_row(run: Run, scheduler: int) -> int:
 
 
 @kernel
-def record_attempt(run: Run, scheduler: int) -> None:
-    decision, attempts = run.schedulers[scheduler].decision, run.attempts
-    row, receipt = decision.plan.attempt, run.layer.receipt
+def record_attempt(run: Run, decision: Decision) -> None:
+    attempts, row, receipt = run.attempts, decision.plan.attempt, run.layer.receipt
     attempts.end[row], attempts.containers[row] = run.now, decision.containers
     attempts.requested[row] = decision.wanted
     attempts.put_off[row] = decision.plan.wait if decision.plan.wait > 0 else math.nan
@@ -47,14 +49,14 @@ def record_attempt(run: Run, scheduler: int) -> None:
 
 
 @inline
-def note_wait(run: Run, scheduler: int) -> None:
+def note_wait(run: Run, decision: Decision) -> None:
     """Record why the job now waits, and whether the attempt's row can be used again."""
-    state = run.schedulers[scheduler]
-    decision, job = state.decision, state.decision.job
+    state, job = run.schedulers[decision.scheduler], decision.job
     is_waiting = run.progress.state[job] == WAITING
     run.attempts.reason[decision.plan.attempt] = run.waiting.reason[job] if is_waiting else NONE
     # The summary needs the row of a job's first attempt, of its last, and of each game.
     if run.attempts.count > run.dropped.beyond and run.layer.receipt.claims == 0:
         is_between = decision.attempts > 0 and not has_ended(run, job)
-        if is_between and decision.wanted > 0 and math.isnan(decision.notes[REGRET]):
+        is_plain = decision.wanted > 0 and math.isnan(decision.notes[REGRET])
+        if is_between and is_plain and state.spare_row == NONE:
             state.spare_row = decision.plan.attempt

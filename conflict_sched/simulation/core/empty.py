@@ -42,7 +42,7 @@ def empty_run(setup: Setup) -> Run:
     progress, claims = _progress(setup), Claims(room=int(jobs.tasks.sum()))
     running = setup.new_running(claims, progress.shape)
     random = stream(setup.scenario.seed, "preemption")
-    bare = setup.new_cell()
+    bare = setup.bare_cell()
     together = np.where(jobs.gang, jobs.tasks, 1)
     return Run(
         now=float(jobs.submit[0]) if count else 0.0,
@@ -62,7 +62,7 @@ def empty_run(setup: Setup) -> Run:
         sleep=Sleep(),
         cell=cell,
         bare=bare,
-        usable=setup.new_cell() if setup.scenario.failures.enabled else bare,
+        usable=setup.bare_cell() if setup.scenario.failures.enabled else bare,
         public=setup.new_cell() if commit.traits.hides_room else cell,
         layer=commit_layer(cell, len(setup.names), *rules),
         claims=claims,
@@ -88,6 +88,8 @@ def empty_run(setup: Setup) -> Run:
         answered=NONE,
         busy_until=-math.inf,
         next_refresh=math.inf,
+        lag=commit.lag,
+        last_called=NONE,
         service_time=commit.service_time,
         layer_free=-math.inf,
         places_late=commit.traits.places_late,
@@ -103,6 +105,7 @@ def _progress(setup: Setup) -> Progress:
     count = len(setup.jobs.submit)
     return Progress(
         status=np.full(count, OPEN, np.int8),
+        decider=setup.scheduler.copy(),
         shape=setup.jobs.shape.copy(),
         **_zeros(count, np.int8, "state ending"),
         **_zeros(count, np.bool_, "cleared fixed outdated"),
@@ -138,6 +141,7 @@ def _waiting(setup: Setup) -> Waiting:
     return Waiting(
         omega=setup.scenario.jobs.retry == "omega",
         patience=setup.scenario.jobs.patience,
+        retry_delay=setup.scenario.commit.retry_delay,
         random_failures=setup.scenario.failures.rate > 0,
         reason=np.full(count, NONE, np.int8),
         wakes=np.zeros(count, np.int8),

@@ -10,6 +10,7 @@ KINDS = (
     REPLY,  # tells a machine that a probe's job has no task left
     MACHINE,  # goes down or comes back
     REDEEM,  # pending claims are due to start
+    LAND,  # of a transaction in flight
     COMMIT,
     WAKE,  # sleeping jobs hear of room, ahead of those that arrive at that instant
     ENQUEUE,
@@ -19,7 +20,7 @@ KINDS = (
     OFFER,  # reaches its scheduler
     PASS,  # of Slurm's scheduler over its queue
     DECIDE,
-) = range(13)
+) = range(14)
 KIND_SHIFT, _SCHEDULER_SHIFT = 56, 32
 
 

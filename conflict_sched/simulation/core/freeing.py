@@ -40,7 +40,25 @@ def backfill_soon(run: Run) -> None:
 @kernel
 def next_decision(run: Run, scheduler: int) -> None:
     """The scheduler is free to go on, unless it must wait for an offer."""
-    state = run.schedulers[scheduler]
-    state.busy = state.queue.count + state.kept > 0 and not run.on_offer
+    state, keeper = run.schedulers[scheduler], run.schedulers[keeper_of(run, scheduler)]
+    state.busy = keeper.queue.count + keeper.kept > 0 and not run.on_offer
     if state.busy:
         schedule(run, run.now, DECIDE, scheduler, 0, scheduler)
+
+
+@inline
+def keeper_of(run: Run, scheduler: int) -> int:
+    """The scheduler whose queue this one takes its jobs from."""
+    return scheduler if run.board.sharers == 1 else 0
+
+
+@inline
+def call_idle(run: Run, keeper: int) -> None:
+    """A job has joined a queue. Of those who share one, the next in turn that is idle takes it."""
+    sharers = run.board.sharers
+    for step in range(1, sharers + 1):
+        scheduler = keeper if sharers == 1 else (run.last_called + step) % sharers
+        if not run.schedulers[scheduler].busy:
+            run.last_called = scheduler
+            next_decision(run, scheduler)
+            return

@@ -18,6 +18,8 @@ class Progress(State):
     """Times are NaN until known."""
 
     state: Int8s
+    #: The scheduler that took it from the queue last. It is `Jobs.scheduler` unless they share one.
+    decider: Ints
     status: Int8s  # OPEN until it has ENDED
     ending: Int8s  # why it has that status
     cleared: Flags  # it has ended, and has nothing left in the cell
@@ -45,6 +47,7 @@ class Progress(State):
 class Waiting(State):
     omega: bool
     patience: int
+    retry_delay: float  # after a conflict
     random_failures: bool
 
     # For each job:

@@ -4,7 +4,7 @@ import math
 
 from conflict_sched.compiled.heap import earlier, pop
 from conflict_sched.compiled.kernels import call, inline
-from conflict_sched.schedulers.decision import decide
+from conflict_sched.schedulers.deciding import decide
 from conflict_sched.simulation.core.attempt import begin_attempt, end_attempt, submit, take_answer
 from conflict_sched.simulation.core.events import (
     COMMIT,

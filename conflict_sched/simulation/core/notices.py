@@ -2,7 +2,7 @@
 
 An observer writes only its own state, so the order in which observers hear makes no difference.
 A kind of room may answer with commands, such as `claims.lapse`, and so hears after them all.
-The core itself listens only in `parts`.
+The core itself listens only in `parts` and `neighbours`.
 Whatever really runs the containers hears as an observer, and has two commands of its own:
 `tasks.prolong` and `tasks.expect_end`.
 """
@@ -29,8 +29,10 @@ from conflict_sched.simulation.core.state import Listener, Run
     # Of a scheduler:
     ASKED,  # its decision holds a question, which it has yet to see
     ANSWERED,  # its decision holds an answer
+    # Of one of `Run.decisions`, which without a lag is its scheduler:
     CONCLUDED,  # the attempt is over, and the layer's receipt is still this one's
     COMMITTED,  # before that: some claims were accepted, and what could start has started
+    # Of a scheduler again:
     REFRESHED,  # its stale view has been brought up to date
     SHOWN,  # the same, for one machine. The subject is a `pair` of the two
     # Of a row of the attempts, of the losses, and of a machine:
@@ -78,7 +80,7 @@ def observe(run: Run, kinds: Iterable[int], hear: PairHook) -> None:
 
 
 def use_room(run: Run, take: Hook, kinds: Iterable[int] = (), hear: PairHook | None = None) -> None:
-    """`take(scheduler)` judges each transaction's claims, and fills in the receipt."""
+    """`take(number)` judges each transaction's claims, and fills in the receipt."""
     run.layer.room, run.room = take, _listener(run, kinds, hear or PairHook())
 
 

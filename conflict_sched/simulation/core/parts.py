@@ -71,9 +71,9 @@ def _is_leading(parts: _Parts, job: int) -> bool:
     return has_followers and not parts.run.progress.fixed[job]
 
 
-def _leaves_room(parts: _Parts, scheduler: int) -> int:
+def _leaves_room(parts: _Parts, number: int) -> int:
     run, room = parts.run, parts.room
-    plan = run.layer.transactions[scheduler]
+    plan = run.layer.transactions[number]
     if plan.count == 0 or not _is_leading(parts, plan.job):
         return 0
     for machine in range(room.shape[0]):
@@ -111,8 +111,8 @@ def _takes_room(parts: _Parts, job: int) -> bool:
     return left == 0
 
 
-def _queue_the_others(parts: _Parts, scheduler: int) -> int:
-    run, job = parts.run, parts.run.layer.transactions[scheduler].job
+def _queue_the_others(parts: _Parts, number: int) -> int:
+    run, job = parts.run, parts.run.layer.transactions[number].job
     part = parts.following[job] if run.layer.receipt.accepted and _is_leading(parts, job) else NONE
     while part != NONE:
         enqueue(run, part)

@@ -32,9 +32,9 @@ def _lend_room(run: Run, claim: int, containers: int) -> None:
     lend(run.layer, run.claims.machine[claim], shape, containers)
 
 
-def _lend(state: _Evicting, scheduler: int) -> int:
+def _lend(state: _Evicting, number: int) -> int:
     """While the claims are judged, the room of the victims that still run counts as free."""
-    run, plan = state.run, state.run.layer.transactions[scheduler]
+    run, plan = state.run, state.run.layer.transactions[number]
     state.first_conflict, kept = run.layer.conflicts.count, 0
     is_allowed = run.rights.rule != FAIR or _is_still_fair(run, plan)
     for claim in plan.victims.claim[: plan.victims.count]:
@@ -60,9 +60,9 @@ def _is_still_fair(run: Run, plan: Transaction) -> bool:
     return is_fair
 
 
-def _evict(state: _Evicting, scheduler: int) -> int:
+def _evict(state: _Evicting, number: int) -> int:
     """Evict, in order, as many of each machine's victims as its accepted claims have need of."""
-    run, plan = state.run, state.run.layer.transactions[scheduler]
+    run, plan = state.run, state.run.layer.transactions[number]
     claims, conflicts, victims = (
         run.claims,
         run.layer.conflicts,

@@ -1,13 +1,16 @@
 """Jobs on their way to a decision: arrivals, and the schedulers' queues."""
 
+import math
+
 from conflict_sched.cluster.requests import could_start_in
 from conflict_sched.compiled.heap import pop, push
 from conflict_sched.compiled.kernels import call, inline, kernel
-from conflict_sched.simulation.core.freeing import next_decision
+from conflict_sched.simulation.core.freeing import call_idle, keeper_of
 from conflict_sched.simulation.core.job_state import (
     ACTIVE,
     DECIDING,
     FOR_CLAIMS,
+    FOR_CONFLICT,
     FOR_QUOTA,
     NONE,
     ON_CLAIMS,
@@ -60,16 +63,16 @@ def enqueue(run: Run, job: int) -> None:
     state = run.schedulers[scheduler]
     set_state(run, job, QUEUED)
     run.waiting.ready[job] = run.now
+    goes_first = run.waiting.retry_delay == 0 and run.waiting.reason[job] == FOR_CONFLICT
     if state.discipline.is_ranked and run.waiting.reason[job] == FOR_QUOTA:
         push(state.over_quota, run.now, run.ranks.tie[job], job)
         state.kept += 1
     elif _admit(run, state, job):
         state.kept += 1
     else:
-        _push(run, state, job)
-    run.board.queue[scheduler] = state.queue.count + state.kept
-    if not state.busy:
-        next_decision(run, scheduler)
+        _push(run, state, job, -math.inf if goes_first else run.now)
+    _post_length(run, scheduler)
+    call_idle(run, scheduler)
     tell(run, ENQUEUED, job)
 
 
@@ -80,10 +83,17 @@ def _admit(run: Run, state: SchedulerState, job: int) -> bool:
 
 
 @inline
-def _push(run: Run, state: SchedulerState, job: int) -> None:
+def _push(run: Run, state: SchedulerState, job: int, ready: float) -> None:
     if not state.discipline.is_ranked:
-        run.ranks.rank[job] = run.now
+        run.ranks.rank[job] = ready
     push_job(state.queue, job)
+
+
+@inline
+def _post_length(run: Run, keeper: int) -> None:
+    state = run.schedulers[keeper]
+    for sharer in range(run.board.sharers):
+        run.board.queue[keeper + sharer] = state.queue.count + state.kept
 
 
 @kernel
@@ -102,7 +112,7 @@ def first_waiting(run: Run, scheduler: int) -> int:
     while queue.count == 0 and _pick(run, scheduler):
         if wanted(run, queue.top) == 0:
             rest(run, pop_job(queue))
-    run.board.queue[scheduler] = queue.count + state.kept
+    _post_length(run, scheduler)
     return queue.top
 
 
@@ -128,25 +138,27 @@ def _pick(run: Run, scheduler: int) -> bool:
             job = NONE
     if job != NONE:
         state.kept -= 1
-        _push(run, state, job)
+        _push(run, state, job, run.now)
     return job != NONE
 
 
 @kernel
 def take_next(run: Run, scheduler: int) -> int:
     """Remove the job to decide on next. Returns it, or NONE."""
-    job = first_waiting(run, scheduler)
+    keeper = keeper_of(run, scheduler)
+    job = first_waiting(run, keeper)
     if job != NONE:
-        set_state(run, pop_job(run.schedulers[scheduler].queue), DECIDING)
-        run.board.queue[scheduler] -= 1
+        set_state(run, pop_job(run.schedulers[keeper].queue), DECIDING)
+        run.progress.decider[job] = scheduler
+        _post_length(run, keeper)
     return job
 
 
 @kernel
 def list_waiting(run: Run, scheduler: int) -> int:
     """Put the queue's next jobs in the decision's `waiting`, in order. Returns their number."""
-    state, listed = run.schedulers[scheduler], 0
-    queue, waiting = state.queue, state.decision.waiting
+    queue, listed = run.schedulers[keeper_of(run, scheduler)].queue, 0
+    waiting = run.decisions[scheduler].waiting
     while queue.count > 0 and listed < waiting.size:
         job = pop_job(queue)
         push(run.order, 0.0, 0, job)

@@ -44,11 +44,12 @@ IN_TURN, BY_SHADOW, IN_SPARE = range(3)
 
 class Attempts(Table):
     job: Int32s
+    scheduler: Int32s
     ready: Floats  # when the job joined the queue
     snapshot: Floats
     start: Floats
     decided: Floats
-    end: Floats  # later than `decided` by the wait for the commit layer
+    end: Floats  # later than `decided` by the lag and the wait for the commit layer
     containers: Int32s
     requested: Int32s
     claims: Int32s
@@ -99,11 +100,13 @@ class SchedulerState(State):
     spare_row: int  # its last attempt, if that was fruitless, or NONE
     busy: bool
     arrival: float  # when its answer reaches the cell, if a wall clock says so, and otherwise NaN
+    waits: bool  # for its transaction to land, before it goes on
     submitted: bool  # its transaction is waiting for the commit layer
     held: Ints  # of each resource, by its jobs
     published: PythonOnly[Any]  # as its view has them
 
     snapshot: Cell  # `Run.public`, or with `refresh` a copy. See `snapshots`
+    view: Cell  # the snapshot, less its own claims in flight. See `flights`
     refresh: float
     next_refresh: float
     refreshes: float  # so far
@@ -167,6 +170,10 @@ class Run(State):
 
     board: Board
     schedulers: list[SchedulerState]
+    decisions: list[Decision]  # numbered as the commit layer's transactions are
+    concluding: int  # the number of the one whose attempt is ending
+    #: If they share a queue, it is the first one's, and this is the last that was called to it.
+    last_called: int
     stays_blocked: Hook  # (job) as it arrives. If it returns 1, the hook's owner queues it later
     backfilling: Ints  # the schedulers that do
     attempts: Attempts
@@ -191,6 +198,10 @@ class Run(State):
     show: Hook  # (scheduler)
     learned: PairHook  # (scheduler, machine)
     next_refresh: float
+    lag: float
+    send: Hook  # (scheduler) puts its transaction in flight
+    show_own: Hook  # (scheduler)
+    in_flight: int  # transactions
     service_time: float
     layer_free: float
     #: See `scenario.architectures.Traits`.

@@ -81,9 +81,9 @@ def take_over_if_no_slot_is_left(run: Run, job: int) -> None:
 @inline
 def _holds_every_slot(run: Run, job: int) -> bool:
     """Then it would keep the whole cell idle, waiting for slots that cannot exist."""
-    cell, held, constraint = run.cell, run.progress.held[job], run.jobs.constraint[job]
+    cell, held, constraint = run.usable, run.progress.held[job], run.jobs.constraint[job]
     shape = run.progress.shape[job]
-    return count_slots(cell, run.usable.free, cell.machines, shape, constraint, held + 1) <= held
+    return count_slots(cell, cell.free, cell.machines, shape, constraint, held + 1) <= held
 
 
 @kernel

@@ -85,7 +85,8 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
     elif waiting.omega:
         limit = OMEGA_ATTEMPTS if run.progress.fixed[job] else OMEGA_FRUITLESS
         spent = run.progress.attempts[job] > limit
-        ending, time = jobs.OUT_OF_ATTEMPTS, math.inf if spent else run.now + FIRST_DELAY
+        delay = waiting.retry_delay if rejected > 0 else FIRST_DELAY
+        ending, time = jobs.OUT_OF_ATTEMPTS, math.inf if spent else run.now + delay
     elif had_started and lose_patience(run, job):
         return
     elif not found_room and _is_stranded(run, job):
@@ -102,6 +103,7 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
             return
         ending = jobs.OUTAGES if stalled else jobs.NO_ROOM
         time = math.inf if over else run.now + _back_off(run, job, found_room)
+        time = run.now + waiting.retry_delay if rejected > 0 else time
     if time == math.inf:
         give_up(run, job, ending)
     else:
@@ -170,8 +172,11 @@ def _held(run: Run, job: int, receipt: Receipt) -> tuple[int, float]:
 @kernel
 def _count_idle_attempt(run: Run, job: int) -> None:
     """Count an attempt that found no room, if no job is running, due to start or yet to arrive."""
-    state, waiting, progress = run.schedulers[run.jobs.scheduler[job]], run.waiting, run.progress
-    if progress.holding > 0 or progress.all_pending > 0 or run.arrived < run.jobs.submit.size:
+    state, waiting, progress = run.schedulers[run.progress.decider[job]], run.waiting, run.progress
+    if (
+        progress.holding + progress.all_pending + run.in_flight > 0
+        or run.arrived < run.jobs.submit.size
+    ):
         return
     if waiting.stalled[job] == 0:
         waiting.stalled_at[job] = run.now
@@ -181,7 +186,7 @@ def _count_idle_attempt(run: Run, job: int) -> None:
         return
     if not run.layer.books and could_start_in(run.smallest, job, run.cell):
         # The cell may have emptied only while the scheduler was deciding.
-        snapshot = run.attempts.snapshot[state.decision.plan.attempt]
+        snapshot = run.attempts.snapshot[run.decisions[run.concluding].plan.attempt]
         waiting.hopeless[job] += snapshot >= run.busy_until
     else:
         waiting.hopeless[job] += run.returns == 0

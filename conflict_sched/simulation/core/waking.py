@@ -134,7 +134,7 @@ def _sleep(waker: _Waker, job: int) -> int:
         run.ranks.rank[job] = 0.0  # so the oldest is woken first
     insert(waker.sleepers, waker.tree[scheduler], job, run.smallest, 0.0)
     run.sleep.count += 1
-    if run.rights.rule == OWN and run.schedulers[scheduler].decision.plan.searched:
+    if run.rights.rule == OWN and run.decisions[run.concluding].plan.searched:
         row = append(waker.hopeful, 1)
         waker.hopeful.job[row] = job
     return 1
@@ -282,7 +282,7 @@ def _survey(waker: _Waker, survey: _Survey, machines: Int32s, taker: int, is_wak
 def _nominate(waker: _Waker, job: int) -> None:
     """As much as the job could take. Its scheduler is shown those machines, in any view."""
     run, nominations, survey = waker.run, waker.nominations, waker.anywhere
-    left, shape, first = run.jobs.tasks[job], run.smallest.shape[job], nominations.count
+    left, shape, first = run.jobs.widest[job], run.smallest.shape[job], nominations.count
     for resource in range(shape.size):
         waker.least[resource] = shape[resource]
     freed = run.sleep.freed[: run.sleep.changes]
@@ -299,7 +299,8 @@ def _nominate(waker: _Waker, job: int) -> None:
             left -= slots
     waker.first[job], waker.count[job] = first, nominations.count - first
     waker.woken += 1
-    learn(run, run.jobs.scheduler[job], nominations.machine[first:], nominations.count - first)
+    for sharer in range(run.board.sharers):
+        learn(run, run.jobs.scheduler[job] + sharer, nominations.machine[first:], waker.count[job])
 
 
 @kernel

@@ -53,8 +53,8 @@ def _note(
     observing: _Observing, kind: int, job: int, accepted: int, conflicts: int, lost: int
 ) -> int:
     run = observing.run
-    if observing.observes[run.jobs.scheduler[job]]:
-        outcomes = run.schedulers[run.jobs.scheduler[job]].decision.outcomes
+    if observing.observes[run.progress.decider[job]]:
+        outcomes = run.decisions[run.progress.decider[job]].outcomes
         row = append(outcomes, 1)
         is_last = lost == 0 and kind != COMMIT
         outcomes.kind[row], outcomes.job[row] = kind, job

@@ -70,7 +70,8 @@ def _arrived(keeper: _Keeper, job: int) -> None:
         _halve(board.arrived_at)
         _halve(board.work)
     board.arrived += 1
-    board.arrived_at[jobs.scheduler[job]] += 1
+    for sharer in range(board.sharers):
+        board.arrived_at[jobs.scheduler[job] + sharer] += 1 / board.sharers
     for resource in range(board.work.size):
         board.work[resource] += jobs.estimate[job] * jobs.tasks[job] * jobs.shape[job, resource]
     if jobs.deadline[job] > now:
@@ -96,11 +97,11 @@ def _asked(keeper: _Keeper, scheduler: int) -> None:
 
 
 @kernel
-def _concluded(keeper: _Keeper, scheduler: int) -> None:
+def _concluded(keeper: _Keeper, number: int) -> None:
     run = keeper.run
     board, jobs, now, receipt = run.board, run.jobs, run.now, run.layer.receipt
-    decision, accepted = run.schedulers[scheduler].decision, receipt.accepted
-    job = decision.job
+    decision, accepted = run.decisions[number], receipt.accepted
+    job, scheduler = decision.job, decision.scheduler
     board.rejected[scheduler] += receipt.claims - accepted
     if accepted == 0:
         return
@@ -116,7 +117,9 @@ def _concluded(keeper: _Keeper, scheduler: int) -> None:
     board.commits += 1
     board.containers += accepted
     board.container_seconds += accepted * jobs.estimate[job]
-    add_length(board.decided, now - board.since[scheduler], accepted)
+    # Every transaction has the same lag, so that does not change which of two lands first.
+    seconds = max(now - run.attempts.start[decision.plan.attempt] - run.lag, 0.0)
+    add_length(board.decided, seconds, accepted)
     for resource in range(board.claimed.size):
         board.claimed[resource] += float(accepted) * jobs.shape[job, resource]
 

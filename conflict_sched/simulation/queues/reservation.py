@@ -70,9 +70,9 @@ def longest_stay(run: Run, job: int) -> float:
     if run.pace.varies:
         longest = 0.0
         for machine in run.cell.machines:
-            if fits_on(run.cell, run.cell.capacity, machine, shape, jobs.constraint[job]):
+            if fits_on(run.bare, run.bare.capacity, machine, shape, jobs.constraint[job]):
                 longest = max(longest, _time_on(run, job, machine + 0, shape[0], work))
-    return decision_time(jobs, job, jobs.tasks[job]) + run.service_time + longest
+    return decision_time(jobs, job, jobs.tasks[job]) + run.lag + run.service_time + longest
 
 
 @inline

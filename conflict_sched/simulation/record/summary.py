@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.machines import cell_source
-from conflict_sched.commit.layer import CAUSES, ROLLED_BACK, VICTIM
+from conflict_sched.commit.layer import CAUSES, NEIGHBOURS, ROLLED_BACK, VICTIM
 from conflict_sched.compiled.state import Flags, Floats
 from conflict_sched.result.fit import measure_fit
 from conflict_sched.result.metrics import bounded_slowdown
@@ -123,9 +123,8 @@ def _totals(
             np.minimum(attempts["decided"], last_arrival) - attempts["start"], 0
         ),
     }
-    count, scheduler = len(run.schedulers), run.jobs.scheduler
-    owner = np.where(measured, scheduler, count)
-    decider = scheduler[attempts["job"]]
+    count, decider = len(run.schedulers), attempts["scheduler"]
+    owner = np.where(measured, run.progress.decider, count)
     sums = {n: np.bincount(owner, v, count + 1)[:count] for n, v in by_job.items()}
     sums |= {n: np.bincount(decider, v, count) for n, v in by_attempt.items()}
     for name in ("attempts", "busy", "busy_early") if run.dropped.attempts.size else ():
@@ -184,8 +183,8 @@ def _causes(run: Run, setup: Setup, counted: Flags, rejected: int) -> dict[str, 
     conflicts = run.layer.conflicts.columns()
     counts = np.bincount(conflicts["cause"][counted[conflicts["attempt"]]], minlength=len(CAUSES))
     counts[ROLLED_BACK] += rejected - counts.sum()
-    causes = CAUSES[:VICTIM] if setup.scenario.commit.preempt == "none" else CAUSES
-    return dict(zip(causes, counts.tolist(), strict=False))
+    rare = {VICTIM: setup.scenario.commit.preempt != "none", NEIGHBOURS: setup.neighbours.kind.size}
+    return {name: int(counts[cause]) for cause, name in enumerate(CAUSES) if rare.get(cause, True)}
 
 
 def _held(

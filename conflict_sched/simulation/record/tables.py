@@ -63,10 +63,10 @@ def _named(codes: Any, names: tuple[str, ...]) -> Any:
     return pd.array(names, dtype="str").take(codes, allow_fill=True)
 
 
-def _of_jobs(setup: Setup, jobs: Any) -> Columns:
+def _whose(setup: Setup, attempts: Columns, rows: Any) -> Columns:
     return {
-        "job_id": setup.workload.jobs["job_id"].array.take(jobs),
-        "scheduler": _named(setup.scheduler[jobs], setup.names),
+        "job_id": setup.workload.jobs["job_id"].array.take(attempts["job"][rows]),
+        "scheduler": _named(attempts["scheduler"][rows], setup.names),
     }
 
 
@@ -79,7 +79,7 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
     finish = np.where(progress.status == FINISHED, progress.ended, np.nan)
     columns = {
         "job_id": given["job_id"].array.copy(),
-        "scheduler": _named(setup.scheduler, setup.names),
+        "scheduler": _named(progress.decider, setup.names),
         "submit_time": submit.copy(),
         "tasks": run.jobs.tasks.copy(),
         "containers": progress.containers,
@@ -137,7 +137,7 @@ def _attempts(setup: Setup, attempts: Columns) -> pd.DataFrame:
     times = ("ready", "snapshot", "start", "decided", "end")
     counts = ("containers", "requested", "claims", "accepted")
     return _frame(
-        _of_jobs(setup, attempts["job"])
+        _whose(setup, attempts, slice(None))
         | {f"{name}_time": attempts[name] for name in times}
         | {name: attempts[name].astype(np.int64) for name in counts}
         | dict(zip(NOTES, attempts["notes"].T, strict=True))
@@ -150,7 +150,7 @@ def _conflicts(setup: Setup, attempts: Columns, conflicts: Columns) -> pd.DataFr
     time = attempts["end"][attempt]
     return _frame(
         {"time": time}
-        | _of_jobs(setup, attempts["job"][attempt])
+        | _whose(setup, attempts, attempt)
         | {
             "machine": _machine_names(setup, conflicts["machine"]),
             "cause": _named(conflicts["cause"], CAUSES),

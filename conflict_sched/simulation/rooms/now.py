@@ -3,7 +3,7 @@
 from conflict_sched.commit.layer import CommitLayer, take_room
 
 
-def take_now(layer: CommitLayer, scheduler: int) -> int:
+def take_now(layer: CommitLayer, number: int) -> int:
     receipt = layer.receipt
-    receipt.accepted = receipt.started = take_room(layer, layer.transactions[scheduler])
+    receipt.accepted = receipt.started = take_room(layer, layer.transactions[number])
     return 0

@@ -13,7 +13,7 @@ from conflict_sched.seeds import generator
 
 
 def pods(context: Context) -> Hook:
-    decision, service_time = context.decision, context.scenario.commit.service_time
+    decision, commit = context.decision, context.scenario.commit
     model, router = _shared(context)
     model = model.seen_in(context.published)
     online = context.scenario.pods.admission == "online"
@@ -23,7 +23,7 @@ def pods(context: Context) -> Hook:
         jobs, cell = decision.jobs, decision.cell
         # A scheduler that is asked for the machines alone has already spent its decision time.
         deciding = decision_time(jobs, job, decision.wanted) if decision.question == BOTH else 0.0
-        arrival = float(decision.now + deciding + service_time)
+        arrival = float(decision.now + deciding + commit.lag + commit.service_time)
         allowed, up = cell.allowed[jobs.constraint[job]], cell.free[:, 0] != DOWN
         propose(decision.plan, planner.plan(model.demands.of(job), allowed, up, arrival))
         return 0

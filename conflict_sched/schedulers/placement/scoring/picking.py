@@ -25,6 +25,7 @@ class _Picker(State):
     shortlist: Shortlist
     score: Hook
     rescore: Hook
+    afresh: bool
     top: int
     random: Random
     leaders: Heap  # with the worst of them first
@@ -41,11 +42,14 @@ def _empty_shortlist(cell: Cell) -> Shortlist:
     return Shortlist(machines=np.zeros(len(cell.free)), scores=np.zeros(len(cell.free)))
 
 
-def placement(context: Context, score: Hook, rescore: Hook | None = None) -> Hook:
+def placement(
+    context: Context, score: Hook, rescore: Hook | None = None, afresh: bool = False
+) -> Hook:
     """The placement that follows the scores.
 
     `score(length)` fills in the shortlist, which may leave out all but its `length` best. Without
     `rescore(place)`, a machine keeps its score for the whole plan and so is filled before the next.
+    With `afresh`, `score` is called for each container, and must count those in the plan.
     """
     top = min(context.scenario.ranking.top, len(context.machines))
     picker = _Picker(
@@ -53,6 +57,7 @@ def placement(context: Context, score: Hook, rescore: Hook | None = None) -> Hoo
         shortlist=shortlist_for(context),
         score=score,
         rescore=rescore or Hook(),
+        afresh=afresh,
         top=top,
         random=stream(context.scenario.seed, "ranking", context.decision.scheduler),
         leaders=Heap(),
@@ -74,13 +79,24 @@ def list_machines_with_room(decision: Decision, shortlist: Shortlist) -> None:
 
 
 def _place(picker: _Picker, job: int) -> int:
+    decision = picker.decision
+    _pick(picker, 1 if picker.afresh else decision.wanted)
+    while picker.afresh and picker.shortlist.count > 0 and not complete(decision):
+        _pick(picker, 1)
+    return 0
+
+
+@kernel
+def _pick(picker: _Picker, containers: int) -> None:
     decision, pool, waiting = picker.decision, picker.pool, picker.waiting
     # Each container displaces one machine at most, so no other can ever be among the top few.
-    length = decision.wanted + picker.top - 1
-    call(picker.score, length)
+    length, goal = containers + picker.top - 1, decision.plan.count + containers
+    call(picker.score, decision.taken.size if decision.is_repeated else length)
+    if decision.is_repeated:
+        _keep_those_with_room(decision, picker.shortlist)
     _queue_leaders(picker, length)
     pooled = 0
-    while not complete(decision) and pooled + waiting.count > 0:
+    while decision.plan.count < goal and pooled + waiting.count > 0:
         while pooled < picker.top and waiting.count > 0:
             pool[pooled] = pop(waiting)
             pooled += 1
@@ -90,10 +106,19 @@ def _place(picker: _Picker, job: int) -> int:
         pool[drawn] = pool[pooled]
         machine = int(picker.shortlist.machines[place])
         take(decision, machine)
-        if not complete(decision) and has_room(decision, machine):
+        if decision.plan.count < goal and has_room(decision, machine):
             call(picker.rescore, place)
             _queue(picker, place)
-    return 0
+
+
+@kernel
+def _keep_those_with_room(decision: Decision, shortlist: Shortlist) -> None:
+    """Scores are made for an empty plan, and some take no notice of neighbours."""
+    machines, scores, count = shortlist.machines, shortlist.scores, 0
+    for place in range(shortlist.count):
+        machines[count], scores[count] = machines[place], scores[place]
+        count += has_room(decision, machines[place] + 0)
+    shortlist.count = count
 
 
 @kernel

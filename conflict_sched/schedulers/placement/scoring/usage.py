@@ -1,5 +1,7 @@
 """How full each machine is. The background counts as work that it holds."""
 
+from typing import NamedTuple
+
 from conflict_sched.cluster.affinity import Affinity, affinity
 from conflict_sched.cluster.units import amounts, to_units
 from conflict_sched.compiled.kernels import inline
@@ -12,6 +14,17 @@ CPU, MEMORY = 0, 1
 ABSENT = -1
 #: Published arrays, by machine: the containers that it holds, and all that have started on it.
 HELD, STARTED = "containers_held", "containers_started"
+
+
+class StandIn(NamedTuple):
+    """By how much a pod's score counts more of a resource than the pod requests."""
+
+    name: str
+    of: str
+    unit: float  # in cores or GiB
+
+
+STAND_INS = (StandIn("assumed_millicores", "cpu", 1e-3), StandIn("assumed_mib", "memory", 2**-10))
 
 
 def check_resources(context: Context) -> None:
