@@ -1,13 +1,18 @@
 """A cell for a workload that comes without machines, in a scenario that describes none."""
 
+import itertools
 import math
 import warnings
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from conflict_sched.cluster.rows import distinct, parse_labels
 from conflict_sched.workload.limits import MAX_MACHINES
+from conflict_sched.workload.model import rules
+from conflict_sched.workload.model.selectors import HOSTNAME, NAME, Requirement
 from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 
 DEFAULT_MACHINES = 200
@@ -40,6 +45,35 @@ def invented_cell(workload: Workload, count: int | None) -> pd.DataFrame:
             stacklevel=1,
         )
     return pd.DataFrame({"machine": np.arange(count, dtype=np.int32), **machine})
+
+
+def as_pods_ask(machines: pd.DataFrame, jobs: pd.DataFrame) -> pd.DataFrame:
+    """Made-up nodes get the names and labels that pods need, where the pods agree on them.
+
+    Each is a domain of its own for a spread, since nothing says which would share one.
+    """
+    firsts = (rules.node_affinity(text)[0] for text in distinct(jobs, "node_affinity")[0])
+    asked: dict[str, list[Requirement]] = defaultdict(list)
+    for requirement in (one for term in firsts for one in term):
+        asked[requirement.key].append(requirement)
+    hosts = [one for key in (NAME, HOSTNAME) for one in asked.pop(key, ()) if one.operator == "In"]
+    names = sorted({name for one in hosts for name in one.values})[: len(machines)]
+    if names:
+        others = (name for name in map(str, itertools.count()) if name not in names)
+        machines = machines.assign(
+            machine=[*names, *itertools.islice(others, len(machines) - len(names))]
+        )
+    labels = parse_labels(distinct(machines, "labels")[0][0])
+    for key, wanted in asked.items():
+        values = [None, "true", *sorted({value for one in wanted for value in one.values})]
+        suited = [value for value in values if all(one.allows(value) for one in wanted)]
+        if suited and suited[0] is not None:
+            labels.setdefault(key, suited[0])
+    text = pd.Series(";".join(map("=".join, labels.items())), machines.index)
+    spreads = (rule for one in distinct(jobs, "spread")[0] for rule in rules.spread(one))
+    for key in sorted({rule.topology_key for rule in spreads} - {HOSTNAME, *labels}):
+        text += f";{key}=" + machines["machine"].astype("str")
+    return machines.assign(labels=text.str.lstrip(";"))
 
 
 def _enough(jobs: pd.DataFrame, size: dict[str, float]) -> tuple[int, str]:

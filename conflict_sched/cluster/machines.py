@@ -1,5 +1,6 @@
 """The machines of a run, and what the background leaves of them."""
 
+import re
 import warnings
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from conflict_sched.cluster.invented import (
     DEFAULT_MACHINES,
     DEFAULT_SIZE,
+    as_pods_ask,
     invented_cell,
     usual_machine,
 )
@@ -16,6 +18,7 @@ from conflict_sched.compiled.state import Floats
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.cluster import ClusterSettings
 from conflict_sched.seeds import generator
+from conflict_sched.workload.model.selectors import HOSTNAME
 from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 
 GIVEN, WORKLOAD, INFERRED, INVENTED = "given", "workload", "inferred", "invented"
@@ -42,6 +45,9 @@ def choose_machines(
     else:
         assert own is not None
         machines = _resized(own, settings.machines or len(own), seed)
+    is_made_up = settings.alike or own is None
+    if is_made_up and "pod_labels" in workload.jobs and USUAL_MACHINE in workload.extras:
+        machines = as_pods_ask(machines, workload.jobs)
     if machines.empty:
         raise InputError("The workload's table of machines is empty. Set cluster.machines and cpu.")
     machines = _resized(machines, max(round(settings.share * len(machines)), 1), seed)
@@ -93,4 +99,15 @@ def _resized(machines: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
         return machines.reset_index(drop=True)
     order = generator(seed, "machines").permutation(len(machines))
     drawn = machines.iloc[np.sort(np.resize(order, count))].reset_index(drop=True)
-    return drawn if count < len(machines) else drawn.assign(machine=np.arange(count))
+    if count < len(machines):
+        return drawn
+    host = rf"(^|;){re.escape(HOSTNAME)}=[^;]*"
+    if "labels" not in drawn or not drawn["labels"].str.count(host).any():
+        return drawn.assign(machine=np.arange(count))
+    # Pods name their nodes, so these keep their names. A copy is a host of its own.
+    copy, names = drawn.groupby("machine").cumcount(), drawn["machine"].astype("str")
+    labels = drawn["labels"].str.replace(host, "", regex=True).str.lstrip(";")
+    return drawn.assign(
+        machine=names.where(copy == 0, names + "#" + (copy + 1).astype("str")),
+        labels=drawn["labels"].where(copy == 0, labels),
+    )

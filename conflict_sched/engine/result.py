@@ -6,12 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from conflict_sched.errors import InputError
 from conflict_sched.result.audit.checks import find_faults
 from conflict_sched.result.explanation import Explanation, explain_job
 from conflict_sched.result.folder import read_folder, write_folder
 from conflict_sched.result.lead import brief_lead
 from conflict_sched.result.metrics import metric
+from conflict_sched.result.pending import pending
 from conflict_sched.result.record import Record
 
 if TYPE_CHECKING:
@@ -103,6 +106,13 @@ class Result(Record):
         With "_by_size", "_by_class", "_by_owner" or "_by_" any column, it is one for each group.
         """
         return metric(self, name)
+
+    def pending(self) -> pd.DataFrame:
+        """For each job that at first found no room, how many machines each filter refused it.
+
+        The index is `job_id`. After the `time`, the columns are in kube-scheduler's order.
+        """
+        return pending(self)
 
     def explain(self, job_id: int | str, *, workload: "Workload | None" = None) -> Explanation:
         """Where a job's time went and, under `nash`, why it got its size. Print it, or plot it.

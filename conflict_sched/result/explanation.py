@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.errors import InputError, printable
+from conflict_sched.result.pending import pending, refusal_text
 from conflict_sched.result.phases import phases, resizes
 from conflict_sched.result.record import Record
 
@@ -27,7 +28,7 @@ class SizingGame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """One job's time and size. The last three fields are empty unless a game sized the job."""
+    """One job's time and size. `players`, `costs` and `setting` are those of a sizing game."""
 
     #: Its row of the jobs table.
     job: pd.Series
@@ -43,6 +44,8 @@ class Explanation:
     costs: pd.DataFrame
     #: The other inputs of those costs.
     setting: dict[str, float]
+    #: If its first attempt found no room, its row of `Result.pending`. Otherwise empty.
+    refusals: pd.Series
 
     def plot(self) -> "Figure":
         """The phases, any resizes and, if a game sized the job, each term of its cost by size."""
@@ -53,6 +56,8 @@ class Explanation:
 
     def __repr__(self) -> str:
         parts = [self._headline(), _text(self.times.to_frame("seconds"))]
+        if len(self.refusals):
+            parts.append(refusal_text(self.refusals))
         if len(self.resizes):
             table = _text(self.resizes, index=False, max_rows=_RESIZES_SHOWN)
             parts.append(f"It was resized, in containers:\n{table}")
@@ -114,9 +119,13 @@ def explain_job(
         if len(rows)
         else ""
     )
+    refused = pending(record, found["job_id"])
+    refusals = refused.iloc[0] if len(refused) else pd.Series()
+    note = sizing if isinstance(sizing, str) else ""
     if isinstance(sizing, str):
-        return Explanation(job, times, changes, sizing, pd.DataFrame(), pd.DataFrame(), {})
-    return Explanation(job, times, changes, "", sizing.players, sizing.costs, sizing.setting)
+        sizing = SizingGame(pd.DataFrame(), pd.DataFrame(), {})
+    players, costs = sizing.players, sizing.costs
+    return Explanation(job, times, changes, note, players, costs, sizing.setting, refusals)
 
 
 def _text(table: pd.DataFrame, **options: Any) -> str:

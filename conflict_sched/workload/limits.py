@@ -6,6 +6,9 @@ MAX_TASKS = 200_000_000
 MAX_TASKS_PER_JOB = 10_000_000
 MAX_MACHINES = 2_000_000
 
+# Of the replicas that Kubernetes' manifests ask for. Its own limit for a cluster is 150,000.
+MAX_MANIFEST_PODS = 2_000_000
+
 # Of a file, which is read whole before a window is taken from it.
 MAX_ROWS = 200_000_000
 MAX_LISTED_TASKS = 1_000_000_000

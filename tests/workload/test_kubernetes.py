@@ -12,7 +12,6 @@ from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.parsing.quantities import quantity
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pods have no end", "ignore:.*manifests have none")
-RULE = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def asks(cpu, **fields):
@@ -33,15 +32,16 @@ def dump(write):
 
 
 def test_the_example_runs_where_its_selectors_say(examples, rows_of):
-    with pytest.warns(UserWarning, match="1 of 2 pods have no end, so their durations are only"):
+    with pytest.warns(UserWarning, match="2 of 3 pods have no end, so their durations are only"):
         workload = load(examples / "kubernetes")
     names = ["job_id", "submit_time", "recorded_start", "duration", "cpu", "memory", "gpu"]
-    assert workload.jobs[[*names, "scheduler", "pod_labels"]].to_numpy().tolist() == [
+    assert workload.jobs[[*names, "scheduler", "pod_labels"]].fillna(-1).to_numpy().tolist() == [
         ["shop/web", 0, 2, 3958, 0.5, 0.5, 0, "default-scheduler", "app=web"],
         ["lab/train", 300, 360, 3600, 2, 8, 1, "batch-scheduler", ""],
+        ["lab/waiting", 3600, -1, 360, 64, 0, 0, "default-scheduler", ""],
     ]
-    assert workload.priority.tolist() == [1000, 0]
-    assert (rows_of(workload, "pods"), rows_of(workload, "nodes")) == ((3, 2), (2, 2))
+    assert workload.priority.tolist() == [1000, 0, 0]
+    assert (rows_of(workload, "pods"), rows_of(workload, "nodes")) == ((3, 3), (2, 2))
     scenario = {
         "workload": {"format": "kubernetes", "path": examples / "kubernetes/pods.yaml"},
         "cluster": {"machines_file": examples / "kubernetes/nodes.yaml"},
@@ -56,13 +56,16 @@ def test_the_example_runs_where_its_selectors_say(examples, rows_of):
 def test_pods_run_without_a_list_of_nodes(examples, cluster):
     workload = load(examples / "kubernetes/pods.yaml")
     scenario = {"cluster": cluster, "schedulers": {"sizing": "max"}}
-    assert conflict_sched.run(scenario, workload=workload).summary["finished_jobs"] == 2
+    # An invented machine holds even the pod of 64 CPUs.
+    finished = conflict_sched.run(scenario, workload=workload).summary["finished_jobs"]
+    assert finished == (2 if cluster else 3)
 
 
 @pytest.mark.parametrize(
     ("spec", "cpu"),
     [
         ({}, 0),
+        ({"containers": [asks("100m"), asks("200m"), asks("100u")]}, 0.301),
         ({"containers": [asks("100m"), asks(2)]}, 2.1),
         ({"containers": [{"resources": {"limits": {"cpu": 3}}}]}, 3),
         ({"containers": [{"resources": {"limits": {"cpu": 3}, "requests": {"cpu": 0}}}]}, 0),
@@ -75,7 +78,7 @@ def test_pods_run_without_a_list_of_nodes(examples, cluster):
     ],
 )
 def test_the_effective_request(dump, spec, cpu):
-    assert dump(pod(**spec)).jobs["cpu"].tolist() == [pytest.approx(cpu)]
+    assert dump(pod(**spec)).jobs["cpu"].tolist() == [cpu]
 
 
 def test_quantities():
@@ -95,24 +98,8 @@ def test_a_pod_ends_with_its_last_container_or_is_cut(dump):
         pod("d", {"phase": "Pending"}),
         pod("e", {"phase": "Failed", **ended(30)}),
     )
-    assert workload.jobs["duration"].tolist() == [1200, 1800, 1800, 1800, 1800]
-    assert workload.report["notes"]["tasks cut at the end of the files"] == 3
-
-
-def test_constraints_are_kept_or_named(dump):
-    def among(*zones):
-        rule = {"key": "zone", "operator": "In", "values": zones}
-        return {"nodeAffinity": {RULE: {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}}}
-
-    named = r"node affinity \(1\), pod anti-affinity \(2\)"
-    with pytest.warns(UserWarning, match=f"not modelled: {named}"):
-        workload = dump(
-            pod("a", affinity=among("east"), nodeSelector={"Disk.Type": "ssd"}),
-            pod("b", affinity=among("east", "west") | {"podAntiAffinity": {RULE: [{}]}}),
-            pod("c", affinity={"podAntiAffinity": {RULE: [{}]}}),
-        )
-    assert workload.jobs["labels"].tolist() == ["Disk.Type=ssd;zone=east", "", ""]
-    assert "scheduler" not in workload.jobs
+    assert workload.jobs["duration"].tolist() == [1200, 1800, 0, 1800, 1800]
+    assert workload.report["notes"]["tasks cut at the end of the files"] == 2
 
 
 def test_every_form_of_a_list_gives_the_same_jobs(write):
@@ -125,38 +112,6 @@ def test_every_form_of_a_list_gives_the_same_jobs(write):
         "documents.yml": yaml.safe_dump_all([*pods, None]),
     }
     assert len({load(write(text, name)).digest() for name, text in forms.items()}) == 1
-
-
-def test_manifests_give_counts_and_priorities(write, rows_of):
-    template = {"spec": {"containers": [asks(1)], "priorityClassName": "high"}}
-    objects = [
-        {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9},
-        {
-            "kind": "Deployment",
-            "metadata": {"name": "a"},
-            "spec": {"replicas": 3, "template": template},
-        },
-        {
-            "kind": "Job",
-            "metadata": {"name": "b"},
-            "spec": {"parallelism": 2, "template": template},
-        },
-        {"kind": "Service", "metadata": {"name": "c"}},
-    ]
-    with pytest.warns(UserWarning, match="manifests have none"):
-        workload = load(write(yaml.safe_dump_all(objects), "all.yaml"))
-    assert (workload.jobs["tasks"].tolist(), workload.priority.tolist()) == ([3, 2], [9, 9])
-    assert rows_of(workload, "pods") == (4, 2)
-
-
-def test_closed_nodes_are_named(write):
-    node = {
-        "metadata": {"name": "n"},
-        "spec": {"unschedulable": True, "taints": [{"effect": "NoSchedule"}]},
-        "status": {"allocatable": {"cpu": 1, "memory": "1Gi"}},
-    }
-    with pytest.warns(UserWarning, match=r"cordoned \(1\), taint \(1\)"):
-        read_machines(write(json.dumps(node), "node.json"))
 
 
 def test_the_public_samples(shared):

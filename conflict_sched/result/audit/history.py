@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.labels import usable
+from conflict_sched.result.audit.neighbours import Neighbours
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import by_scheduler, preemption, preempts_by_priority
 
@@ -63,6 +65,7 @@ class History:
         self.capacity, self.asked = self._units(machines), self._units(jobs)
         self.tasks = jobs["tasks"].to_numpy(int)
         self.gang, self.priority = self.column("gang", False), self.column("priority", 0.0)
+        self._preempts = self.column("preempts", True)
         self.one_per_machine = self.column("one_per_machine", False)
         if _TENANCY in self._resources and _TENANCY not in jobs:
             whole = self._units(pd.DataFrame({_TENANCY: [1.0]}))[0]
@@ -96,6 +99,7 @@ class History:
         self.switch_times, self._is_up = events["time"].to_numpy(float), events["up"].to_numpy(bool)
         self._switched = pd.Index(machines["machine"]).get_indexer(events["machine"])
         kinds = ["scheduler", "labels", "gpu_models", "gpu_required", "partition"]
+        kinds += ["tolerations", "node_affinity", "spread"]
         kinds += ["estimate", "duration"] if "time_limit" in machines else []
         self._kind = jobs.groupby([n for n in kinds if n in jobs], dropna=False).ngroup().to_numpy()
         self._usable: dict[int, np.ndarray] = {}
@@ -112,6 +116,11 @@ class History:
     def rows_of(self, job_ids: pd.Series) -> np.ndarray:
         return pd.Index(self.record.jobs["job_id"]).get_indexer(job_ids)
 
+    @cached_property
+    def minds_neighbours(self) -> np.ndarray:
+        """For each job, whether a spread or anyone's anti-affinity can keep it from free room."""
+        return Neighbours(self.record).limited()
+
     def machines_of(self, job: int) -> np.ndarray:
         if (kind := self._kind[job]) not in self._usable:
             record = self.record
@@ -121,7 +130,7 @@ class History:
     def request(self, job: int, now: float) -> Request | None:
         """What the job needs at a time, or None if the tables do not say."""
         shape = self.asked[job].copy()
-        if self._is_moulded[job]:
+        if self._is_moulded[job] or self.minds_neighbours[job]:
             return None
         if self.is_ranged[job]:
             if not self._chooses_cpu[job] or self._first_start[job] <= now:
@@ -137,7 +146,7 @@ class History:
 
     def may_evict(self, job: Any, victims: Any) -> np.ndarray:
         """Whether priorities allow it. Under `fair` they never do."""
-        allowed = self.priority[victims] < self.priority[job]
+        allowed = (self.priority[victims] < self.priority[job]) & self._preempts[job]
         if preemption(self.record) == "borg":
             allowed &= (
                 self.priority[victims] < self.record.scenario["commit"]["production_priority"]

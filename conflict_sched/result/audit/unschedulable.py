@@ -7,6 +7,7 @@ import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.labels import in_time, usable
+from conflict_sched.result.audit.neighbours import Neighbours
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import by_scheduler
 
@@ -29,9 +30,13 @@ def check(record: Record) -> Iterator[str]:
         if not last.all():
             # A request is cut down to fit the whole cell, and not again for the machines that last.
             jobs = jobs.drop(columns="cpu_min", errors="ignore")
+    # Containers that must start together may be kept apart by their own rules.
+    is_limited = pd.Series(Neighbours(record).limited(), record.jobs.index)
+    jobs = jobs[~(is_limited[jobs.index] & (jobs["tasks"] > 1))]
     resources = [name for name in record.summary["utilisation_by_resource"] if name in jobs]
     told = ["scheduler", "tasks", "duration", "estimate", "gang", "labels", "own_pods", *resources]
     told += ["gpu_models", "gpu_required", "cpu_min", "partition", *_ONE_EACH]
+    told += ["tolerations", "node_affinity", "spread"]
     kinds = jobs.drop_duplicates([name for name in told if name in jobs])
     wrong = [_fits(record, job, machines, resources) for _, job in kinds.iterrows()]
     yield from fault(kinds[wrong], "job_id", "Called unschedulable, though it fits")
@@ -41,7 +46,8 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     placement = by_scheduler(record, "placement")[job["scheduler"]]
     books = placement.startswith("pods-")
     # A user's placement may decline what it likes, and the tables do not list unplaced pods.
-    if ":" in placement or job.get("own_pods", False):
+    is_own = ":" in placement and not placement.startswith(("kubernetes:", "nomad:"))
+    if is_own or job.get("own_pods", False):
         return False
     allowed = usable(record, job, machines) & in_time(record, job, machines, job["tasks"])
     if placement.endswith("location") and "labels" in machines:

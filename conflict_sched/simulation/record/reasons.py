@@ -1,15 +1,18 @@
 """Why a job did not finish, in words."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.fit import EVERY, fits_in, slots_in
+from conflict_sched.cluster.labels.filters import COLUMNS, Filters
 from conflict_sched.cluster.partitions import over_limits
+from conflict_sched.cluster.rows import has_text
 from conflict_sched.cluster.units import to_units
-from conflict_sched.compiled.state import IntGrid
+from conflict_sched.compiled.state import IntGrid, Ints
 from conflict_sched.scenario.defaults import site_of
 from conflict_sched.simulation.core import jobs as endings
 from conflict_sched.simulation.core.eviction import LOSSES_PER_CONTAINER
@@ -45,19 +48,47 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
         is_barred = too_large & over_limits(setup.workload.jobs, site_of(setup.scenario))
         codes[is_barred], too_large = len(texts), too_large & ~is_barred
         texts.append("asks for more time or nodes than its partition allows")
-    for job in np.flatnonzero(too_large).tolist():
+    given, refused = setup.workload.jobs, _refusals(setup, np.flatnonzero(too_large))
+    for name in ("anti_affinity", "spread"):
+        if has_text(given, name):
+            codes[(ending == endings.NO_ROOM) & (given[name] != "").to_numpy()] = len(texts)
+            texts.append(f"its {name} leaves its containers no room, even on an idle cell")
+    for job, by_filters in zip(np.flatnonzero(too_large).tolist(), refused, strict=True):
         # `jobs.shape` stops at twice the largest machine, which would misquote the request.
         shapes = pods(job) if pods else to_units(setup.shape[job : job + 1], setup.scale, 2.0**62)
         if not pods and jobs.smallest[job, 0] != jobs.shape[job, 0]:
             shapes[0, 0] = jobs.smallest[job, 0]
         together, constraint = jobs.tasks[job] if jobs.gang[job] else 1, jobs.constraint[job]
-        if (key := (shapes.tobytes(), together, constraint)) not in known:
+        if (key := (shapes.tobytes(), together, constraint, by_filters)) not in known:
             machines = run.bare.capacity[setup.allowed[constraint]]
             known[key] = len(texts)
             shapes, most = np.unique(shapes, axis=0), setup.most[constraint]
-            texts.append(_too_large(setup, machines, shapes, together, most))
+            text = _too_large(setup, machines, shapes, together, most)
+            if by_filters:
+                text = f"{text if len(machines) else 'it may use no machine'}; {by_filters}"
+            texts.append(text)
         codes[job] = known[key]
     return pd.array(texts, dtype="str").take(codes)
+
+
+def _refusals(setup: Setup, jobs: Ints) -> list[str]:
+    """For each of these jobs, how many machines Kubernetes' filters refuse it, in words."""
+    given, machines = setup.workload.jobs, setup.machines
+    has_rules = "taints" in machines or any(n in given for n in ("node_affinity", "spread"))
+    if not len(jobs) or not (has_rules or "pod_labels" in given):
+        return [""] * len(jobs)
+    filters = Filters(machines)
+
+    @cache
+    def worded(*cells: str) -> str:
+        job = dict(zip(COLUMNS, cells, strict=True))
+        refused = filters.refusals(job)
+        refused["spread"] = ~filters.keyed(job["spread"]) & ~np.any([*refused.values()], axis=0)
+        counts = [f"{name} {flags.sum():,}" for name, flags in refused.items() if flags.any()]
+        return f"machines refused by {', '.join(counts)}" if counts else ""
+
+    cells = given.iloc[jobs].reindex(columns=COLUMNS, fill_value="").fillna("")
+    return [worded(*row) for row in cells.itertuples(index=False)]
 
 
 def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int, each: int) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from conflict_sched.workload.formats.kubernetes.documents import holds_objects, read_objects
-from conflict_sched.workload.formats.kubernetes.nodes import node_table
+from conflict_sched.workload.formats.kubernetes.nodes import node_table, unmodelled
+from conflict_sched.workload.formats.kubernetes.schema import counted
 from conflict_sched.workload.formats.slurm import sinfo
 from conflict_sched.workload.formats.slurm.cell import slurm_machines, slurm_site
 from conflict_sched.workload.formats.slurm.site import Site
@@ -29,6 +30,9 @@ def read_machines(path: str | Path) -> pd.DataFrame:
 
 
 def read_site(path: str | Path) -> Site:
-    """What a file of machines says of Slurm's settings, which for most kinds of file is nothing."""
+    """What a file of machines says of its scheduler, which for most kinds of file is nothing."""
     path = Path(path)
-    return Site() if holds_objects(path) else slurm_site(path)
+    if not holds_objects(path):
+        return slurm_site(path)
+    named = counted(unmodelled(read_objects(path)))
+    return Site(not_modelled=(named,) if named else ())

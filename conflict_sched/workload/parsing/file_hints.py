@@ -40,7 +40,8 @@ def naming_the_kind(path: Path, read_as: str | None) -> Iterator[None]:
         yield
     except InputError as error:
         opening = _opening(path)
-        if re.search(r"(\w\0){3}", opening) and not (is_workbook(path) or is_parquet(path)):
+        may_be_wide = read_as in ("kubernetes", "gpuacs") or is_workbook(path) or is_parquet(path)
+        if re.search(r"(\w\0){3}", opening) and not may_be_wide:
             raise InputError(f"{path} is not UTF-8 text, but UTF-16. Save it as UTF-8.") from None
         found = (kind for sign, *kind in _SIGNS if re.search(sign, opening, re.I | re.M))
         what, name = next(found, ("", read_as))

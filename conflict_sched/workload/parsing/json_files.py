@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from conflict_sched.errors import InputError
@@ -38,8 +39,12 @@ E = TypeVar("E", bound=BaseModel)
 
 
 def read_text(path: Path) -> str:
-    with reading(path), open_text(path) as file:
-        text = file.read(MAX_CHARACTERS + 1)
+    with reading(path):
+        # PowerShell saves what a command prints as UTF-16.
+        with pa.input_stream(path) as start:
+            encoding = json.detect_encoding(start.read(4))
+        with open_text(path, encoding) as file:
+            text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
     return text

@@ -22,9 +22,9 @@ _STRAY_BYTES = "conflict_sched.spelt_out"
 codecs.register_error(_STRAY_BYTES, _spelt_out)
 
 
-def open_text(path: Path) -> io.TextIOWrapper:
+def open_text(path: Path, encoding: str = "utf-8-sig") -> io.TextIOWrapper:
     """The text of a file, decompressed if its name ends in .gz, .bz2 or .zst."""
-    return io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", errors=_STRAY_BYTES)
+    return io.TextIOWrapper(pa.input_stream(path), encoding=encoding, errors=_STRAY_BYTES)
 
 
 def decoded(data: bytes) -> str:

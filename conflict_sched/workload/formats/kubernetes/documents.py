@@ -37,14 +37,13 @@ _Loader.yaml_implicit_resolvers = {
 
 
 def holds_objects(path: Path) -> bool:
-    return bool(_NAME.fullmatch(path.name))
+    return path.is_dir() or bool(_NAME.fullmatch(path.name))
 
 
 def read_objects(path: Path) -> list[Object]:
     """The objects of a file, or of a folder's files of JSON and YAML."""
-    files = sorted(filter(holds_objects, path.iterdir())) if path.is_dir() else [path]
     objects = []
-    for file in files:
+    for file in _files(path) if path.is_dir() else [path]:
         items = (item for document in _documents(file) for item in _items(document))
         for number, (kind, fields) in enumerate(items, 1):
             where = f"{file}, item {number}"
@@ -54,8 +53,21 @@ def read_objects(path: Path) -> list[Object]:
     return objects
 
 
+def _files(folder: Path) -> list[Path]:
+    # `kubectl cluster-info dump` makes a folder for each namespace.
+    found = [*sorted(folder.iterdir()), *sorted(folder.glob("[!.]*/pods.*"))]
+    return [file for file in found if file.is_file() and holds_objects(file)]
+
+
+def _without_logs(text: str) -> str:
+    """With no folder to write to, `kubectl cluster-info dump` prints logs among the objects."""
+    first, *rest = text.split("\n==== START logs for ")
+    ends = (part.rpartition("==== END logs for ")[2].partition("\n")[2] for part in rest)
+    return "\n".join([first, *ends])
+
+
 def _documents(path: Path) -> list[Any]:
-    text = read_text(path)
+    text = _without_logs(read_text(path))
     is_json = not {".yaml", ".yml"} & {*path.suffixes} and re.match(r"\s*[\[{]", text)
     try:
         if is_json:

@@ -1,9 +1,10 @@
 """The fields of Kubernetes' objects that are read. All others are ignored."""
 
+import math
 import re
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -18,12 +19,15 @@ from pydantic.alias_generators import to_camel
 
 from conflict_sched.workload.formats.kubernetes.documents import Object
 from conflict_sched.workload.limits import MAX_TASKS_PER_JOB
+from conflict_sched.workload.model.selectors import LETTER, NAME
 from conflict_sched.workload.parsing.json_files import checked
 from conflict_sched.workload.parsing.quantities import GIB, quantity
 from conflict_sched.workload.parsing.tables import plain_name
 
 _GPU = re.compile(r".+/(gpu|gpu-count)|gpu\.intel\.com/(i915|xe)")
 _BYTES = re.compile(r"memory|ephemeral-storage|hugepages-.+")
+#: Kinds of volume that tie a pod to a zone or count against a node's limit of disks.
+_DISKS = ("ephemeral", "awselasticblockstore", "gcepersistentdisk", "azuredisk", "iscsi", "rbd")
 
 
 def _in_our_units(amounts: dict[str, float]) -> dict[str, float]:
@@ -31,7 +35,12 @@ def _in_our_units(amounts: dict[str, float]) -> dict[str, float]:
     ours: dict[str, float] = {}
     for name, amount in amounts.items():
         key = "gpu" if _GPU.fullmatch(name) else plain_name(name)
-        ours[key] = ours.get(key, 0) + amount / (GIB if _BYTES.fullmatch(name.lower()) else 1)
+        # Kubernetes rounds up, to bytes and to thousandths of all else.
+        if _BYTES.fullmatch(name.lower()):
+            amount = math.ceil(round(amount, 3)) / GIB
+        else:
+            amount = math.ceil(round(amount * 1000, 6)) / 1000
+        ours[key] = ours.get(key, 0) + amount
     return ours
 
 
@@ -42,12 +51,23 @@ def _label_text(value: Any) -> str:
     return text
 
 
+def _word(text: str) -> str:
+    if not re.fullmatch(f"{LETTER}*", text):
+        raise ValueError("It cannot hold a space or any of , | ! ( ) < > *")
+    return text
+
+
 Amounts = Annotated[
     dict[str, Annotated[float, BeforeValidator(quantity)]], AfterValidator(_in_our_units)
 ]
 Label = Annotated[str, BeforeValidator(_label_text)]
+#: A key or a value that is written into a selector, where these marks have a meaning.
+Word = Annotated[str, BeforeValidator(_label_text), AfterValidator(_word)]
+Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+Policy = Literal["Honor", "Ignore"]
 Instant = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))]
 Count = Annotated[int, Field(ge=0, le=MAX_TASKS_PER_JOB)]
+Positive = Annotated[int, Field(ge=1, lt=2**31)]
 Priority = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 
 
@@ -65,13 +85,22 @@ class Part(BaseModel):
         return given
 
 
+class Owner(Part):
+    kind: str = ""
+
+
 class Metadata(Part):
     name: str = ""
     generate_name: str = ""
     namespace: str = "default"
     creation_timestamp: Instant | None = None
     labels: dict[Label, Label] = {}
-    owner_references: list[Any] = []
+    annotations: dict[str, Any] = {}
+    owner_references: list[Owner] = []
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.labels, *self.annotations]
 
 
 class Resources(Part):
@@ -79,34 +108,93 @@ class Resources(Part):
     limits: Amounts = {}
 
     @property
-    def asked(self) -> Counter[str]:
+    def asked(self) -> dict[str, float]:
         """A limit with no request is the request."""
-        return Counter(self.limits | self.requests)
+        return self.limits | self.requests
 
 
 class Port(Part):
     host_port: int = 0
+    container_port: int = 0
 
 
 class Container(Part):
+    name: str = ""
     resources: Resources = Resources()
     restart_policy: str = ""
     ports: list[Port] = []
 
 
 class Expression(Part):
-    key: Label
-    operator: str
-    values: list[Label] = []
+    key: Word
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: list[Word] = []
+
+    @model_validator(mode="after")
+    def _has_its_values(self) -> Self:
+        if self.operator in ("In", "NotIn") and not self.values:
+            raise ValueError(f"{self.operator} needs a value")
+        if self.operator in ("Gt", "Lt") and not re.fullmatch(
+            r"[+-]?\d{1,19}", ",".join(self.values)
+        ):
+            raise ValueError(f"{self.operator} needs one whole number")
+        return self
+
+
+class FieldExpression(Expression):
+    @model_validator(mode="after")
+    def _is_of_the_name(self) -> Self:
+        if self.key != NAME:
+            raise ValueError(f"The only field that nodes are selected by is {NAME}")
+        return self
 
 
 class Term(Part):
     match_expressions: list[Expression] = []
-    match_fields: list[Any] = []
+    match_fields: list[FieldExpression] = []
 
 
 class Terms(Part):
     node_selector_terms: list[Term] = []
+
+
+class Preference(Part):
+    weight: Annotated[int, Field(ge=0, le=100)]
+    preference: Term = Term()
+
+
+class LabelSelector(Part):
+    match_labels: dict[Word, Word] = {}
+    match_expressions: list[Expression] = []
+
+
+class PodTerm(Part):
+    topology_key: Annotated[Word, Field(min_length=1)]
+    label_selector: LabelSelector | None = None
+    match_label_keys: list[Word] = []
+    mismatch_label_keys: list[Word] = []
+    namespaces: list[Word] = []
+    namespace_selector: LabelSelector | None = None
+
+
+class Spread(PodTerm):
+    max_skew: Positive = 1
+    min_domains: Positive = 1
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
+    node_affinity_policy: Policy = "Honor"
+    node_taints_policy: Policy = "Ignore"
+
+    @property
+    def is_hard(self) -> bool:
+        return self.when_unsatisfiable == "DoNotSchedule"
+
+
+class Toleration(Part):
+    key: Word = ""
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"
+    value: Word = ""
+    effect: Effect | Literal[""] = ""
+    toleration_seconds: int | None = None
 
 
 def _rule(strength: str) -> AliasChoices:
@@ -119,19 +207,29 @@ class PodAffinity(Part):
     preferred: list[Any] = Field([], validation_alias=_rule("preferred"))
 
 
+class PodAntiAffinity(PodAffinity):
+    required: list[PodTerm] = Field([], validation_alias=_rule("required"))
+
+
 class NodeAffinity(Part):
-    required: Terms = Field(Terms(), validation_alias=_rule("required"))
-    preferred: list[Any] = Field([], validation_alias=_rule("preferred"))
+    required: Terms | None = Field(None, validation_alias=_rule("required"))
+    preferred: list[Preference] = Field([], validation_alias=_rule("preferred"))
 
 
 class Affinity(Part):
     node_affinity: NodeAffinity = NodeAffinity()
     pod_affinity: PodAffinity = PodAffinity()
-    pod_anti_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAntiAffinity = PodAntiAffinity()
 
 
 class Volume(Part):
+    model_config = ConfigDict(extra="allow")
     persistent_volume_claim: Any = None
+
+    @property
+    def is_attached(self) -> bool:
+        kinds = (key.replace("_", "").lower() for key in self.model_extra or ())
+        return self.persistent_volume_claim is not None or any(kind in _DISKS for kind in kinds)
 
 
 class PodSpec(Part):
@@ -146,7 +244,15 @@ class PodSpec(Part):
     node_name: str = ""
     node_selector: dict[Label, Label] = {}
     affinity: Affinity = Affinity()
-    topology_spread_constraints: list[Any] = []
+    tolerations: list[Toleration] = []
+    topology_spread_constraints: list[Spread] = []
+    preemption_policy: str = ""
+    runtime_class_name: str = ""
+    scheduling_gates: list[Any] = []
+    host_network: bool = False
+    termination_grace_period_seconds: int = 30
+    active_deadline_seconds: int = 0
+    workload_ref: Any = None
     resource_claims: list[Any] = []
     volumes: list[Volume] = []
 
@@ -162,17 +268,23 @@ class ContainerState(Part):
 
 
 class ContainerStatus(Part):
+    name: str = ""
+    resources: Resources = Resources()
+    allocated_resources: Amounts = {}
     state: ContainerState = ContainerState()
 
 
 class Condition(Part):
     type: str = ""
     status: str = ""
+    reason: str = ""
     last_transition_time: Instant | None = None
 
 
 class PodStatus(Part):
     phase: str = ""
+    resize: str = ""
+    nominated_node_name: str = ""
     start_time: Instant | None = None
     conditions: list[Condition] = []
     container_statuses: list[ContainerStatus] = []
@@ -187,9 +299,13 @@ class Pod(Part):
 
 class ControllerSpec(Part):
     template: Pod
-    replicas: Count | None = None
+    replicas: Count = 1
     parallelism: Count = 1
     completions: Count | None = None
+    suspend: bool = False
+    active_deadline_seconds: int = 0
+    pod_management_policy: str = ""
+    volume_claim_templates: list[Any] = []
 
 
 class Controller(Part):
@@ -197,13 +313,63 @@ class Controller(Part):
     spec: ControllerSpec
 
 
+class CronJobSpec(Part):
+    job_template: Controller
+    suspend: bool = False
+
+
+class CronJob(Part):
+    metadata: Metadata = Metadata()
+    spec: CronJobSpec
+
+
+class Namespace(Part):
+    metadata: Metadata
+
+
 class PriorityClass(Part):
     metadata: Metadata
     value: Priority
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
+class Overhead(Part):
+    pod_fixed: Amounts = {}
+
+
+class Scheduling(Part):
+    node_selector: dict[Label, Label] = {}
+    tolerations: list[Toleration] = []
+
+
+class RuntimeClass(Part):
+    metadata: Metadata
+    overhead: Overhead = Overhead()
+    scheduling: Scheduling = Scheduling()
+
+
+class Limit(Part):
+    type: str = ""
+    min: Amounts = {}
+    max: Amounts = {}
+    default: Amounts = {}
+    default_request: Amounts = {}
+
+
+class Limits(Part):
+    limits: list[Limit] = []
+
+
+class LimitRange(Part):
+    metadata: Metadata = Metadata()
+    spec: Limits = Limits()
 
 
 class Taint(Part):
-    effect: str = ""
+    key: Annotated[Word, Field(min_length=1)]
+    value: Word = ""
+    effect: Effect
 
 
 class NodeSpec(Part):
@@ -228,6 +394,11 @@ P = TypeVar("P", bound=Part)
 
 def parsed(model: type[P], one: Object) -> P:
     return checked(model, one.fields, one.where)
+
+
+def parsed_all(model: type[P], objects: list[Object]) -> list[P]:
+    """The objects of the kind that the model is named after."""
+    return [parsed(model, one) for one in objects if one.kind == model.__name__]
 
 
 def label_text(labels: dict[str, str]) -> str:
