@@ -79,7 +79,7 @@ def run(workload, keys=None):
 def test_replicas_are_placed_one_by_one(read, rows_of):
     workload = read(node(), controller("Deployment", replicas=10))
     assert (run(workload).jobs["start_time"] < 60).sum() == 8
-    assert rows_of(workload, "pods") == (1, 1)
+    assert (rows_of(workload, "pods"), workload.system) == ((1, 1), "kubernetes")
 
 
 def test_one_replica_is_evicted_for_one(read):
@@ -89,6 +89,12 @@ def test_one_replica_is_evicted_for_one(read):
     assert (
         run(workload, {"commit.preempt": "kubernetes"}).tables["evictions"]["containers"].sum() == 1
     )
+
+
+@pytest.mark.parametrize(("policy", "evicted"), [("Never", 0), ("PreemptLowerPriority", 1)])
+def test_the_preemption_policy(read, policy, evicted):
+    result = run(read(node(cpu=1), pod(), pod("b", priority=9, preemptionPolicy=policy)))
+    assert len(result.tables["evictions"]) == evicted
 
 
 def test_too_many_replicas_are_refused(read):
@@ -290,7 +296,7 @@ def test_pods_keep_their_order_and_pending_ones_are_kept(read):
 @pytest.mark.parametrize(("name", "text"), [("a.json", json.dumps), ("a.yaml", yaml.safe_dump)])
 def test_any_encoding_of_unicode(write, encoding, name, text):
     assert load(write(text(pod("é")).encode(encoding), name)).jobs["job_id"][0] == "default/é"
-    with pytest.raises(InputError, match="containers is '?7"):
+    with pytest.raises(InputError, match=r"containers is '?7"):
         load(write(text(pod(containers=7)).encode(encoding), name))
 
 

@@ -1,8 +1,9 @@
 """Every container ran on a machine that its job's labels, rules and GPU models allow."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,11 +48,12 @@ def _against_rules(record: Record) -> Iterator[str]:
     placed = record.containers[["job_id", "machine"]].drop_duplicates()
     nodes = dict(zip(machines["machine"], nodes_of(machines), strict=True))
     taints = dict(zip(machines["machine"], texts(machines, "taints"), strict=True))
-    for column, passes, of, what in (
+    checks: tuple[tuple[str, Callable[[str, Any], bool], dict, str], ...] = (
         ("tolerations", tolerated, taints, "Ran on a machine whose taint it does not tolerate"),
         ("node_affinity", affine, nodes, "Ran on a machine that its node affinity forbids"),
         ("spread", keyed, nodes, "Ran on a machine without the label that it is spread over"),
-    ):
+    )
+    for column, passes, of, what in checks:
         asked = dict(zip(jobs["job_id"], texts(jobs, column), strict=True))
         pairs = zip(placed["job_id"].tolist(), placed["machine"].tolist(), strict=True)
         wrong = [j in asked and m in of and not passes(asked[j], of[m]) for j, m in pairs]

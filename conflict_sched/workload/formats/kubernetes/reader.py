@@ -62,7 +62,7 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     named = counted(findings.unmodelled + nodes.unmodelled(objects))
     if findings.notes.setdefault("constraints not modelled", named):
         warnings.warn(f"{path}: these are not modelled: {named}.", stacklevel=1)
-    report = {"rows": rows, "notes": findings.notes}
+    report = {"system": "kubernetes", "rows": rows, "notes": findings.notes}
     return replace(workload, name=path.name, report=report)
 
 
