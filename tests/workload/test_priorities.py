@@ -121,7 +121,6 @@ POD = "kind: Pod\nmetadata: {{name: a}}\nspec: {{containers: [{{name: c}}]{}}}\n
         ("jobs.csv", table("high", "low")),
         ("log.sacct", SACCT.format("", "")),
         ("log.sacct", SACCT.format("|Priority", "|")),
-        ("pod.yaml", POD.format("")),
     ],
 )
 def test_a_file_that_gives_no_priorities_runs_but_not_by_priority(write, name, text):
@@ -137,6 +136,7 @@ def test_a_file_that_gives_no_priorities_runs_but_not_by_priority(write, name, t
         ("jobs.csv", table("0")),
         ("log.sacct", SACCT.format("|Priority", "|0")),
         ("pod.yaml", POD.format(", priority: 0")),
+        ("pod.yaml", POD.format("")),  # as Kubernetes gives it
     ],
 )
 def test_zero_is_a_priority(write, name, text):

@@ -106,7 +106,6 @@ def _table(
         "parallelism": not (table.get("parallelism", table["tasks"]) < table["tasks"]).any(),
         # Without the column, schedulers.count is free to vary.
         "scheduler": (table["scheduler"] == "default-scheduler").all(),
-        PRIORITY: not table[PRIORITY].any() and all(e.pod.spec.priority is None for e in entries),
     }
     return table[[name for name in table if not idle.get(name, False)]]
 
