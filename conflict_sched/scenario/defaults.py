@@ -32,13 +32,18 @@ SYSTEMS: dict[str, dict[str, Any]] = {
     },
     "nomad": {
         **_WHOLE,
+        "schedulers.placement": "nomad",
+        "schedulers.job_time": 0.03,
         "schedulers.shared_queue": True,
         "schedulers.queue": "priority",
         "commit.retry_delay": 0.0,
+        # One Raft write. Plans are applied one at a time, which puts the workers out of step: each
+        # then misses a plan of every rival, where workers in step would miss half as many.
+        "commit.service_time": 0.0075,
     },
 }
 #: Those that are left out where they would not combine with the rest of a scenario.
-OPTIONAL = ("schedulers.shared_queue", "commit.preempt", "commit.lag")
+OPTIONAL = ("schedulers.shared_queue", "commit.preempt", "commit.lag", "commit.service_time")
 _DEPENDENT = (
     *(tuple(key.split(".")) for key in sorted(set().union(*SYSTEMS.values()))),
     *(("schedulers", key) for key in ("system", "half_life")),

@@ -11,6 +11,7 @@ _WANG = "after Wang, Chen, He and others (2018)"
 _SIMPY, _GPUACS, _GEOLOCATE, _DISNEYLAND = "ScheduleSimPy", "GPUACS", "geolocate", "Disneyland"
 _SLURM = "after Slurm 22.05"
 _KUBERNETES = "after Kubernetes 1.34"
+_NOMAD = "after Nomad 1.11"
 _PARSYNC = "after ParSync (2021)"
 _TOP = ("ranking.top",)
 _WEIGHTS = (
@@ -98,6 +99,27 @@ PLACEMENT = (
         "The same with MostAllocated, which packs",
         _KUBERNETES,
         packs=True,
+        reads=_TOP,
+    ),
+    Policy(
+        "nomad",
+        "scoring.nomad:binpack",
+        "The fullest of a few random machines, and of two for a batch job",
+        _NOMAD,
+        reads=_TOP,
+    ),
+    Policy(
+        "nomad:batch",
+        "scoring.nomad:batch",
+        "nomad, with every job as a batch job",
+        _NOMAD,
+        reads=_TOP,
+    ),
+    Policy(
+        "nomad:spread",
+        "scoring.nomad:spread",
+        "nomad, but the emptiest of them",
+        _NOMAD,
         reads=_TOP,
     ),
     Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),
