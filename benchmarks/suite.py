@@ -207,6 +207,37 @@ def probes() -> Rows:
             yield ratio(f"`{name}`, {jobs.jobs['tasks'].sum():,} tasks", ours, "bare loop", floor)
 
 
+def pods(count: int, nodes: int, ruled: bool) -> conflict_sched.Workload:
+    """Pods that fill 70% of the nodes' CPU. If `ruled`, Deployments of 30 keep apart and spread."""
+    random = np.random.default_rng(0)
+    app = np.arange(count) // 30
+    cpu = random.choice([0.1, 0.25, 0.5, 1.0, 2.0], app[-1] + 1)[app]
+    jobs = pd.DataFrame({"job_id": np.arange(count), "cpu": cpu, "memory": 4 * cpu, "pods": 1})
+    jobs = jobs.assign(submit_time=np.arange(count) / 500, tasks=1, duration=3600.0)
+    machines = pd.DataFrame({"zone": random.choice([*"abc"], nodes)})
+    machines = machines.assign(cpu=round(cpu.sum() / 0.7 / nodes), memory=256, pods=110)
+    if ruled:
+        own = "app=" + pd.Series(app).astype(str)
+        jobs = jobs.assign(
+            pod_labels=own,
+            anti_affinity=(own + " per kubernetes.io/hostname").where(app % 10 == 0, ""),
+            spread=(own + " per zone").where(app % 10 == 1, ""),
+        )
+    return conflict_sched.workload.from_pandas(jobs, machines)
+
+
+def kubernetes() -> Rows:
+    if bare := bare_loop():
+        for what, ruled, count in (("", False, 1), (", 4 schedulers, a fifth with rules", True, 4)):
+            keys = {"schedulers.system": "kubernetes", "schedulers.count": count}
+            once = partial(run, keys, None, pods(150_000, 5000, ruled))
+            ours, floor = least(once, bare, repeats=2)
+            what = (
+                f"`kubernetes`, 150,000 pods on 5,000 nodes{what}: {150_000 / ours:,.0f} a second"
+            )
+            yield ratio(what, ours, "bare loop", floor)
+
+
 def stale_views() -> Rows:
     def peak(refresh: float) -> float:
         keys = {
@@ -346,6 +377,7 @@ GROUPS = (
     batch_queues,
     long_queues,
     probes,
+    kubernetes,
     stale_views,
     month,
     growth,

@@ -56,7 +56,7 @@ def test_runs_without_a_trace_and_draws_every_figure(path, execute, request):
     ran = execute(path)
     assert figures(ran) == figures(json.loads(path.read_bytes()))
     assert not noise(ran)
-    needs_no_workload = path.stem.endswith(("equilibrium", "learning"))
+    needs_no_workload = path.stem.endswith(("equilibrium", "learning", "real-conflicts"))
     assert needs_no_workload or "The workload is synthetic." in printed(ran)
 
 

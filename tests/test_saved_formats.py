@@ -153,6 +153,14 @@ def test_a_stored_fraction_opens_but_is_not_taken_for_a_priority():
         conflict_sched.run(None, {"schedulers.queue": "priority"}, workload=workload)
 
 
+def test_a_stored_column_does_not_take_on_a_later_meaning():
+    with pytest.warns(UserWarning, match="kept as .*given_spread, given_parallelism"):
+        workload = conflict_sched.workload.load(QUEUES / "later-meanings.parquet")
+    assert workload.resources == ("cpu", "memory", "given_parallelism")
+    jobs = conflict_sched.run({"schedulers.sizing": "max"}, workload=workload).jobs
+    assert jobs[["containers", "given_spread"]].to_numpy().tolist() == [[4, "wide"], [4, "narrow"]]
+
+
 def test_an_imported_trace_has_its_production_tier():
     workload = conflict_sched.workload.load(QUEUES / "google-2019.parquet")
     result = conflict_sched.run(None, {"commit.preempt": "borg"}, workload=workload)

@@ -106,6 +106,7 @@ PLACEMENT = (
         "scoring.nomad:binpack",
         "The fullest of a few random machines, and of two for a batch job",
         _NOMAD,
+        reads_running=True,
         reads=_TOP,
     ),
     Policy(
@@ -113,6 +114,7 @@ PLACEMENT = (
         "scoring.nomad:batch",
         "nomad, with every job as a batch job",
         _NOMAD,
+        reads_running=True,
         reads=_TOP,
     ),
     Policy(
@@ -120,6 +122,7 @@ PLACEMENT = (
         "scoring.nomad:spread",
         "nomad, but the emptiest of them",
         _NOMAD,
+        reads_running=True,
         reads=_TOP,
     ),
     Policy("omega", "omega:omega", "Random, with the very draws of Google's simulator", _OMEGA),

@@ -29,6 +29,8 @@ class Policy:
     fresh_first: bool = False
     #: Whether it reads how many containers each machine has.
     counts: bool = False
+    #: Whether it reads `Decision.running`, to see where its job's containers are.
+    reads_running: bool = False
     #: The scenario's keys, or whole tables, that only some policies read.
     reads: tuple[str, ...] = ()
     #: Whether it reads `Decision.waiting`, the next jobs of its queue.

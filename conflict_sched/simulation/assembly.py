@@ -110,6 +110,8 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
     if setup.scenario.commit.preempt != "none":
         install_evictions(run)
         run.running.is_logged = outside
+    if setup.places_by_running:
+        run.claims.detailed, run.running.is_logged = True, outside
     if setup.scenario.jobs.elastic:
         handle(run, RESIZE, hook(look_over, run))
     if "part_of" in setup.workload.jobs:

@@ -72,6 +72,12 @@ class Draft:
         return self.scenario.failures.enabled or self.scenario.commit.preempt != "none"
 
     @cached_property
+    def places_by_running(self) -> bool:
+        """Whether a placement reads the index of running claims."""
+        policies = (built_in("placement", placement) for placement in self.placements)
+        return any(policy and policy.reads_running for policy in policies)
+
+    @cached_property
     def in_parts(self) -> list[bool]:
         """For each scheduler, whether its view is refreshed a part at a time."""
         tables = map(self.scenario.schedulers.of, self.names)
@@ -129,10 +135,8 @@ class Setup(Draft):
 
     def new_running(self, claims: Claims | None = None, shape: IntGrid | None = None) -> Running:
         """Without the cell's own claims and shapes, it is a replica."""
-        machines, party = (
-            len(self.machines) * self.can_lose,
-            self.party[: None if self.can_lose else 0],
-        )
+        is_kept = self.can_lose or self.places_by_running
+        machines, party = len(self.machines) * is_kept, self.party[: None if is_kept else 0]
         shape = self.jobs.shape[: len(party)].copy() if shape is None else shape
         return empty_running(
             Claims() if claims is None else claims, machines, shape, party, self.parties

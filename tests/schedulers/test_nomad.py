@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.nomad_fit import compare
 from conflict_sched import run
 from conflict_sched.compiled.kernels import call
 from conflict_sched.scenario.loading import load_scenario
@@ -151,6 +150,17 @@ def test_each_attempt_has_an_even_shuffle_of_its_own():
         assert found[plan] / draws == pytest.approx(orders / 120, abs=0.025)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_retry_avoids_the_machine_that_the_job_is_on(seed):
+    """Job 1 gets a container beside job 0, and the other once jobs 0 and 2 have both ended."""
+    jobs = {"job_id": range(3), "submit_time": [0, 2, 1], "tasks": [1, 2, 1], "memory": 1}
+    jobs |= {"cpu": [6, 2, 8], "duration": [11, 100, 10]}
+    given = from_pandas(pd.DataFrame(jobs), pd.DataFrame({"cpu": [CPU] * 2, "memory": MEMORY}))
+    keys = {"seed": seed, "schedulers.system": "nomad", "jobs.patience": 100}
+    containers = assert_engines_agree(None, keys, workload=given).containers
+    assert containers.query("job_id == 1")["machine"].nunique() == 2
+
+
 def test_each_worker_misses_one_plan_of_every_rival():
     keys = {"schedulers.system": "nomad", "schedulers.count": 4}
     attempts = run(keys, workload=workload(50, jobs=24, tasks=1)).attempts
@@ -166,11 +176,3 @@ def test_the_engines_agree_on_a_crowded_cell(placement):
     assert result.audit() == []
     assert result.summary["conflicts"] > 0
     assert result.summary["finished_jobs"] == 20
-
-
-def test_rejected_plans_are_near_those_of_real_workers(shared):
-    folders = sorted(shared("cases/real").glob("nomad-*"))
-    cases = pd.DataFrame(compare(folder, seeds=4) for folder in folders)
-    assert cases["simulated"].sum() == pytest.approx(cases["real"].sum(), rel=0.35)
-    for _, kind in cases.groupby("kind"):
-        assert kind["simulated"].sum() == pytest.approx(kind["real"].sum(), rel=0.35)

@@ -114,6 +114,8 @@ def check_conflicts(case, result):
     rivalry = result.conflicts.query("cause not in ('machine_down', 'neighbours')")
     if case.settings.get("commit.preempt") == "fair":  # shares change with no rival's claim
         rivalry = rivalry.query("cause != 'victim'")
+    if result.scenario["commit"]["lag"] and result.scenario["commit"]["candidates"] > 1:
+        rivalry = rivalry.dropna(subset="winner")  # its own earlier claim may have moved there
     assert rivalry["winner"].notna().all()
     assert (rivalry["winner"] != rivalry["scheduler"]).all()
 
@@ -130,7 +132,7 @@ def check(case):
 
 # The further seeds draw rare meetings of rules: a quota with an ordered queue, Apollo with `fcfs`,
 # fair shares with one scheduler, and `cpu_min` with pods, a lost machine or less than a core.
-RARE = (185, 585, 713, 1208, 1422, 2781, 3225, 3354, 3794, 4242, 4822, 4838)
+RARE = (185, 375, 585, 713, 752, 910, 1208, 1422, 2781, 3225, 3354, 3794, 4242, 4822, 4838)
 
 
 @pytest.mark.parametrize("seed", sorted({*range(CASES), *RARE}))
@@ -172,7 +174,7 @@ def test_every_key_of_a_scenario_is_drawn():
 def test_every_column_and_every_policy_in_python_is_drawn():
     cases = [draw_scenario(seed) for seed in range(USUAL_CASES)]
     of_jobs = {"job_id"}.union(*(case.jobs[0] for case in cases))
-    assert {*jobs_table._KNOWN, "priority", *RESOURCES} - of_jobs == set()
+    assert {*jobs_table.KNOWN, "priority", *RESOURCES} - of_jobs == set()
     assert set(machines_table._KNOWN) - set().union(*(case.machines[0] for case in cases)) == set()
     policies = (*drawn.SIZINGS, *drawn.PLACEMENTS, drawn.widest, *drawn.CHOICES["commit.preempt"])
     own = set(filter(callable, policies))

@@ -96,6 +96,8 @@ def _by_rules(job: pd.Series, machines: pd.DataFrame) -> np.ndarray:
     told = job.reindex(["tolerations", "node_affinity", "spread"]).fillna("")
     tolerations, affinity, spread = told
     allowed = np.ones(len(machines), bool)
+    if machines.empty:
+        return allowed
     if "taints" in machines:
         allowed &= [tolerated(tolerations, taints) for taints in texts(machines, "taints")]
     if affinity or spread:

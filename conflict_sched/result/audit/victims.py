@@ -41,6 +41,10 @@ def check(record: Record) -> Iterator[str]:
         return
     evictions, history = evictions.reset_index(drop=True), History(record)
     holdings, lost = Holdings(history, history.machine, history.shape), _lost(history, evictions)
+    # A job that keeps apart from others, or is spread, may evict for that and not for room.
+    lost = lost[~history.minds_neighbours[lost["taker"]]].reset_index(drop=True)
+    if lost.empty:
+        return
     unneeded = evictions.loc[_unneeded(history, holdings, lost)]
     yield from fault(unneeded, "job_id", "Evicted, though its room was not needed")
     plans = list(_plans(history, lost))

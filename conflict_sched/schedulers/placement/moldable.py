@@ -158,6 +158,8 @@ def _describe_jobs(state: _Moldable) -> None:
 @kernel
 def _most_cores(state: _Moldable) -> int:
     """The most cores, and at least one, at which all the containers wanted have room now."""
+    if state.decision.is_repeated and state.decision.containers > 1:
+        return 1  # they are placed one by one, and their own rules decide where the rest fit
     low, high = 1, state.batch.most[0]
     while state.decision.wanted > 1 and low < high:
         middle = (low + high + 1) // 2

@@ -76,7 +76,7 @@ class _Disciplines(Extension):
         tree = pd.factorize(np.array(sleeping, object))[0]
         waits_elsewhere = setup.books or setup.scenario.commit.traits.queues_claims
         if retry != "omega" and not waits_elsewhere and (tree != NONE).any():
-            traits += [jobs.preempts] * (not jobs.preempts.all())
+            traits += [jobs.preempts.astype(np.int64)] * (not jobs.preempts.all())
             traits += [jobs.priority] * evicts + [run.running.party] * (run.rights.rule == FAIR)
             install_waking(run, tree, _kinds(traits), share)
 

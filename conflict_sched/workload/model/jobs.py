@@ -38,7 +38,7 @@ _OPTIONAL = (*_GENERAL, *_OF_PODS)
 # The others of pods are too like columns that logs have, such as `iterations` and `preempted`.
 _SUGGESTED = (*_GENERAL, "node_affinity", "anti_affinity", "preferred_nodes")
 NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS, "parallelism", *_SCORED)
-_KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
+KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
 
 
 def required_columns(resources: Sequence[str] | None) -> tuple[str, ...]:
@@ -65,7 +65,7 @@ def checked_jobs(
     ties_as_listed: bool = False,
 ) -> Workload:
     """A workload of the table's jobs, in order of submission, or a message on the first fault."""
-    others = [name for name in table.frame if name not in _KNOWN]
+    others = [name for name in table.frame if name not in KNOWN]
     ranked_by = priorities.priority_column(table.frame, priority)
     ranking = () if ranked_by is None else (ranked_by, PRIORITY)
     if resources is None:
@@ -75,7 +75,7 @@ def checked_jobs(
             table, [n for n in others if n not in ranking], absent
         )
     resources = tuple(map(plain_name, resources))
-    extra_columns.check_resources(table, resources, _KNOWN)
+    extra_columns.check_resources(table, resources, KNOWN)
     if PRIORITY in resources and priority is None:
         raise InputError(
             "workload.resources: priority is no resource. Leave it out, or rename that column "

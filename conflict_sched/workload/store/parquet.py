@@ -7,6 +7,7 @@ the rest under the key "conflict_sched", as JSON, with the other tables as Parqu
 import base64
 import hashlib
 import json
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,22 @@ import pyarrow.parquet as pq
 
 from conflict_sched.errors import InputError, check_version
 from conflict_sched.folders import check_file, whole_file
-from conflict_sched.workload.model.jobs import check_workload
+from conflict_sched.workload.model.extra_columns import unused_name
+from conflict_sched.workload.model.jobs import KNOWN, check_workload
 from conflict_sched.workload.model.priorities import with_stored_priority
-from conflict_sched.workload.model.workload import Workload
+from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 from conflict_sched.workload.parsing.tables import is_parquet, reading
 
 FORMAT_VERSION = 1
 _KEY = b"conflict_sched"
 _JOBS_PER_GROUP = 50_000
 _TABLES = ("machines", "machine_events")
+#: The columns that had a meaning in the files that do not list them.
+_FIRST_KNOWN = [
+    *("job_id", "submit_time", "tasks", "duration", "scheduler", "job_class", "owner", "labels"),
+    *("gpu_models", "gpu_required", "gang", "deadline", "recorded_start", "estimate", "param"),
+    *("transfer_time", "base_containers", "cpu_min", "cpu_max"),
+]
 
 
 def save(workload: Workload, path: str | Path, *, overwrite: bool = False) -> None:
@@ -57,6 +65,7 @@ def write(workload: Workload, path: Path) -> None:
         "name": workload.name,
         "resources": workload.resources,
         "report": workload.report,
+        "known": KNOWN,
         **{name: _pack(t) for name in _TABLES if (t := getattr(workload, name)) is not None},
         "extras": {name: _pack(table) for name, table in workload.extras.items()},
         "checksum": _checksum(workload),
@@ -87,7 +96,31 @@ def load(path: Path) -> Workload:
             intact = False
     if not intact:
         raise InputError(f"{path} is damaged: it does not match its checksum. Import it again.")
+    workload = _without_later_meanings(workload, about.get("known", _FIRST_KNOWN), path)
     return with_stored_priority(workload, str(path))
+
+
+def _without_later_meanings(workload: Workload, known: list[str], path: Path) -> Workload:
+    """A column that was the user's own when the file was written stays so, under another name."""
+    jobs = workload.jobs
+    names = {name: unused_name(name, jobs) for name in KNOWN if name in jobs and name not in known}
+    if USUAL_MACHINE in workload.extras:  # the Kubernetes reader wrote it, in today's sense
+        names.pop("pod_labels", None)
+    if not names:
+        return workload
+    warnings.warn(
+        f"{path} was written before these columns had a meaning, so they are kept as "
+        f"{', '.join(names.values())}. Import it again to give them that meaning.",
+        stacklevel=1,
+    )
+    resources = {name: names[name] for name in workload.resources if name in names}
+    machines = workload.machines
+    return replace(
+        workload,
+        jobs=jobs.rename(columns=names),
+        resources=tuple(names.get(name, name) for name in workload.resources),
+        machines=None if machines is None else machines.rename(columns=resources),
+    )
 
 
 def _unpack_workload(file: pq.ParquetFile, about: dict[str, Any]) -> Workload:

@@ -6,6 +6,7 @@ and the search for the one after goes on from there, round and round the same or
 
 import numpy as np
 
+from conflict_sched.commit.running import NONE
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream
 from conflict_sched.compiled.state import Flags, Int32s, IntGrid, State
@@ -125,7 +126,19 @@ def _score(search: Search, machine: int) -> float:
     free, shape, planned = decision.cell.free, decision.plan.shape, decision.taken[machine] + 0
     cpu = in_use(search.installed, free, machine, CPU, shape[CPU] * (planned + 1))
     memory = in_use(search.installed, free, machine, MEMORY, shape[MEMORY] * (planned + 1))
-    return node_score(cpu, memory, search.spreads, planned, decision.containers)
+    together = planned + _running_on(decision, machine)
+    return node_score(cpu, memory, search.spreads, together, decision.containers)
+
+
+@inline
+def _running_on(decision: Decision, machine: int) -> int:
+    """The containers that the job has there from its earlier attempts."""
+    running, count = decision.running, 0
+    claim = running.newest[machine] if running.held[decision.job] > 0 else NONE
+    while claim != NONE:
+        count += running.claims.job[claim] == decision.job
+        claim = running.links.older[claim] + 0
+    return count
 
 
 @inline
