@@ -12,6 +12,7 @@ MAX_MANIFEST_PODS = 2_000_000
 # Of a file, which is read whole before a window is taken from it.
 MAX_ROWS = 200_000_000
 MAX_LISTED_TASKS = 1_000_000_000
+MAX_EDGES = 100_000_000  # from a job to a parent. A chain may be as deep as there are jobs
 
 # Of Slurm's account of a cell, with all the files that it includes.
 MAX_NODE_MENTIONS = 10_000_000

@@ -42,7 +42,7 @@ def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
         workload = _give_deadlines(workload, settings.deadline_factor)
     if settings.estimate_error > 1:
         workload = _blur_estimates(workload, settings.estimate_error, settings.seed)
-    if settings.warmup > (span := _span(workload)):
+    if settings.warmup and settings.warmup > (span := _span(workload)):
         raise InputError(
             f"workload.warmup leaves no job to measure: the last arrives after {span:,.0f} s."
         )
@@ -50,7 +50,7 @@ def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
 
 
 def _span(workload: Workload) -> float:
-    return float(np.ptp(workload.jobs["submit_time"].to_numpy()))
+    return float(np.ptp(workload.arrivals()))
 
 
 def _noted(change: str, before: Workload, after: Workload) -> Workload:
@@ -70,13 +70,13 @@ def _noted(change: str, before: Workload, after: Workload) -> Workload:
 
 
 def _window(workload: Workload, start: float, end: float | None) -> Workload:
-    times = workload.jobs["submit_time"].to_numpy()
+    times = workload.arrivals()
     since = times - times[0]
     rows = np.flatnonzero((since >= start) & (since < (np.inf if end is None else end)))
     if not len(rows):
         raise InputError(
             "No job arrives between workload.start and workload.end. They count seconds from the "
-            f"first submission, and the last one comes after {since[-1]:,.0f} s."
+            f"first submission, and the last one comes after {since.max():,.0f} s."
         )
     events = workload.machine_events
     if events is not None:
@@ -91,7 +91,11 @@ def _window(workload: Workload, start: float, end: float | None) -> Workload:
 
 def _sample(workload: Workload, share: float, seed: int) -> Workload:
     """A smaller share with the same seed keeps a subset of the same jobs."""
-    order = np.random.default_rng([seed, _SAMPLE_STREAM]).permutation(len(workload.jobs))
+    random = np.random.default_rng([seed, _SAMPLE_STREAM])
+    if (graph := workload.graph) is not None:
+        is_kept = random.permutation(graph.workflows) < max(1, round(share * graph.workflows))
+        return workload.take(np.flatnonzero(is_kept[graph.workflow]))
+    order = random.permutation(len(workload.jobs))
     turn = np.argsort(order)
     if "part_of" in workload.jobs:  # parts go with the first of them
         whole = workload.jobs["part_of"].to_numpy()
@@ -102,20 +106,28 @@ def _sample(workload: Workload, share: float, seed: int) -> Workload:
 def _scale_load(workload: Workload, factor: float) -> Workload:
     jobs, events = workload.jobs, workload.machine_events
     origin = jobs["submit_time"].iloc[0]
-    submitted = origin + (jobs["submit_time"] - origin) / factor
-    if submitted.iloc[-1] > MAX_SECONDS:
+    # Workflows arrive faster, and each keeps the times between its own submissions.
+    arrivals = workload.arrivals()
+    submitted = origin + (arrivals - origin) / factor + (jobs["submit_time"] - arrivals)
+    if submitted.max() > MAX_SECONDS:
         raise InputError(f"workload.load_scale spreads the jobs over more than {MAX_SECONDS:g} s.")
     for name in INSTANTS:
         if name in jobs:  # a job keeps the time that it was allowed, and that it waited
             jobs = jobs.assign(**{name: submitted + (jobs[name] - jobs["submit_time"])})
     if events is not None:
         events = events.assign(time=origin + (events["time"] - origin).clip(lower=0) / factor)
-    return replace(workload, jobs=jobs.assign(submit_time=submitted), machine_events=events)
+    scaled = replace(workload, jobs=jobs.assign(submit_time=submitted), machine_events=events)
+    if submitted.is_monotonic_increasing:
+        return scaled
+    return scaled.take(np.argsort(submitted.to_numpy(), kind="stable"))
 
 
 def _give_deadlines(workload: Workload, factor: float) -> Workload:
     jobs = workload.jobs
-    deadlines = jobs["submit_time"] + factor * workload.longest_tasks()
+    ready, allowed = jobs["submit_time"], factor * workload.longest_tasks()
+    if workload.graph is not None:  # a stage's time counts from what its parents were allowed
+        ready = pd.Series(workload.graph.earliest_starts(allowed, ready), jobs.index)
+    deadlines = ready + allowed
     if "deadline" in jobs:
         deadlines = jobs["deadline"].fillna(deadlines)
     return replace(workload, jobs=jobs.assign(deadline=deadlines))

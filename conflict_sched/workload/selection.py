@@ -19,7 +19,10 @@ _WORDS = {True: ("true", "yes"), False: ("false", "no")}
 
 
 def select(workload: Workload, where: Where) -> Workload:
-    """The jobs that have, in every column that is named, one of the values given for it."""
+    """The jobs that have, in every column that is named, one of the values given for it.
+
+    A stage that has them brings its whole workflow.
+    """
     kept = np.ones(len(workload.jobs), bool)
     met: Where = {}
     for name, wanted in sorted(where.items()):
@@ -44,6 +47,8 @@ def select(workload: Workload, where: Where) -> Workload:
             )
         kept &= matches
         met[name] = wanted
+    if (graph := workload.graph) is not None:
+        kept = graph.largest(kept)[graph.workflow] > 0
     return workload.take(np.flatnonzero(kept))
 
 

@@ -21,11 +21,11 @@ _OF_RESULTS = (
     *("response_time", "queue_time", "idle_time", "measured", "longest_task"),
 )
 _OF_SOME_RESULTS = (
-    *("speedup", "lost_containers", "lost_work", "quota_holds", "charge"),
+    *("speedup", "lost_containers", "lost_work", "quota_holds", "charge", "ready_time"),
     *("links", "delay", "utility", "resource_utility", "link_utility"),
 )
 # A resource of one of these names would displace a column of the machines, a profile or a result.
-_RESERVED = (*_OF_RESULTS, "machine", "count", "service", "stretch", "end_time")
+_RESERVED = (*_OF_RESULTS, "machine", "count", "service", "stretch", "end_time", "ready_time")
 #: What partitions read of a job. They are no resources, even if they hold numbers.
 OF_SITES = ("partition", "time_limit")
 _EXACT = 2**53  # a double holds every whole number up to here

@@ -15,7 +15,7 @@ from pandas.api.types import is_list_like
 from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
-from conflict_sched.workload.model import extra_columns, priorities, rules
+from conflict_sched.workload.model import extra_columns, priorities, rules, stages
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing import quantities, times, values
 from conflict_sched.workload.parsing.tables import SourceTable, plain_name
@@ -34,7 +34,7 @@ _SCORED = {"scored_cpu": "cpu", "scored_memory": "memory"}
 _COUNTS = ("tasks", "base_containers", "parallelism")
 _GENERAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", *_FURTHER_NUMBERS, *_FLAGS)
 _OF_PODS = ("namespace", "pod_labels", *rules.OF_JOBS, "preempts", "parallelism", *_SCORED)
-_OPTIONAL = (*_GENERAL, *_OF_PODS)
+_OPTIONAL = (*_GENERAL, *_OF_PODS, *stages.COLUMNS)
 # The others of pods are too like columns that logs have, such as `iterations` and `preempted`.
 _SUGGESTED = (*_GENERAL, "node_affinity", "anti_affinity", "preferred_nodes")
 NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS, "parallelism", *_SCORED)
@@ -102,6 +102,7 @@ def checked_jobs(
     columns |= {"job_id": values.identifiers(table, "job_id").array, **_read_words(table)}
     columns |= _read_of_pods(table)
     _check_together(table, columns)
+    columns |= stages.read_columns(table, columns)
     if task_durations is None and "task_durations" in table.frame:
         task_durations = _listed_tasks(table, columns["tasks"])
     durations = None if task_durations is None else _checked_tasks(table, columns, task_durations)
@@ -125,7 +126,7 @@ def users_jobs(
     for name in ("submit_time", *INSTANTS):
         if name in table.frame:
             times.refuse_packed_dates(table, name)
-    return checked_jobs(table, resources, task_durations, priority)
+    return checked_jobs(stages.with_usual_names(table), resources, task_durations, priority)
 
 
 def check_size(workload: Workload) -> None:
@@ -159,6 +160,9 @@ def check_workload(workload: Workload) -> None:
     values.identifiers(table, "job_id")
     _check_together(table, jobs)
     _read_of_pods(table)
+    stages.refuse_other_edges(table)
+    # This checks the graph, and replaces one from before the table was changed.
+    vars(workload)["graph"] = stages.graph_of(jobs)
     if priorities.priority_column(jobs):
         priorities.read_priorities(table, PRIORITY)
     if not jobs["submit_time"].is_monotonic_increasing:

@@ -2,13 +2,19 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from conflict_sched.workload.model.stages import graph_of
+
+if TYPE_CHECKING:
+    from conflict_sched.workload.model.graph import Graph
 
 PRIORITY = "priority"
 #: In `extras`: one row that says what a machine is like, from a trace that may list none.
@@ -38,6 +44,8 @@ class Workload:
     - `one_per_machine` (bool): no two containers of this gang share a machine.
     - `exclusive` (bool): each container has its machine to itself.
     - `part_of` (text): jobs with the same name here arrive together, and start together.
+    - `parents` (text, with ";" between ids): the jobs that must finish before this one is ready.
+    - `workflow`: jobs with the same name here, or joined by `parents`, are stages of one workflow.
     - `partition`: where the machines have `partitions`, the job runs only on those in its own.
     - `tolerations`, `node_affinity`, `preferred_nodes`, `anti_affinity` and `spread` (text): as in
       Kubernetes. The last two select jobs by their `pod_labels` and `namespace`.
@@ -87,6 +95,21 @@ class Workload:
         if column is None or column.dtype.kind != "i":
             return np.zeros(len(self.jobs), np.int64)
         return column.to_numpy(np.int64)
+
+    @cached_property
+    def graph(self) -> "Graph | None":
+        """The jobs' parents and workflows. None if no job has a parent or names a workflow."""
+        return graph_of(self.jobs)
+
+    def arrivals(self) -> NDArray[np.float64]:
+        """When each job was submitted or, for a stage, the first job of its workflow."""
+        submitted = self.jobs["submit_time"].to_numpy(np.float64)
+        return submitted if self.graph is None else self.graph.arrivals(submitted)
+
+    def measured(self, warmup: float) -> NDArray[np.bool_]:
+        """Which jobs come after the warm-up. A workflow that began within it is left out whole."""
+        arrivals = self.arrivals()
+        return arrivals >= arrivals[:1] + warmup
 
     def cpu_ranges(self) -> NDArray[np.float64]:
         """A row for each job: the least and most CPU of a container. No rows if none states any."""

@@ -22,6 +22,7 @@ from conflict_sched.folders import check_file, whole_file
 from conflict_sched.workload.model.extra_columns import unused_name
 from conflict_sched.workload.model.jobs import KNOWN, check_workload
 from conflict_sched.workload.model.priorities import with_stored_priority
+from conflict_sched.workload.model.stages import suggests_edges
 from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 from conflict_sched.workload.parsing.tables import is_parquet, reading
 
@@ -103,7 +104,8 @@ def load(path: Path) -> Workload:
 def _without_later_meanings(workload: Workload, known: list[str], path: Path) -> Workload:
     """A column that was the user's own when the file was written stays so, under another name."""
     jobs = workload.jobs
-    names = {name: unused_name(name, jobs) for name in KNOWN if name in jobs and name not in known}
+    later = [*KNOWN, *filter(suggests_edges, jobs)]
+    names = {name: unused_name(name, jobs) for name in later if name in jobs and name not in known}
     if USUAL_MACHINE in workload.extras:  # the Kubernetes reader wrote it, in today's sense
         names.pop("pod_labels", None)
     if not names:

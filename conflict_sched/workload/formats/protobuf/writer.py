@@ -30,6 +30,8 @@ def write_protobuf(workload: Workload, folder: str | Path, *, overwrite: bool = 
     if (jobs["tasks"] > 1).any():
         job = jobs["job_id"][jobs["tasks"] > 1].iloc[0]
         raise InputError(f"Job {job} has several tasks, but a message describes one. Split it.")
+    if workload.graph is not None:
+        raise InputError("Messages hold no parents or workflows. Drop those columns.")
     if further := set(workload.resources) - set(_RESOURCES.values()):
         raise InputError(
             f"Messages hold cpu, memory and gpu, but not {', '.join(sorted(further))}."
