@@ -178,6 +178,8 @@ def _check_output(
 def _echo_headline(workload: "Workload") -> None:
     machines = "no" if workload.machines is None else f"{len(workload.machines):,}"
     size = f"{len(workload.jobs):,} jobs, {workload.jobs['tasks'].sum():,} tasks"
+    if (graph := workload.graph) is not None:
+        size = f"{graph.workflows:,} workflows, {len(graph.parents):,} edges, {size}"
     typer.echo(f"{workload.name}: {size}, {machines} machines")
 
 

@@ -20,6 +20,8 @@ FORMATS = {
     "google-2011": Format("conflict_sched.workload.formats.google.trace2011", cached=True),
     "google-2019": Format("conflict_sched.workload.formats.google.trace2019", cached=True),
     "alibaba-gpu-2023": Format("conflict_sched.workload.formats.alibaba", cached=True),
+    "alibaba-2018": Format("conflict_sched.workload.formats.alibaba2018", cached=True),
+    "wfformat": Format("conflict_sched.workload.formats.wfformat", cached=True),
     "swf": Format("conflict_sched.workload.formats.swf", cached=True),
     "tr": Format("conflict_sched.workload.formats.tr", cached=True),
     "sacct": Format("conflict_sched.workload.formats.sacct.reader"),
@@ -34,6 +36,7 @@ _NAMES = {
     "google-2011": ("task_events", "*part-*-of-00500.csv*"),
     "google-2019": ("instance[-_]*",),
     "alibaba-gpu-2023": ("*pod_list*",),
+    "alibaba-2018": ("batch_task*", "selected_dags.csv*"),
     "swf": ("*.swf", "*.swf.gz", "*.swf.bz2", "*.swf.zst", "*.swf.txt"),
     "tr": ("*.tr", "*.tr.gz", "*.tr.txt"),
     "sacct": ("*.sacct", "*.sacct.gz"),
@@ -44,12 +47,16 @@ _ONE_FILE = ("swf", "tr", "sacct")
 
 def format_of(path: Path) -> str:
     """The format that a path's name suggests. A file of any other name is a table of jobs."""
-    from conflict_sched.workload.parsing.file_hints import is_sacct_json  # which imports pandas
+    # Only here, since it imports pandas.
+    from conflict_sched.workload.parsing.file_hints import is_sacct_json, is_wfformat
 
     if _named("kubernetes", [path]) and is_sacct_json(path):  # both write .json
         return "sacct"
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    if any(map(is_wfformat, _named("kubernetes", files))):
+        return "wfformat"
     for name in _NAMES:
-        if _named(name, path.iterdir() if path.is_dir() else [path]):
+        if _named(name, files):
             return name
     if not path.is_dir():
         return "jobs"

@@ -30,11 +30,21 @@ def describe(workload: Workload) -> dict[str, Any]:
         **({} if tasks is None else {"task duration": tasks}),
         **{f"{name} per container": jobs[name] for name in workload.resources},
     }
+    of_stages = {}
+    if (graph := workload.graph) is not None:
+        of_stages = {"workflows": graph.workflows, "edges": len(graph.parents)}
+        samples |= {
+            "gap between arrivals": np.diff(times[graph.first_job]),
+            "stages per workflow": np.bincount(graph.workflow),
+            "depth": graph.critical_paths(1.0),
+            "critical path": graph.critical_paths(workload.longest_tasks(), times),
+        }
     resources = [] if machines is None else [r for r in workload.resources if r in machines]
     return {
         "name": workload.name,
         "jobs": len(jobs),
         "tasks": int(jobs["tasks"].sum()),
+        **of_stages,
         "task_seconds": float((jobs["tasks"] * jobs["duration"]).sum()),
         "hours": hours,
         "machines": 0 if machines is None else len(machines),

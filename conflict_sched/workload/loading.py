@@ -23,7 +23,7 @@ from conflict_sched.workload.synthetic.generator import generate
 
 _SOURCE_KEYS = (
     *("path", "parts", "resources", "columns", "gpu_spec"),
-    *("jobs", "tasks", "hours", "machines", "profile"),
+    *("jobs", "workflows", "tasks", "hours", "machines", "profile"),
 )
 #: Overrides for a scenario whose workload is passed as an object. Without them, the scenario that
 #: is saved with the result would name other jobs, and run those if it were run again.

@@ -23,7 +23,7 @@ _ONLY_FOR = {
     "resources": ("jobs", "sacct", "kubernetes"),
     "columns": ("sacct",),
     "gpu_spec": ("alibaba-gpu-2023",),
-    **dict.fromkeys(("jobs", "tasks", "hours", "machines", "profile"), ("synthetic",)),
+    **dict.fromkeys(("jobs", "workflows", "tasks", "hours", "machines", "profile"), ("synthetic",)),
 }
 
 
@@ -93,6 +93,13 @@ class WorkloadSettings(Settings):
 
     jobs: Count | None = Field(
         None, ge=0, le=MAX_JOBS, description="Synthetic jobs. Default: 5,000, or what fills hours."
+    )
+    workflows: Count | None = Field(
+        None,
+        ge=0,
+        le=MAX_JOBS,
+        description="Draw this many synthetic workflows of jobs in stages, in place of jobs. "
+        "They are fitted to Alibaba 2018, unless workload.profile names another profile.",
     )
     tasks: Count | None = Field(
         None, ge=0, le=MAX_TASKS, description="Resize the synthetic jobs to this many tasks in all."

@@ -12,8 +12,10 @@ from conflict_sched.workload.parsing.text import open_text
 
 _NUMBER = r"-?[\d.]+"
 _SACCT_JSON = r'\A\s*[\[{](?s:.*)"(jobs"\s*:\s*\[|(allocation_nodes|submission)"\s*:)'
+_WFFORMAT = r'"schemaVersion"\s*:|"workflow"\s*:\s*\{\s*"(specification|execution)"'
 # A pattern in the first lines, what it suggests, and the format to name. The first match counts.
 _SIGNS = (
+    (_WFFORMAT, "a workflow in WfFormat", "wfformat"),
     (_SACCT_JSON, "the output of Slurm's sacct --json", "sacct"),
     (r"\bjob.?id\b.*\bsubmit.time\b|\bsubmit.time\b.*\bjob.?id\b", "a table of jobs", "jobs"),
     (r"\bjobid(raw)?\b", "the output of Slurm's sacct", "sacct"),
@@ -21,6 +23,7 @@ _SIGNS = (
     (r'^(- )?apiVersion:|"apiVersion"|"metadata" ?:', "Kubernetes objects", "kubernetes"),
     (r"^(namespace +)?name +(ready|status) ", "kubectl's table, not its -o json", "kubernetes"),
     (r"\bcollection_id\b", "events of Google's 2019 trace", "google-2019"),
+    (r"\bplan_cpu\b|,j_\d+,\d+,Terminated,", "batch_task of Alibaba's 2018 trace", "alibaba-2018"),
     (r"\bcpu_milli\b", "a list from Alibaba's 2023 trace", "alibaba-gpu-2023"),
     (
         r"\A\d+,\d?,\d+,\d+,\d*,\d(,[^,\n]*){7}$",
@@ -40,7 +43,8 @@ def naming_the_kind(path: Path, read_as: str | None) -> Iterator[None]:
         yield
     except InputError as error:
         opening = _opening(path)
-        may_be_wide = read_as in ("kubernetes", "gpuacs") or is_workbook(path) or is_parquet(path)
+        is_json = read_as in ("kubernetes", "gpuacs", "wfformat")
+        may_be_wide = is_json or is_workbook(path) or is_parquet(path)
         if re.search(r"(\w\0){3}", opening) and not may_be_wide:
             raise InputError(f"{path} is not UTF-8 text, but UTF-16. Save it as UTF-8.") from None
         found = (kind for sign, *kind in _SIGNS if re.search(sign, opening, re.I | re.M))
@@ -54,6 +58,11 @@ def naming_the_kind(path: Path, read_as: str | None) -> Iterator[None]:
 def is_sacct_json(path: Path) -> bool:
     opening = _opening(path)
     return bool(re.search(_SACCT_JSON, opening)) and '"apiVersion"' not in opening
+
+
+def is_wfformat(path: Path) -> bool:
+    opening = _opening(path)
+    return bool(re.search(_WFFORMAT, opening)) and '"apiVersion"' not in opening
 
 
 def _opening(path: Path) -> str:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from conflict_sched.errors import InputError
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS
 from conflict_sched.workload.model.jobs import checked_jobs
+from conflict_sched.workload.model.stages import written_parents
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing.tables import SourceTable
 from conflict_sched.workload.parsing.values import Floats
@@ -22,10 +23,12 @@ from conflict_sched.workload.settings import WorkloadSettings
 from conflict_sched.workload.synthetic.profile import (
     EMBEDDED,
     LEVELS,
+    OF_WORKFLOWS,
     Profile,
     SizeClass,
     read_profile,
 )
+from conflict_sched.workload.synthetic.workflows import DrawnShapes, mean_stages
 
 DEFAULT_JOBS = 5_000
 _JOBS_PER_CHUNK = 1000  # so that their tasks stay in the cache of the processor
@@ -39,8 +42,8 @@ Traits = dict[str, np.ndarray]
 
 def generate(settings: WorkloadSettings) -> Workload:
     """A script runs the same few jobs under many policies, so the last small draws are kept."""
-    if settings.profile:
-        return _draw(read_profile(settings.profile), settings)
+    if settings.profile or settings.workflows is not None:
+        return _draw(read_profile(settings.profile or OF_WORKFLOWS), settings)
     if _extent(_embedded(), settings)[0] > _KEPT_JOBS or (settings.tasks or 0) > _KEPT_TASKS:
         return _draw(_embedded(), settings)
     keys = ("jobs", "tasks", "hours", "machines", "seed")
@@ -60,17 +63,30 @@ def _kept(**keys: Any) -> Workload:
 def _draw(profile: Profile, settings: WorkloadSettings) -> Workload:
     count, seconds = _extent(profile, settings)
     random = np.random.default_rng(settings.seed)
+    shapes = None
+    if profile.workflows:
+        workflows = settings.workflows or round(count / mean_stages(profile.workflows))
+        counts = _apportion(workflows, [one.workflows for one in profile.workflows])
+        shapes = DrawnShapes(profile.workflows, counts, random)
+        count = len(shapes.workflow)
     sizes = _apportion(count, [group.jobs for group in profile.classes])
     drawn = [_draw_class(g, size, random) for g, size in zip(profile.classes, sizes, strict=True)]
     order = random.permutation(count)
     jobs = {name: np.concatenate([one[name] for one in drawn])[order] for name in drawn[0]}
+    if shapes is not None:
+        order = shapes.deal(jobs["tasks"], jobs["duration"])
+        jobs = {name: column[order] for name, column in jobs.items()}
     if settings.tasks is not None:
         jobs["tasks"] = _resize(jobs["tasks"], settings.tasks)
     if jobs["tasks"].sum() > MAX_TASKS:
         raise InputError(f"{count:,} synthetic jobs pass the limit of {MAX_TASKS:,} tasks.")
     durations = _draw_tasks(jobs, profile.longest_task, random)
     jobs["job_id"] = np.arange(count)
-    jobs["submit_time"] = _draw_arrivals(profile, count, seconds, random)
+    if shapes is None:
+        jobs["submit_time"] = _draw_arrivals(profile, count, seconds, random)
+    else:
+        jobs["submit_time"] = _draw_arrivals(profile, workflows, seconds, random)[shapes.workflow]
+        jobs |= _stage_columns(shapes)
     classes = pd.array(["batch", "service"], "str").take((jobs["service"] != 0).astype(int))
     # A profile of an earlier release may have fitted the priorities as a resource.
     dropped = ("stretch", "service", PRIORITY, *([] if jobs["gang"].any() else ["gang"]))
@@ -84,13 +100,29 @@ def _draw(profile: Profile, settings: WorkloadSettings) -> Workload:
     )
 
 
+def _stage_columns(shapes: DrawnShapes) -> Traits:
+    from conflict_sched.workload.model.graph import Graph  # which imports Numba
+
+    count = len(shapes.workflow)
+    graph = Graph.of(count, shapes.parent, shapes.child)
+    parents = written_parents(pd.Series(np.arange(count)), graph)
+    return {"parents": parents, "workflow": shapes.workflow}
+
+
 def _extent(profile: Profile, settings: WorkloadSettings) -> tuple[int, float]:
     """How many jobs arrive, and over how many seconds."""
     count, hours = settings.jobs, settings.hours
+    if profile.workflows and count is not None:
+        raise InputError("Workflows are drawn whole. Set workload.workflows, not workload.jobs.")
+    if settings.workflows is not None:
+        if not profile.workflows:
+            raise InputError(f"workload.workflows: {settings.profile} was fitted to no workflows.")
+        count = round(settings.workflows * mean_stages(profile.workflows))
     if count is None:
         count = DEFAULT_JOBS if hours is None else round(hours * profile.jobs_per_hour)
     if count > MAX_JOBS:
-        raise InputError(f"workload.hours asks for {count:,} jobs. The limit is {MAX_JOBS:,}.")
+        key = "hours" if settings.workflows is None else "workflows"
+        raise InputError(f"workload.{key} asks for {count:,} jobs. The limit is {MAX_JOBS:,}.")
     jobs = [group.jobs for group in profile.classes]
     means = [np.trapezoid(group.quantiles["tasks"], LEVELS) for group in profile.classes]
     if settings.tasks is None and count * np.average(means, weights=jobs) > MAX_TASKS:

@@ -17,8 +17,10 @@ from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.parsing.tables import reading
 from conflict_sched.workload.store.parquet import FORMAT_VERSION
+from conflict_sched.workload.synthetic.workflows import ShapeClass, class_edges, fit_shapes
 
 EMBEDDED = Path(__file__).with_name("google-2011.json")
+OF_WORKFLOWS = EMBEDDED.with_name("alibaba-2018.json")
 #: Where quantiles are taken. A few large jobs do most of the work, so the top is finer.
 LEVELS = np.concatenate([[0, 0.01], np.arange(1, 39) / 40, [0.965, 0.98, 0.99, 0.995, 0.999, 1]])
 #: What is recorded of each job besides its resources. `stretch` is longest over mean task.
@@ -57,6 +59,8 @@ class Profile(Settings):
     classes: list[SizeClass] = Field(min_length=1)
     machine_kinds: list[MachineKind]
     machines: int = Field(ge=0, le=MAX_MACHINES)
+    #: If the jobs are stages. `gaps` are then those between workflows.
+    workflows: list[ShapeClass] | None = Field(None, min_length=1)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -87,25 +91,26 @@ def read_profile(path: Path) -> Profile:
 
 def write_profile(profile: Profile, path: Path) -> None:
     with whole_file(path) as fresh:
-        fresh.write_text(profile.model_dump_json() + "\n", encoding="utf-8")
+        fresh.write_text(profile.model_dump_json(exclude_none=True) + "\n", encoding="utf-8")
 
 
 def fit(workload: Workload) -> Profile:
-    jobs = workload.jobs
-    if not workload.offered_load():
+    jobs, graph = workload.jobs, workload.graph
+    gaps = np.diff(workload.arrivals()[slice(None) if graph is None else graph.first_job])
+    if not gaps.any():
         raise InputError(f"{workload.name} has no arrival rate to fit: no two jobs arrive apart.")
-    gaps = np.diff(jobs["submit_time"])
+    jobs_an_arrival = len(jobs) / (len(gaps) + 1)
     traits = jobs.assign(
         stretch=(workload.longest_tasks() / jobs["duration"]).fillna(1.0),
         service=jobs.get("job_class") == "service",
         gang=jobs.get("gang", False),
     )[[*TRAITS, *workload.resources]].astype(float)
-    edges = _class_edges(jobs["tasks"].to_numpy())
+    edges = class_edges(jobs["tasks"].to_numpy(), _MIN_JOBS_PER_CLASS)
     kinds = _machine_kinds(workload)
     return Profile(
         source=workload.name,
         resources=workload.resources,
-        jobs_per_hour=3600 / gaps.mean(),
+        jobs_per_hour=3600 / gaps.mean() * jobs_an_arrival,
         gaps=_rounded(np.quantile(gaps, LEVELS)),
         longest_task=workload.longest_tasks().max(),
         classes=[
@@ -114,17 +119,8 @@ def fit(workload: Workload) -> Profile:
         ],
         machine_kinds=kinds,
         machines=sum(kind.count for kind in kinds),
+        workflows=None if graph is None else fit_shapes(workload, graph),
     )
-
-
-def _class_edges(tasks: np.ndarray) -> list[float]:
-    """Sizes double from class to class, unless that leaves too few jobs to take figures from."""
-    edges = [1.0]
-    for edge in 2.0 ** np.arange(1, 24):
-        below, above = ((tasks >= edges[-1]) & (tasks < edge)).sum(), (tasks >= edge).sum()
-        if min(below, above) >= _MIN_JOBS_PER_CLASS:
-            edges.append(edge)
-    return [*edges, np.inf]
 
 
 def _fit_class(traits: pd.DataFrame, resources: tuple[str, ...]) -> SizeClass:
