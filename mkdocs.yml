@@ -41,6 +41,7 @@ nav:
       - placement.md
       - quotas.md
       - pods.md
+      - stages.md
       - traces.md
       - traces/README.md
       - engines.md

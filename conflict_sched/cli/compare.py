@@ -34,8 +34,13 @@ def compare(
     arms: Arms = None,
     seeds: Annotated[int, Option(metavar="N", help=SEEDS_HELP)] = 5,
     metric: Annotated[
-        str, Option(metavar="NAME", help="The figure of the summary to compare by.")
-    ] = "mean_response_time",
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The figure of the summary to compare by. Default: mean_response_time, or "
+            "mean_workflow_response_time if there are workflows.",
+        ),
+    ] = None,
     assignments: Assignments = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="Save the runs, the table and a plot here.")

@@ -66,7 +66,11 @@ def explain(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
     job: Annotated[str, typer.Argument(metavar="JOB", help="A job_id of its jobs table.")],
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also save a figure, as .png or .pdf.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Also save a figure, as .png or .pdf. A stage's workflow goes in FILE-workflow.",
+        ),
     ] = None,
 ) -> None:
     """Say where a job's time went and, under nash, why it got its size."""
@@ -78,3 +82,7 @@ def explain(
     if plot is not None:
         save(explanation.plot(), plot)
         say(f"Wrote {plot}")
+        if explanation.workflow is not None:
+            timeline = plot.with_stem(f"{plot.stem}-workflow")
+            save(explanation.workflow.plot(), timeline)
+            say(f"Wrote {timeline}")

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.errors import InputError, printable
+from conflict_sched.result.critical_path import WorkflowExplanation, explain_workflow
 from conflict_sched.result.pending import pending, refusal_text
-from conflict_sched.result.phases import phases, resizes
+from conflict_sched.result.phases import phases_of, resizes
 from conflict_sched.result.record import Record
+from conflict_sched.result.workflows import stage_graph
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,6 +48,8 @@ class Explanation:
     setting: dict[str, float]
     #: If its first attempt found no room, its row of `Result.pending`. Otherwise empty.
     refusals: pd.Series
+    #: If the job is a stage: its workflow's timeline and critical path. Print it, or plot it.
+    workflow: WorkflowExplanation | None = None
 
     def plot(self) -> "Figure":
         """The phases, any resizes and, if a game sized the job, each term of its cost by size."""
@@ -55,6 +59,9 @@ class Explanation:
         return explanation(self._headline(), self.times, self._sizes(), self.costs, chosen)
 
     def __repr__(self) -> str:
+        return self._of_job() + ("" if self.workflow is None else f"\n\n{self.workflow}")
+
+    def _of_job(self) -> str:
         parts = [self._headline(), _text(self.times.to_frame("seconds"))]
         if len(self.refusals):
             parts.append(refusal_text(self.refusals))
@@ -78,17 +85,24 @@ class Explanation:
     def _headline(self) -> str:
         job = self.job
         outcome = f"took {job['response_time']:,.1f} s"
+        if (blocked := self._ready_time() - job["submit_time"]) > 0:
+            outcome += f", after {blocked:,.1f} s of waiting for its parents"
         if job["status"] != "finished":
             outcome = f"was {job['status']}: {job.get('status_reason', 'no reason was kept')}"
         size = f"tasks: {job['tasks']:,}, containers: {job['containers']:,}"
         return f"Job {job['job_id']} of {job['scheduler']} ({size}) {outcome}."
+
+    def _ready_time(self) -> float:
+        if self.workflow is None:
+            return self.job["submit_time"]
+        return self.workflow.stages["ready_time"].loc[self.job["job_id"]]
 
     def _sizes(self) -> pd.Series:
         """The size of a job that was resized, by the time from which it held, up to its end."""
         if self.resizes.empty:
             return pd.Series()
         job, changes = self.job, self.resizes
-        times = [job["start_time"], *changes["time"], job["submit_time"] + self.times.sum()]
+        times = [job["start_time"], *changes["time"], self._ready_time() + self.times.sum()]
         return pd.Series([*changes["from"], *[changes["to"].iloc[-1]] * 2], times)
 
     def _near_choice(self) -> pd.DataFrame:
@@ -112,7 +126,7 @@ def explain_job(
     job = found.iloc[0]
     (rows,) = np.nonzero(attempts["job_id"] == job["job_id"])
     own = attempts.iloc[rows]
-    times, changes = phases(record, job, own), resizes(record, job, own)
+    times, changes = next(phases_of(record, found)), resizes(record, job, own)
     # A job is sized anew at each attempt, up to the first that places something.
     sizing = (
         game(rows[own["accepted"].gt(0).argmax() if own["accepted"].any() else -1])
@@ -125,7 +139,11 @@ def explain_job(
     if isinstance(sizing, str):
         sizing = SizingGame(pd.DataFrame(), pd.DataFrame(), {})
     players, costs = sizing.players, sizing.costs
-    return Explanation(job, times, changes, note, players, costs, sizing.setting, refusals)
+    workflow = None
+    if (graph := stage_graph(record)) is not None:
+        workflow = explain_workflow(record, graph, graph.workflow[jobs.index.get_loc(job.name)])
+    setting = sizing.setting
+    return Explanation(job, times, changes, note, players, costs, setting, refusals, workflow)
 
 
 def _text(table: pd.DataFrame, **options: Any) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import Record, ready_times
+from conflict_sched.workload.model.stages import graph_of
 
 Fit = dict[str, Any]
 
@@ -48,9 +49,20 @@ def fit_of(record: Record) -> Fit | None:
 
 def paired_waits(jobs: pd.DataFrame) -> pd.DataFrame:
     """Of each measured job that really started: its `recorded` wait, and any `simulated` one."""
-    starts = {"recorded": jobs["recorded_start"], "simulated": jobs["start_time"]}
-    waits = pd.DataFrame({name: start - jobs["submit_time"] for name, start in starts.items()})
+    recorded = jobs["recorded_start"] - _recorded_ready(jobs)
+    waits = pd.DataFrame(
+        {"recorded": recorded.clip(lower=0), "simulated": jobs["start_time"] - ready_times(jobs)}
+    )
     return waits[jobs["measured"] & waits["recorded"].notna()]
+
+
+def _recorded_ready(jobs: pd.DataFrame) -> np.ndarray:
+    """A log has no ends, so a parent is taken to have run for as long as its longest task."""
+    ready = jobs["submit_time"].to_numpy(np.float64, copy=True)
+    if "ready_time" in jobs and (graph := graph_of(jobs)) is not None:
+        parent, child = graph.edges()
+        np.fmax.at(ready, child, (jobs["recorded_start"] + jobs["longest_task"]).to_numpy()[parent])
+    return ready
 
 
 def faults(fit: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import Record, ready_times
 
 #: A job shorter than this counts as this long, or the briefest would decide the mean slowdown.
 SHORTEST = 10.0
@@ -25,8 +25,11 @@ MAX_GROUPS = 1000
 
 def bounded_slowdown(jobs: pd.DataFrame) -> NDArray[np.float64]:
     """Response time over the longest task, and at least 1. NaN for a job that did not finish."""
-    longest = np.maximum(jobs["longest_task"].to_numpy(), SHORTEST)
-    return np.maximum(jobs["response_time"].to_numpy() / longest, 1.0)
+    return bounded(jobs["response_time"].to_numpy(), jobs["longest_task"].to_numpy())
+
+
+def bounded(response: NDArray[np.float64], least: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.maximum(response / np.maximum(least, SHORTEST), 1.0)
 
 
 def size_classes(jobs: pd.DataFrame) -> pd.Series:
@@ -51,7 +54,7 @@ def _jain(by: str, jobs: pd.DataFrame) -> float:
 
 _METRICS: dict[str, Callable[[pd.DataFrame], float]] = {
     "response_time": lambda jobs: jobs["response_time"].mean(),
-    "start_delay": lambda jobs: (jobs["start_time"] - jobs["submit_time"]).mean(),
+    "start_delay": lambda jobs: (jobs["start_time"] - ready_times(jobs)).mean(),
     "bounded_slowdown": lambda jobs: pd.Series(bounded_slowdown(jobs)).mean(),
     "jain_owner": partial(_jain, "owner"),
     "jain_scheduler": partial(_jain, "scheduler"),

@@ -11,7 +11,7 @@ from conflict_sched.cluster.labels.filters import COLUMNS, Filters
 from conflict_sched.result.audit.history import History
 from conflict_sched.result.audit.labels import texts
 from conflict_sched.result.audit.neighbours import Neighbours, Rule
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import Record, ready_times
 
 _BEFORE_RESOURCES = ("down", "cordon", "taints", "node_affinity", "other_constraints")
 _AFTER_RESOURCES = ("spread", "anti_affinity", "feasible")
@@ -39,17 +39,18 @@ def refusal_text(row: pd.Series) -> str:
 
 
 def _first_refused(record: Record, job_ids: pd.Series | None) -> pd.DataFrame:
-    """The `job_id`, `time` and `attempt`. A job that was never tried is judged as it arrives."""
+    """The `job_id`, `time` and `attempt`. A job that was never tried is judged once ready."""
     jobs = record.jobs if job_ids is None else record.jobs[record.jobs["job_id"].isin(job_ids)]
     first = record.attempts.reset_index(drop=True).drop_duplicates("job_id")
     untried = jobs[(jobs["status"] == "unschedulable") & ~jobs["job_id"].isin(first["job_id"])]
+    untried = untried[ready_times(untried).notna()]
     has_no_room = first["job_id"].isin(jobs["job_id"][jobs["status"] == "unschedulable"])
     if "wait_reason" in first:
         has_no_room |= first["wait_reason"] == "room"
     first = first[has_no_room & (first["claims"] == 0) & first["job_id"].isin(jobs["job_id"])]
     parts = (
         first[["job_id"]].assign(time=first["snapshot_time"], attempt=first.index),
-        untried[["job_id"]].assign(time=untried["submit_time"], attempt=-1),
+        untried[["job_id"]].assign(time=ready_times(untried), attempt=-1),
     )
     return pd.concat(parts).sort_values(["time", "attempt"], ignore_index=True)
 

@@ -1,11 +1,12 @@
 """Where a job's time went, from its attempts and its containers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import Record, ready_times
 from conflict_sched.result.settings import by_scheduler, pulls, starts_at_commit
 from conflict_sched.result.waits import BLOCKING, waits
 
@@ -23,19 +24,34 @@ _WAITS = {
 }
 
 
-def phases(record: Record, job: pd.Series, attempts: pd.DataFrame) -> pd.Series:
-    """Seconds in each phase, from the job's submission to its end. `attempts` are its own."""
-    containers = record.containers[record.containers["job_id"] == job["job_id"]]
+def phases_of(record: Record, jobs: pd.DataFrame) -> Iterator[pd.Series]:
+    """For each of these jobs, the seconds in each phase, from when it was ready to its end."""
+    tables = [t[t["job_id"].isin(jobs["job_id"])] for t in (record.attempts, record.containers)]
+    line = cache(partial(waits, record))
+    for (_, job), ready in zip(jobs.iterrows(), ready_times(jobs), strict=True):
+        attempts, containers = (t[t["job_id"] == job["job_id"]] for t in tables)
+        # A job that never became ready spent no time in any phase.
+        begin = job["submit_time"] if np.isnan(ready) else ready
+        yield _phases(record, job, begin, attempts, containers, _waits_ahead(record, job, line))
+
+
+def _phases(
+    record: Record,
+    job: pd.Series,
+    begin: float,
+    attempts: pd.DataFrame,
+    containers: pd.DataFrame,
+    ahead: tuple[np.ndarray, np.ndarray],
+) -> pd.Series:
     starts, ends = (np.sort(containers[name].to_numpy()) for name in ("start_time", "end_time"))
     last = job["finish_time"]
     if pd.isna(last):
-        last = np.max([job["submit_time"], *attempts["end_time"], *ends[-1:]])
+        last = np.max([begin, *attempts["end_time"], *ends[-1:]])
     marks = pd.DataFrame(_marks(attempts, starts), columns=["until", "phase", "is_pause"])
-    ahead = _waits_ahead(record, job)
 
     # Between two of these times, nothing that decides the phase changes.
-    times = np.concatenate([[job["submit_time"], last], marks["until"], starts, ends, *ahead])
-    times = np.unique(times.clip(job["submit_time"], last))
+    times = np.concatenate([[begin, last], marks["until"], starts, ends, *ahead])
+    times = np.unique(times.clip(begin, last))
     at = times[:-1]
     marks = marks.iloc[marks["until"].cummax().searchsorted(at, "right")]
     phase, holds = marks["phase"].to_numpy(object), _is_within(at, starts, ends)
@@ -77,12 +93,14 @@ def _marks(attempts: pd.DataFrame, starts: np.ndarray) -> Iterator[tuple[float, 
         yield again, cause, True
 
 
-def _waits_ahead(record: Record, job: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def _waits_ahead(
+    record: Record, job: pd.Series, all_waits: Callable[[], pd.DataFrame]
+) -> tuple[np.ndarray, np.ndarray]:
     """The sorted beginnings and ends of the waits of the jobs that could block this one."""
     queue = by_scheduler(record, "queue")[job["scheduler"]]
     if queue not in BLOCKING or not starts_at_commit(record):
         return np.empty(0), np.empty(0)
-    line = waits(record)
+    line = all_waits()
     rank = line["rank"][line["job_id"] == job["job_id"]].min()
     line = line[(line["scheduler"] == job["scheduler"]) & (line["rank"] < rank)]
     line = line[line["since"] < line["end_time"]]

@@ -11,6 +11,11 @@ FORMAT_VERSION = 1
 STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
 
 
+def ready_times(jobs: pd.DataFrame) -> pd.Series:
+    """When each job began to wait for the cell. NaN for one whose parents did not all finish."""
+    return jobs["ready_time" if {"parents", "ready_time"} <= {*jobs} else "submit_time"]
+
+
 class Tables(MutableMapping[str, pd.DataFrame]):
     """Tables by name. Each is built when first asked for, as a sweep wants only the summary."""
 
@@ -59,6 +64,11 @@ class Record:
     @property
     def jobs(self) -> pd.DataFrame:
         return self.tables["jobs"]
+
+    @property
+    def workflows(self) -> pd.DataFrame:
+        """A row for each workflow. It is empty unless jobs have `parents` or a `workflow`."""
+        return self.tables.get("workflows", pd.DataFrame())
 
     @property
     def containers(self) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import Record, ready_times
 from conflict_sched.result.settings import (
     books,
     by_scheduler,
@@ -57,8 +57,15 @@ def waits(record: Record) -> pd.DataFrame:
         since=paused.where(had_failed, ready.where(is_certain, np.inf)),
         perhaps_since=np.maximum(emptied, ready.where(was_held, paused)),
         had_failed=had_failed,
+        follows_parents=_follows_parents(jobs)[job],
         row_before=before(attempts.index.to_series(), NOBODY),
     )
+
+
+def _follows_parents(jobs: pd.DataFrame) -> np.ndarray:
+    """Whether a parent's end may be what made each job ready."""
+    has_parents = jobs["parents"] != "" if "parents" in jobs else False
+    return (has_parents & ready_times(jobs).notna()).to_numpy()
 
 
 def _is_evicted_later(record: Record, attempts: pd.DataFrame, times: pd.Series) -> np.ndarray:
@@ -116,9 +123,10 @@ def heads(line: pd.DataFrame, certain_only: bool) -> np.ndarray:
     """
     starts, places = line["start_time"].to_numpy(), np.arange(len(line))
     # Several decisions can begin at one instant, so waits are measured in attempts, not seconds.
-    # A decision sees the arrivals of its instant, but may itself cause that instant's evictions.
+    # A decision sees the arrivals of its instant, but may itself cause that instant's evictions,
+    # or start a parent that takes no time.
     begins = np.select(
-        [line["had_failed"], line["row_before"] == NOBODY],
+        [line["had_failed"], (line["row_before"] == NOBODY) & ~line["follows_parents"]],
         [line.index.searchsorted(line["row_before"]) + 1, starts.searchsorted(line["since"])],
         starts.searchsorted(line["since"], "right"),
     )

@@ -22,7 +22,9 @@ def metric_title(metric: str) -> str:
     name = metric.rpartition(".")[2]
     times = ("_time", "_wait", "_delay", "_charge", "_start_error")
     is_seconds = name.endswith(times) or name == "span"
-    is_count = name in ("attempts", "conflicts", "missed_deadlines") or name.endswith("_jobs")
+    is_count = name in ("attempts", "conflicts", "missed_deadlines") or name.endswith(
+        ("_jobs", "_workflows")
+    )
     if metric.startswith("schedulers."):
         metric = f"{name} of {metric.removeprefix('schedulers.').rpartition('.')[0]}"
     return metric.replace("_", " ") + (" (s)" if is_seconds else " per run" if is_count else "")
@@ -88,7 +90,9 @@ def estimates(means: pd.DataFrame) -> list[str]:
 
 
 def unfinished(means: pd.DataFrame) -> list[str]:
-    return [f"{n:,.0f}" if n.is_integer() else number(n) for n in means["unfinished_jobs"]]
+    """Workflows if the means are theirs, and otherwise jobs."""
+    counts = means.get("unfinished_workflows", means["unfinished_jobs"])
+    return [f"{n:,.0f}" if n.is_integer() else number(n) for n in counts]
 
 
 def as_text(caption: str, table: pd.DataFrame) -> str:

@@ -16,7 +16,12 @@ from conflict_sched.experiments.batch.grid import Grid, Seeds
 from conflict_sched.experiments.batch.metrics import MetricsGiven, columns_of
 from conflict_sched.experiments.batch.paper import Tabulated
 from conflict_sched.experiments.batch.runner import Runner
-from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, check_metric, means
+from conflict_sched.experiments.batch.statistics import (
+    RESPONSE_TIME,
+    check_metric,
+    means,
+    objective,
+)
 from conflict_sched.experiments.batch.store import FORMAT_VERSION, parse_marker
 from conflict_sched.experiments.sweep.sweep import RESULTS
 from conflict_sched.folders import check_output, whole_folder
@@ -32,6 +37,8 @@ PLOT = "comparison.png"
 DEFAULT_SIZING = ("max", "fraction:0.5", "cap:128", "best-response", "nash")
 MAX_ARMS = 200
 _ALSO_SHOWN = (RESPONSE_TIME, "p99_response_time", "conflict_fraction", "missed_deadlines")
+#: In place of the first two of those.
+_OF_WORKFLOWS = ("p99_workflow_response_time", "mean_workflow_stretch")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,6 +157,8 @@ class Comparison(Tabulated):
             against = [display.with_margin(mean, high, "+") for mean, high in differences]
             changes = ["n/a" if np.isnan(share) else f"{share:+.1%}" for share in table["change"]]
             shown |= {f"against {table.index[0]}": ["", *against[1:]], "change": ["", *changes[1:]]}
+        if usual and "unfinished_workflows" in table:
+            usual = (*_OF_WORKFLOWS, *usual[2:])
         for metric in self.metrics or usual:
             if metric != "missed_deadlines" or self.results[metric].any():
                 estimates = display.estimates(means(self.results, self.varied, metric))
@@ -169,7 +178,7 @@ def compare(
     architecture: Any = None,
     vary: Mapping[str, Any] | None = None,
     seeds: Seeds = 5,
-    metric: str = RESPONSE_TIME,
+    metric: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     workload: Workload | None = None,
     out: str | Path | None = None,
@@ -182,6 +191,7 @@ def compare(
 
     `sizing`, `placement` and `architecture` are lists, or dicts that give each value a name, and
     `vary` is as in `sweep`. With none of them, `nash` is compared with four other sizing rules.
+    `metric` is by default the mean response time of workflows if there are any, else of jobs.
     A run that fails stops the comparison. The other arguments are those of `sweep`.
 
     Examples:
@@ -208,11 +218,12 @@ def compare(
         if "://" in str(out):
             raise InputError(f"A comparison is saved in a folder. Only a sweep can go to {out}.")
         check_output(Path(out), MARKER, overwrite)
-    if metric != RESPONSE_TIME:
+    if metric not in (None, RESPONSE_TIME):
         # Only a run can tell which figures there are. The runner does not repeat it.
         first = pd.json_normalize(runner.summaries(changes[:1]))
-        check_metric(first, (), metric, of="the baseline's")
+        check_metric(first, (), str(metric), of="the baseline's")
     results = grid.table(runner.summaries(changes, "Comparing"))
+    metric = metric or objective(results)
     added = tuple(columns_of(runner.metrics, results))
     comparison = Comparison(results, tuple(grid.axes), runner.stored_scenario(), metric, added)
     if out is not None:

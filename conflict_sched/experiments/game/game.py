@@ -26,6 +26,14 @@ from conflict_sched.workload.model.workload import Workload
 STRATEGIES = ("nash", "max", "fraction:0.5", "cap:128", "cap:512")
 MAX_STRATEGIES = 100
 MAX_SCHEDULERS = 1000
+#: What stands for each of `SchedulerFigures` where a workflow counts as one job.
+_OF_WORKFLOWS = {
+    "mean_response_time": "mean_workflow_response_time",
+    "mean_containers": "mean_workflow_containers",
+    "finished_jobs": "finished_workflows",
+    "unfinished_jobs": "unfinished_workflows",
+    "mean_charge": "mean_workflow_charge",
+}
 
 
 def empirical_game(
@@ -45,6 +53,8 @@ def empirical_game(
     workers: int | None = None,
 ) -> EmpiricalGame:
     """Let each scheduler pick the sizing rule that is best for its own jobs' mean response time.
+
+    If the jobs are stages, each workflow counts as one job.
 
     `strategies` are sizing rules, by name or as objects; a dict gives them labels. The search
     simulates at most `max_profiles` profiles on `seeds` seeds each, and of the equilibria that it
@@ -94,7 +104,8 @@ def empirical_game(
         )
     ]
     findings = play(simulator, plan, base.schedulers.toll, find_toll, families)
-    return EmpiricalGame(findings, _runs_table(simulator), base.resolved(), jobs.name)
+    name = jobs.name if jobs.graph is None else f"{jobs.name} (a workflow counts as one job)"
+    return EmpiricalGame(findings, _runs_table(simulator), base.resolved(), name)
 
 
 def _rules(
@@ -191,11 +202,15 @@ class _Batches:
 
     def _outcome(self, run: Run, summary: Mapping[str, Any]) -> SchedulerFigures:
         figures = [summary["schedulers"][name] for name in self._names]
+        noun = "workflows" if "workflows" in summary else "jobs"
+        if noun == "workflows":
+            figures = [{f: own.get(n, 0.0) for f, n in _OF_WORKFLOWS.items()} for own in figures]
         for name, own, a in zip(self._names, figures, run.profile, strict=True):
             if not own["finished_jobs"]:
-                remedy = "more jobs or fewer schedulers" if not own["jobs"] else "other settings"
+                count = own["unfinished_jobs"]
+                remedy = f"more {noun} or fewer schedulers" if not count else "other settings"
                 raise InputError(
-                    f"On seed {run.seed}, {name} finished none of its {own['jobs']:,} jobs under "
+                    f"On seed {run.seed}, {name} finished none of its {count:,.10g} {noun} under "
                     f"{self.keys[a]['sizing']}, so it has no mean response time. "
                     f"The game needs {remedy}."
                 )

@@ -18,7 +18,11 @@ from conflict_sched.experiments.batch.grid import Grid, Seeds
 from conflict_sched.experiments.batch.metrics import Metrics, MetricsGiven, columns_of, read_metrics
 from conflict_sched.experiments.batch.paper import Tabulated
 from conflict_sched.experiments.batch.runner import Runner
-from conflict_sched.experiments.batch.statistics import RESPONSE_TIME
+from conflict_sched.experiments.batch.statistics import (
+    RESPONSE_TIME,
+    WORKFLOW_RESPONSE_TIME,
+    left_out_of,
+)
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.league.scenarios import Choice, Location, choose
 from conflict_sched.experiments.league.tuning import best_rules
@@ -31,6 +35,11 @@ if TYPE_CHECKING:
 
 TABLE, PLOT = "league.csv", "league.png"
 _SIZING, _MISSES = "schedulers.sizing", "missed_deadlines"
+_SCORES = {
+    _MISSES: "misses",
+    RESPONSE_TIME: "response (s)",
+    WORKFLOW_RESPONSE_TIME: "workflow response (s)",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +48,7 @@ class League(Tabulated):
 
     #: A row for each scenario and policy: the `metric`, the policy's mean `score`, the best `rule`
     #: and its `rule_score`, their `ratio` with its 95% `low` and `high`, and the policy's mean
-    #: `unfinished_jobs`, `conflicts` and `predicted_conflicts`.
+    #: `unfinished_jobs`, `conflicts` and `predicted_conflicts`, with any `unfinished_workflows`.
     table: pd.DataFrame
     seeds: tuple[int, ...]
 
@@ -61,14 +70,14 @@ class League(Tabulated):
         for policy, mean, worst in self.standings.itertuples():
             lines.append(f"{policy}: geometric mean {mean:.3f}, worst {worst:.3f}")
         if np.isinf(self.table["ratio"]).any():
-            lines.append("inf: the policy left more jobs unfinished than the rule did.")
+            lines.append("inf: the policy left more jobs or workflows unfinished than the rule.")
         return "\n".join(lines)
 
     def _shown(self) -> pd.DataFrame:
         rows = self.table.drop_duplicates("scenario")
         shown = {
             "scenario": list(rows["scenario"]),
-            "score": ["misses" if name == _MISSES else "response (s)" for name in rows["metric"]],
+            "score": [_SCORES[name] for name in rows["metric"]],
             "best rule": list(rows["rule"]),
             "its score": [display.number(score) for score in rows["rule_score"]],
         }
@@ -115,9 +124,11 @@ def league(
     for name, fixture in fixtures.items():
         workload = fixture.generate() if fixture.generate else None
         runner = Runner(fixture.scenario, overrides, workload, out, address, workers)
-        jobs = (workload or load_workload(runner.scenario.workload)).jobs
+        played = workload or load_workload(runner.scenario.workload)
+        jobs = played.jobs
+        response = RESPONSE_TIME if played.graph is None else WORKFLOW_RESPONSE_TIME
         given = "deadline" in jobs and jobs["deadline"].notna().any()
-        metric = _MISSES if given or runner.scenario.workload.deadline_factor else RESPONSE_TIME
+        metric = _MISSES if given or runner.scenario.workload.deadline_factor else response
         rows += _Match(name, runner, metric, measures).play(grid.axes[_SIZING], grid.seeds)
     done = League(pd.DataFrame(rows), tuple(grid.seeds))
     if out is not None:
@@ -159,7 +170,8 @@ class _Match:
     def _runs(self, sizings: Sequence[Any], seeds: list[int]) -> list[pd.DataFrame]:
         """For each sizing, a row for each seed."""
         changes = [{_SIZING: sizing, "seed": seed} for sizing in sizings for seed in seeds]
-        columns = [self.metric, "unfinished_jobs", "conflicts", "predicted_conflicts"]
+        unfinished = dict.fromkeys(["unfinished_jobs", left_out_of(self.metric)])
+        columns = [self.metric, *unfinished, "conflicts", "predicted_conflicts"]
         runs = pd.json_normalize(self.runner.summaries(changes, self.name))
         runs = runs.reindex(columns=columns + columns_of(self.measures, runs)).astype(float)
         return [runs[first : first + len(seeds)] for first in range(0, len(runs), len(seeds))]
@@ -169,8 +181,8 @@ class _Match:
         return [(self._dropped(own), own[self.metric].fillna(math.inf).mean()) for own in runs]
 
     def _dropped(self, runs: pd.DataFrame) -> float:
-        """Jobs that the score leaves out. Nobody may win by giving up on the slow ones."""
-        return 0.0 if self.metric == _MISSES else runs["unfinished_jobs"].mean()
+        """What the score leaves out. Nobody may win by giving up on the slow ones."""
+        return 0.0 if self.metric == _MISSES else runs[left_out_of(self.metric)].mean()
 
     def _ratio(self, ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, float]:
         if self._dropped(ours) > self._dropped(theirs):

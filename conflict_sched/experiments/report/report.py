@@ -14,7 +14,7 @@ from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch import store
 from conflict_sched.experiments.batch.display import MAX_ROWS, count, number
-from conflict_sched.experiments.batch.statistics import RESPONSE_TIME
+from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, WORKFLOW_RESPONSE_TIME
 from conflict_sched.experiments.compare import compare
 from conflict_sched.experiments.compare.compare import Comparison
 from conflict_sched.experiments.game import result as game_result
@@ -22,18 +22,20 @@ from conflict_sched.experiments.game.result import EmpiricalGame
 from conflict_sched.experiments.report import page as html
 from conflict_sched.experiments.report.page import Html
 from conflict_sched.experiments.report.recorded import recorded_waits
+from conflict_sched.experiments.report.workflows import slowest_workflows
 from conflict_sched.experiments.sweep.sweep import Sweep
 from conflict_sched.folders import whole_file
 from conflict_sched.result import display, titles
 from conflict_sched.result.folder import MARKER
 from conflict_sched.result.lead import is_doubtful
-from conflict_sched.result.phases import phases
+from conflict_sched.result.phases import phases_of
 from conflict_sched.result.quantities import seconds
 from conflict_sched.workload.description import import_lines
 
 NAME = "report.html"
 _SLOWEST = 8
 _METRICS = {
+    WORKFLOW_RESPONSE_TIME: "Mean response time of the workflows that finished.",
     RESPONSE_TIME: "Mean response time of the jobs that finished.",
     "p99_response_time": "The 99th percentile of response time.",
     "conflict_fraction": "Failed transactions for each successful one.",
@@ -106,6 +108,12 @@ def _run(result: Result) -> Content:
         "Unfinished jobs": f"{summary['unfinished_jobs']:,} of {summary['jobs']:,}",
         "Conflicts": f"{summary['conflicts']:,}",
     }
+    if "workflows" in summary:
+        unfinished = f"{summary['unfinished_workflows']:,} of {summary['workflows']:,}"
+        tiles = {
+            "Mean workflow response": seconds(summary[WORKFLOW_RESPONSE_TIME]),
+            "Unfinished workflows": unfinished,
+        } | tiles
     if "mean_start_delay" in summary:
         tiles["Mean start delay"] = seconds(summary["mean_start_delay"])
     if (held := summary.get("utilisation_during_arrivals")) is not None:
@@ -127,6 +135,7 @@ def _run(result: Result) -> Content:
         html.section("Summary", Html(display.headline_html(result))),
         *recorded_waits(result),
         html.section("Figures", html.figures(plots)),
+        *slowest_workflows(result, _SLOWEST),
         *_slowest(result),
     ]
     if lines := import_lines(summary["workload_report"]):
@@ -141,8 +150,8 @@ def _slowest(result: Result) -> list[Html]:
     jobs = result.jobs[result.jobs["measured"]]
     lost = (jobs["response_time"] - jobs["longest_task"]).dropna().nlargest(_SLOWEST)
     rows = []
-    for _, job in jobs.loc[lost.index].iterrows():
-        times = phases(result, job, result.attempts[result.attempts["job_id"] == job["job_id"]])
+    slowest = jobs.loc[lost.index]
+    for (_, job), times in zip(slowest.iterrows(), phases_of(result, slowest), strict=True):
         counts = {name: f"{job[name]:,}" for name in ("tasks", "containers")}
         spent = {"response": job["response_time"], "longest task": job["longest_task"], **times}
         rows.append({"job": job["job_id"]} | counts | {n: number(s) for n, s in spent.items()})
@@ -171,7 +180,7 @@ def _sweep(sweep: Sweep) -> Content:
     results, keys, failed = sweep.results, sweep.varied, sweep.failed
     plots: dict[str, Any] = {}
     for metric, caption in _METRICS.items():
-        if keys and (_varies(results, metric) or (metric == RESPONSE_TIME and metric in results)):
+        if keys and (_varies(results, metric) or (metric == sweep.metric and metric in results)):
             x = next((key for key in keys if is_numeric(results[key])), keys[0])
             is_time = metric.endswith("_time")
             log = "x" * _is_wide(results[x]) + "y" * (is_time and _is_wide(results[metric]))

@@ -16,7 +16,7 @@ from conflict_sched.experiments.batch.grid import Grid, Seeds
 from conflict_sched.experiments.batch.metrics import MetricsGiven
 from conflict_sched.experiments.batch.paper import Tabulated
 from conflict_sched.experiments.batch.runner import Runner
-from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, means
+from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, left_out_of, means, objective
 from conflict_sched.experiments.batch.store import MARKER, Store
 from conflict_sched.scenario.loading import Source
 from conflict_sched.workload.model.workload import Workload
@@ -63,25 +63,32 @@ class Sweep(Tabulated):
         """The varied keys, `seed` and `error` of each run that failed."""
         return self.results.loc[self.results["error"].notna(), [*self.varied, "seed", "error"]]
 
-    def means(self, metric: str = RESPONSE_TIME) -> pd.DataFrame:
-        """For each grid point: `seeds`, `mean`, its 95% `low` and `high`, and `unfinished_jobs`."""
-        return means(self.results, self.varied, metric)
+    @property
+    def metric(self) -> str:
+        """The default: the mean response time of workflows if there are any, else of jobs."""
+        return objective(self.results)
 
-    def plot(self, metric: str = RESPONSE_TIME, x: str | None = None, log: str = "") -> "Figure":
+    def means(self, metric: str | None = None) -> pd.DataFrame:
+        """For each grid point: `seeds`, `mean`, its 95% `low` and `high`, and `unfinished_jobs`."""
+        return means(self.results, self.varied, metric or self.metric)
+
+    def plot(self, metric: str | None = None, x: str | None = None, log: str = "") -> "Figure":
         """`metric` against the key `x`, with a line for each value of the other keys.
 
         By default `x` is the first key that has numbers. `log` is "x", "y" or "xy".
         """
         from conflict_sched.experiments.sweep.plots import lines
 
+        metric = metric or self.metric
         return lines(self.means(metric), self.varied, metric, self._title(), x, log)
 
     def heat_map(
-        self, metric: str = RESPONSE_TIME, x: str | None = None, y: str | None = None
+        self, metric: str | None = None, x: str | None = None, y: str | None = None
     ) -> "Figure":
         """`metric` over the keys `x` and `y`, with a panel for each value of any others."""
         from conflict_sched.experiments.sweep.plots import heat_map
 
+        metric = metric or self.metric
         return heat_map(self.means(metric), self.varied, metric, self._title(), x, y)
 
     def _title(self) -> str:
@@ -106,8 +113,8 @@ class Sweep(Tabulated):
             return pd.DataFrame()
         table = self.means()
         shown = table[[*self.varied, *(["seeds"] if len(self.failed) else [])]].astype(str)
-        shown[display.metric_title(RESPONSE_TIME)] = display.estimates(table)
-        shown["unfinished jobs"] = display.unfinished(table)
+        shown[display.metric_title(self.metric)] = display.estimates(table)
+        shown[left_out_of(self.metric).replace("_", " ")] = display.unfinished(table)
         shown["conflict fraction"] = display.estimates(self.means("conflict_fraction"))
         return shown
 

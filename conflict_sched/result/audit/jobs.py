@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
-from conflict_sched.result.record import STATUSES, Record
+from conflict_sched.result.record import STATUSES, Record, ready_times
 
 
 def check(record: Record) -> Iterator[str]:
@@ -35,7 +35,7 @@ def check(record: Record) -> Iterator[str]:
     jobs = jobs.join(held, on="job_id")
     yield from fault(jobs[jobs["first"] < jobs["submit_time"]], "job_id", "Ran before submission")
     stated = jobs[["start_time", "placed_time", "response_time"]].to_numpy(float)
-    found = jobs[["first", "latest"]].assign(response=jobs["finish_time"] - jobs["submit_time"])
+    found = jobs[["first", "latest"]].assign(response=jobs["finish_time"] - ready_times(jobs))
     agree = np.isclose(stated, found.to_numpy(float), 1e-12, 0, equal_nan=True).all(axis=1)
     yield from fault(jobs[~agree], "job_id", "Its own and its containers' times disagree")
     # After a loss a gang starts again whole, even those containers that it had given back.

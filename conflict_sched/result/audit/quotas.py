@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import Record, ready_times
 
 _SLACK = 1 + 1e-8
 _SHARES = {"jobs": "job_share", "cpu_hours": "cpu_share", "memory_hours": "memory_share"}
@@ -65,7 +65,7 @@ def _charged(record: Record) -> pd.DataFrame:
     ready = attempts.groupby("job_id")["ready_time"].min().reindex(jobs["job_id"]).to_numpy()
     is_part = jobs.get("part_of", pd.Series("", jobs.index)) != ""
     return jobs[["job_id", "owner"]].assign(
-        queued=np.where(is_part, ready, jobs["submit_time"]),
+        queued=np.where(is_part, ready, ready_times(jobs)),
         jobs=1.0,
         cpu_hours=jobs.get("cpu", 0) * hours,
         memory_hours=jobs.get("memory", 0) * hours,

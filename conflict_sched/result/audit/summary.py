@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
-from conflict_sched.result.record import STATUSES, Record
+from conflict_sched.result.audit.precedence import arrivals
+from conflict_sched.result.record import STATUSES, Record, ready_times
 
 
 def check(record: Record) -> Iterator[str]:
     jobs, attempts = record.tables["jobs"], record.tables["attempts"]
     begin = jobs["submit_time"].min() + record.scenario["workload"]["warmup"]
-    wrong = jobs["measured"] != (jobs["submit_time"] >= begin)
+    is_measured = arrivals(record) >= begin
+    wrong = jobs["measured"] != is_measured
     yield from fault(jobs[wrong], "job_id", "On the wrong side of the warm-up")
-    jobs = jobs[jobs["submit_time"] >= begin]
+    jobs = jobs[is_measured]
     attempts = attempts[attempts["job_id"].isin(jobs["job_id"])]
     figures = _of_jobs(jobs) | _of_attempts(attempts, jobs) | _of_cell(record, attempts, begin)
     for field, value in figures.items():
@@ -29,7 +31,7 @@ def check(record: Record) -> Iterator[str]:
 
 
 def _of_jobs(jobs: pd.DataFrame) -> dict[str, Any]:
-    response = jobs["finish_time"] - jobs["submit_time"]
+    response = jobs["finish_time"] - ready_times(jobs)
     deadline = jobs.get("deadline", pd.Series(np.nan, jobs.index))
     return {
         "jobs": len(jobs),
@@ -38,7 +40,7 @@ def _of_jobs(jobs: pd.DataFrame) -> dict[str, Any]:
         "unfinished_jobs": (jobs["status"] != "finished").sum(),
         "mean_response_time": response.mean(),
         **{f"p{rank}_response_time": response.quantile(rank / 100) for rank in (50, 90, 99)},
-        "mean_start_delay": (jobs["start_time"] - jobs["submit_time"]).mean(),
+        "mean_start_delay": (jobs["start_time"] - ready_times(jobs)).mean(),
         "mean_bounded_slowdown": (response / jobs["longest_task"].clip(10)).clip(1).mean(),
         "missed_deadlines": deadline.count() - (jobs["finish_time"] <= deadline).sum(),
     }
@@ -53,7 +55,7 @@ def _of_attempts(attempts: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, Any]:
         "attempts": len(attempts),
         "conflicts": rejected.sum(),
         "conflict_fraction": failed / successful if successful else np.nan if failed else 0.0,
-        "mean_wait": (jobs["job_id"].map(first) - jobs["submit_time"]).mean(),
+        "mean_wait": (jobs["job_id"].map(first) - ready_times(jobs)).mean(),
     }
 
 

@@ -12,7 +12,7 @@ def explanation(
     title: str, times: pd.Series, sizes: pd.Series, costs: pd.DataFrame, chosen: int
 ) -> Figure:
     fig, panels = figure(columns=1 + (not sizes.empty) + (not costs.empty))
-    _phases(panels[0], times)
+    draw_phases(panels[0], times)
     if not sizes.empty:
         _sizes(panels[1], sizes)
     if not costs.empty:
@@ -21,7 +21,7 @@ def explanation(
     return fig
 
 
-def _phases(axes: Axes, times: pd.Series) -> None:
+def draw_phases(axes: Axes, times: pd.Series) -> None:
     bars = axes.barh(list(times.index), times)
     axes.bar_label(bars, [f"{seconds:,.1f}" for seconds in times], padding=3, fontsize="small")
     axes.set(xlabel="Seconds", xlim=(0, 1.3 * times.max() or 1))
