@@ -70,7 +70,9 @@ class League(Tabulated):
         for policy, mean, worst in self.standings.itertuples():
             lines.append(f"{policy}: geometric mean {mean:.3f}, worst {worst:.3f}")
         if np.isinf(self.table["ratio"]).any():
-            lines.append("inf: the policy left more jobs or workflows unfinished than the rule.")
+            lines.append(
+                "inf: the policy left more jobs unfinished than the rule did, or more workflows."
+            )
         return "\n".join(lines)
 
     def _shown(self) -> pd.DataFrame:

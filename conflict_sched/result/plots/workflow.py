@@ -35,7 +35,7 @@ def workflow(title: str, stages: pd.DataFrame, times: pd.Series) -> Figure:
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.grid(False, axis="y")
     if axes.containers:
-        legend(axes)
+        legend(axes, list(axes.containers))
     draw_phases(right, times)
     right.set_xlabel("Seconds along the critical path")
     fig.suptitle(shorten(title, 110))
