@@ -4,6 +4,8 @@ from . import workload as workload
 from .cluster.labels.registry import Node as Node
 from .cluster.labels.registry import NodeRegistry as NodeRegistry
 from .engine.environment.building import environment as environment
+from .engine.filling import Filling as Filling
+from .engine.filling import fill as fill
 from .engine.live.replay import replay as replay
 from .engine.result import Result as Result
 from .engine.running import run as run

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from conflict_sched.cluster.devices import add_to_devices, device_slots, with_devices
 from conflict_sched.cluster.fit import DOWN, MAX_SLOTS, fits_in, slots_in
 from conflict_sched.cluster.neighbours import PLAIN, Neighbours, admits, rules_of
 from conflict_sched.compiled.kernels import inline, kernel
@@ -16,9 +17,11 @@ ANYWHERE = 0
 class Cell(State):
     """The live cell, or a scheduler's copy of it."""
 
-    capacity: IntGrid  # (machines, resources), after the background
+    capacity: IntGrid  # (machines, resources and then any devices), after the background
     free: IntGrid
-    total: Ints  # capacity of the machines that are up
+    device: int  # the units of one GPU, or 0 if devices have no columns. See `devices`
+    gpu: int  # the resource that they add up to
+    total: Ints  # of each resource, the capacity of the machines that are up
     used: Ints
     machines: Int32s  # all their numbers
     allowed: FlagGrid  # (constraints, machines)
@@ -34,11 +37,16 @@ def empty_cell(
     allowed: FlagGrid | None = None,
     most: Ints | None = None,
     neighbours: Neighbours | None = None,
+    gpu: int = 0,
+    device: int = 0,
 ) -> Cell:
     machines, resources = capacity.shape
+    room = with_devices(capacity, gpu, device)
     return Cell(
-        capacity=capacity,
-        free=capacity.copy(),
+        capacity=room,
+        free=room.copy(),
+        device=device,
+        gpu=gpu,
         total=capacity.sum(axis=0),
         used=np.zeros(resources),
         machines=np.arange(machines, dtype=np.int32),
@@ -49,9 +57,43 @@ def empty_cell(
     )
 
 
+def by_resource(cell: Cell) -> IntGrid:
+    """The machines' capacities, without their devices."""
+    return cell.capacity[:, : cell.total.size]
+
+
+@inline
+def devices_of(cell: Cell, room: IntGrid, place: int) -> Ints:
+    return room[place, cell.total.size :]
+
+
+@kernel
+def slots_on_devices(cell: Cell, room: IntGrid, place: int, shape: Ints) -> int:
+    if shape[cell.gpu] == 0:
+        return MAX_SLOTS
+    return device_slots(devices_of(cell, room, place), shape[cell.gpu], cell.device)
+
+
+@inline
+def fits_room(cell: Cell, room: IntGrid, place: int, shape: Ints, count: int) -> bool:
+    """Whether so many containers fit a row of any grid of room, devices and all."""
+    fitted = fits_in(room, place, shape, count)
+    if cell.device == 0:
+        return fitted
+    return fitted and slots_on_devices(cell, room, place + 0, shape) >= count
+
+
+@inline
+def slots_in_room(cell: Cell, room: IntGrid, place: int, shape: Ints) -> int:
+    count = slots_in(room, place, shape)
+    if cell.device == 0:
+        return count
+    return min(count, slots_on_devices(cell, room, place + 0, shape))
+
+
 @inline
 def fits(cell: Cell, machine: int, shape: Ints, count: int) -> bool:
-    return fits_in(cell.free, machine, shape, count)
+    return fits_room(cell, cell.free, machine, shape, count)
 
 
 @inline
@@ -75,7 +117,7 @@ def permits(cell: Cell, constraint: int, machine: int) -> bool:
 
 @inline
 def slots(cell: Cell, machine: int, shape: Ints) -> int:
-    return slots_in(cell.free, machine, shape)
+    return slots_in_room(cell, cell.free, machine, shape)
 
 
 @inline
@@ -112,6 +154,13 @@ def adjust(cell: Cell, machine: int, shape: Ints, containers: int) -> None:
     touch(cell, machine)
 
 
+@kernel
+def adjust_devices(cell: Cell, machine: int, shape: Ints, devices: int, containers: int) -> None:
+    """It goes with `adjust`, in a cell that has devices."""
+    free = devices_of(cell, cell.free, machine)
+    add_to_devices(free, shape[cell.gpu], cell.device, devices, -containers)
+
+
 @inline
 def _adjust_one(cell: Cell, machine: int, resource: int, amount: int) -> None:
     cell.free[machine, resource] -= amount
@@ -121,9 +170,10 @@ def _adjust_one(cell: Cell, machine: int, resource: int, amount: int) -> None:
 @kernel
 def switch(cell: Cell, machine: int, up: bool) -> None:
     """Take down a machine that holds nothing, or bring it back."""
+    for column in range(cell.free.shape[1]):
+        cell.free[machine, column] = cell.capacity[machine, column] if up else DOWN
     for resource in range(cell.total.size):
         capacity = cell.capacity[machine, resource]
-        cell.free[machine, resource] = capacity if up else DOWN
         cell.total[resource] += capacity if up else -capacity
     touch(cell, machine)
 

@@ -1,6 +1,7 @@
 """The one test of fit. Placements, the commit layer and the calendar of bookings all judge by it.
 
 `free` has a row for each place. From Python, `place` may be EVERY, for an answer for each row.
+This is the test of resources. `cell.fits_room` adds that of devices.
 """
 
 from typing import Any

@@ -4,8 +4,8 @@ The room is any grid of amounts by machine and resource: a cell's `free` for now
 for an empty cell, or one that the caller has worked out for a later time or for after evictions.
 """
 
-from conflict_sched.cluster.cell import Cell, has_enough, permits
-from conflict_sched.cluster.fit import DOWN, fits_in, slots_in
+from conflict_sched.cluster.cell import Cell, fits_room, has_enough, permits, slots_in_room
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Int32s, IntGrid, Ints, State
 
@@ -21,7 +21,7 @@ class Requests(State):
 @inline
 def fits_on(cell: Cell, room: IntGrid, machine: int, shape: Ints, constraint: int) -> bool:
     """Whether one container fits a machine that it may use."""
-    return fits_in(room, machine, shape, 1) and permits(cell, constraint, machine)
+    return fits_room(cell, room, machine, shape, 1) and permits(cell, constraint, machine)
 
 
 @inline
@@ -29,7 +29,12 @@ def slots_on(cell: Cell, room: IntGrid, machine: int, shape: Ints, constraint: i
     """How many containers do."""
     if not fits_on(cell, room, machine, shape, constraint):
         return 0
-    return int(min(slots_in(room, machine, shape), cell.most[constraint]))
+    return _slots(cell, room, machine, shape, constraint)
+
+
+@inline
+def _slots(cell: Cell, room: IntGrid, machine: int, shape: Ints, constraint: int) -> int:
+    return int(min(slots_in_room(cell, room, machine, shape), cell.most[constraint]))
 
 
 @inline
@@ -48,7 +53,7 @@ def count_slots(
     for machine in machines:
         if fits_on(cell, room, machine, shape, constraint):
             is_last = found + 1 == enough  # which spares the divisions
-            found += 1 if is_last else min(slots_in(room, machine, shape), cell.most[constraint])
+            found += 1 if is_last else _slots(cell, room, machine, shape, constraint)
             if found >= enough:
                 return enough
     return found

@@ -2,7 +2,7 @@
 that has started. Until then it is only proposed, in its scheduler's `Transaction`.
 """
 
-from conflict_sched.compiled.state import Floats, Int8s, Int32s, IntGrid
+from conflict_sched.compiled.state import Floats, Int8s, Int32s, IntGrid, Ints
 from conflict_sched.compiled.table import Table
 
 #: A pending claim is on its way to a machine, waits in a machine's queue, or has room reserved on
@@ -14,6 +14,7 @@ class Claims(Table):
     """Only `simulation.core` writes to it. A claim has its job's or block's shape, or a grant."""
 
     machine: Int32s
+    devices: Ints  # a mask, which is left unwritten if the cell has no devices
     state: Int8s
     end: Floats  # of its work so far; once it has stopped, when that was
 

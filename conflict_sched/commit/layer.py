@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, adjust, fits, part_of
-from conflict_sched.cluster.fit import DOWN
+from conflict_sched.cluster.cell import Cell, adjust, adjust_devices, devices_of, fits, part_of
+from conflict_sched.cluster.devices import NO_DEVICES, PREFERRED, suffice
+from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.cluster.neighbours import PLAIN, admits, count_in, kind_of
+from conflict_sched.cluster.room import tightest_in
 from conflict_sched.commit.transaction import NO_MACHINE, NOT_HELD, Receipt, Transaction
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
 from conflict_sched.compiled.state import Flags, Int8s, Int32Grid, Int32s, IntGrid, Ints, State
@@ -102,29 +104,52 @@ def take_room(layer: CommitLayer, transaction: Transaction) -> int:
     """Apply the good claims. Returns their number, and moves them to the front."""
     cell, shape, machines = layer.cell, transaction.shape, transaction.machines
     layer.serial += 1
-    kind, accepted = kind_of(cell.neighbours, transaction.job), 0
-    is_plain = kind == PLAIN and transaction.others.shape[1] == 0
+    kind = kind_of(cell.neighbours, transaction.job)
+    if kind == PLAIN and transaction.others.shape[1] + cell.device + layer.by_sequence == 0:
+        accepted = _take_plainly(layer, transaction)
+    else:
+        accepted = _take_by_all_rules(layer, transaction, kind)
+    if accepted < transaction.count and (layer.all_or_nothing or transaction.whole):
+        for claim in range(accepted):
+            give_back(layer, machines[claim] + 0, shape, transaction.devices, claim)
+        return 0
+    for claim in range(accepted):
+        sign(layer, machines[claim], transaction.scheduler)
+    return accepted
+
+
+@inline
+def _take_plainly(layer: CommitLayer, transaction: Transaction) -> int:
+    """Most runs ask only that a claim's resources fit, and spend much of their time here."""
+    cell, shape, machines, accepted = layer.cell, transaction.shape, transaction.machines, 0
     for claim in range(transaction.count):
-        is_admitted = is_plain or _choose_candidate(layer, transaction, claim, kind)
         machine = int(machines[claim])
         # Each claim is applied before the next is checked, or two that fit singly could both pass.
-        overtaken = layer.by_sequence and overtaken_since(layer, transaction, machine)
-        if not overtaken and is_admitted and take_one(cell, machine, shape):
+        if fits_in(cell.free, machine, shape, 1):
+            adjust(cell, machine, shape, 1)
             machines[claim], machines[accepted] = machines[accepted], machine
+            accepted += 1
+        else:
+            reject(layer, transaction, machine, False, False)
+    return accepted
+
+
+@kernel
+def _take_by_all_rules(layer: CommitLayer, transaction: Transaction, kind: int) -> int:
+    cell, machines, accepted = layer.cell, transaction.machines, 0
+    for claim in range(transaction.count):
+        is_admitted = _choose_candidate(layer, transaction, claim, kind)
+        machine = int(machines[claim])
+        overtaken = layer.by_sequence and overtaken_since(layer, transaction, machine)
+        if not overtaken and is_admitted and take_one(cell, transaction, claim, accepted):
             accepted += 1
             if kind != PLAIN:
                 count_in(cell.neighbours, kind, machine, 1)
         else:
-            reject(layer, transaction, machine, overtaken, fits(cell, machine, shape, 1))
+            reject(layer, transaction, machine, overtaken, _claim_fits(cell, transaction, claim))
     if kind != PLAIN:  # they count for good as they start
         for claim in range(accepted):
             count_in(cell.neighbours, kind, machines[claim] + 0, -1)
-    if accepted < transaction.count and (layer.all_or_nothing or transaction.whole):
-        for claim in range(accepted):
-            adjust(cell, machines[claim], shape, -1)
-        return 0
-    for claim in range(accepted):
-        sign(layer, machines[claim], transaction.scheduler)
     return accepted
 
 
@@ -135,44 +160,72 @@ def _choose_candidate(layer: CommitLayer, transaction: Transaction, claim: int, 
     Returns whether its neighbours admit it there.
     """
     machines, others = transaction.machines, transaction.others
-    if _is_good(layer, transaction, machines[claim] + 0, kind):
+    fitted = _claim_fits(layer.cell, transaction, claim)
+    if fitted and _is_open(layer, transaction, machines[claim] + 0, kind):
         return True
     for rank in range(others.shape[1]):
         other = others[claim, rank] + 0
-        if other != NO_MACHINE and _is_good(layer, transaction, other, kind):
+        fitted = other != NO_MACHINE and fits(layer.cell, other, transaction.shape, 1)
+        if fitted and _is_open(layer, transaction, other, kind):
             machines[claim], others[claim, rank] = other, machines[claim]
+            if layer.cell.device > 0:
+                transaction.devices[claim] = NO_DEVICES
             return True
     return kind == PLAIN or admits(layer.cell.neighbours, kind, machines[claim] + 0)
 
 
 @kernel
-def _is_good(layer: CommitLayer, transaction: Transaction, machine: int, kind: int) -> bool:
-    return (
-        fits(layer.cell, machine, transaction.shape, 1)
-        and not (layer.by_sequence and overtaken_since(layer, transaction, machine))
-        and (kind == PLAIN or admits(layer.cell.neighbours, kind, machine))
-    )
+def _is_open(layer: CommitLayer, transaction: Transaction, machine: int, kind: int) -> bool:
+    if layer.by_sequence and overtaken_since(layer, transaction, machine):
+        return False
+    return kind == PLAIN or admits(layer.cell.neighbours, kind, machine)
+
+
+@kernel
+def _claim_fits(cell: Cell, transaction: Transaction, claim: int) -> bool:
+    if not fits(cell, transaction.machines[claim] + 0, transaction.shape, 1):
+        return False
+    devices = transaction.devices[claim] if cell.device > 0 else NO_DEVICES
+    return devices == NO_DEVICES or devices >= PREFERRED or _has_devices(cell, transaction, claim)
+
+
+@kernel
+def _has_devices(cell: Cell, transaction: Transaction, claim: int) -> bool:
+    free = devices_of(cell, cell.free, transaction.machines[claim])
+    return suffice(free, transaction.shape[cell.gpu], cell.device, transaction.devices[claim])
+
+
+@kernel
+def take_one(cell: Cell, transaction: Transaction, claim: int, place: int) -> bool:
+    """Take a claim's room if it fits, and then have it change places with an earlier claim."""
+    if not _claim_fits(cell, transaction, claim):
+        return False
+    machines, shape, machine = transaction.machines, transaction.shape, transaction.machines[claim]
+    if cell.device > 0:
+        devices = transaction.devices[claim] & ~PREFERRED
+        if not _has_devices(cell, transaction, claim):
+            devices = tightest_in(cell, cell.free, machine, shape)
+        adjust_devices(cell, machine + 0, shape, devices, 1)
+        transaction.devices[claim], transaction.devices[place] = transaction.devices[place], devices
+    adjust(cell, machine, shape, 1)
+    machines[claim], machines[place] = machines[place], machine
+    return True
 
 
 @inline
-def take_one(cell: Cell, machine: int, shape: Ints) -> bool:
-    """Take room for one container, if it fits."""
-    fitted = fits(cell, machine, shape, 1)
-    if fitted:
-        adjust(cell, machine, shape, 1)
-    return fitted
-
-
-@inline
-def give_back(layer: CommitLayer, machine: int, shape: Ints) -> None:
-    """Release a container's room. Booked room stays in its calendar until the job holds none."""
+def give_back(layer: CommitLayer, machine: int, shape: Ints, devices: Ints, claim: int) -> None:
+    """Release a claim's room. Booked room stays in its calendar until the job holds none."""
     adjust(layer.cell, machine, shape, 0 if layer.books else -1)
+    if layer.cell.device > 0:
+        adjust_devices(layer.cell, machine + 0, shape, devices[claim], -1)
 
 
 @inline
-def lend(layer: CommitLayer, machine: int, shape: Ints, containers: int) -> None:
+def lend(layer: CommitLayer, machine: int, shape: Ints, devices: int, containers: int) -> None:
     """Count a victim's room as free while claims are judged. A negative number ends the loan."""
     adjust(layer.cell, machine, shape, -containers)
+    if layer.cell.device > 0:
+        adjust_devices(layer.cell, machine + 0, shape, devices, -containers)
 
 
 @inline

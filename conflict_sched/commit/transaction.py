@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from conflict_sched.cluster.devices import NO_DEVICES, PREFERRED
+from conflict_sched.compiled.kernels import inline
 from conflict_sched.compiled.state import Int32Grid, Int32s, Ints, PythonOnly, State
 from conflict_sched.compiled.table import Table
 
@@ -24,6 +26,9 @@ class Transaction(State):
     shape: Ints
     machines: Int32s
     count: int
+    #: For each claim, a mask of the devices that it must have, or that are only PREFERRED. With
+    #: none it gets the tightest. It is empty if the cell has no devices.
+    devices: Ints
     #: Under `commit.candidates`, for each claim: where it goes if it has lost its machine, in
     #: order. A list that is short ends in NO_MACHINE.
     others: Int32Grid
@@ -42,6 +47,12 @@ class Transaction(State):
     booking: PythonOnly[Any]
 
 
+@inline
+def devices_for(transaction: Transaction, claim: int) -> int:
+    """Those that a claim names or prefers."""
+    return transaction.devices[claim] & ~PREFERRED if transaction.devices.size > 0 else NO_DEVICES
+
+
 #: A check may hold a job back, in place of the usual retry. It is then tried again at `until`; or
 #: by then at the latest, after its backoff or after the next arrival; or never, as it cannot fit;
 #: or when the check queues it again, once room has been freed.
@@ -54,7 +65,7 @@ class Receipt(State):
     """What became of the last transaction. The causes of rejections are in `layer.Conflicts`."""
 
     claims: int  # none if the job was held, since no rival took the room
-    accepted: int  # these are now at the front of the transaction's machines
+    accepted: int  # these are now at the front of the transaction's machines and devices
     started: int  # the first of them, which have their room. The others are pending
     hold: int
     held_by: int

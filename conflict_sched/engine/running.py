@@ -19,6 +19,7 @@ from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
 from conflict_sched.schedulers.building import check_parameters, copy_policies
 from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
+from conflict_sched.schedulers.placement.scoring.typical import typical_jobs
 from conflict_sched.workload.formats.machines import read_machines
 from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 from conflict_sched.workload.model.workload import Workload
@@ -43,19 +44,23 @@ def run(
         >>> slowest = result.jobs.nlargest(3, "response_time")
     """
     checked = load_scenario(scenario, overrides)
-    checked = prepare(checked if workload is None else load_scenario(checked, GIVEN))
     if out is not None:
         check_output(Path(out), MARKER, overwrite)
-    if workload is None:
-        workload = load_workload(checked.workload)
-    else:
-        workload = apply_settings(workload, checked.workload)
-    result = simulate(checked, workload)
+    result = simulate(*inputs(checked, workload))
     for sentence in advice(result):
         warnings.warn(sentence, stacklevel=2)
     if out is not None:
         result.save(out, overwrite=overwrite)
     return result
+
+
+def inputs(scenario: Scenario, workload: Workload | None) -> tuple[Scenario, Workload]:
+    """Ready to simulate. A workload that is given takes the place of the scenario's."""
+    if workload is None:
+        scenario = prepare(scenario)
+        return scenario, load_workload(scenario.workload)
+    scenario = prepare(load_scenario(scenario, GIVEN))
+    return scenario, apply_settings(workload, scenario.workload)
 
 
 def prepare(scenario: Scenario) -> Scenario:
@@ -74,6 +79,7 @@ def prepare(scenario: Scenario) -> Scenario:
             warnings.warn(f"{name} sets what is not modelled: {listed}.", stacklevel=1)
     if scenario.ranking.weights_file:
         scenario.read(scenario.ranking.weights_file, read_weights)
+    typical_jobs(scenario)
     if scenario.predictor.model is not None:
         new_model(scenario)
         past_jobs(scenario)

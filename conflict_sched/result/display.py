@@ -67,6 +67,8 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
         yield "While jobs arrive", f"busyness {busy:.1%}, utilisation of {first} {held or 0:.1%}"
     yield "Over the whole run", f"{seconds(take('span'))}, busyness {take('busyness'):.1%}"
     yield "", f"utilisation of {used}; held but idle {take('held_idle'):.1%}"
+    if (fragments := take("gpu_fragmentation", None)) is not None:
+        yield "", f"{fragments:.1%} of GPUs were fragments, of no use to a typical job"
     for name in ("format_version", "version", "fit", "utilisation"):
         take(name, None)
     for name, value in left.items():

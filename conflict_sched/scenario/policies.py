@@ -204,6 +204,14 @@ PLACEMENT = (
         counts=True,
         reads=_TOPSIS,
     ),
+    Policy(
+        "fgd",
+        "scoring.fgd:fgd",
+        "The machine and GPU where fragmentation grows least",
+        "Weng and others (2023)",
+        reads_devices=True,
+        reads=(*_TOP, "ranking.typical", "ranking.typical_file"),
+    ),
     Policy("location", "location:location", "Nearest to the job's places", _GEOLOCATE),
     Policy("naive-location", "location:naive_location", "location, blind to load", _GEOLOCATE),
     Policy(

@@ -31,6 +31,8 @@ class Policy:
     counts: bool = False
     #: Whether it reads `Decision.running`, to see where its job's containers are.
     reads_running: bool = False
+    #: Whether it reads what is free on each GPU, even if no job asks for a share of one.
+    reads_devices: bool = False
     #: The scenario's keys, or whole tables, that only some policies read.
     reads: tuple[str, ...] = ()
     #: Whether it reads `Decision.waiting`, the next jobs of its queue.

@@ -1,9 +1,11 @@
-"""The phases of a decision: sizing, placement, further candidates and preemption."""
+"""The phases of a decision: sizing, placement, further candidates, preemption and devices."""
 
 import numpy as np
 
 from conflict_sched.cluster.cell import slots
+from conflict_sched.cluster.devices import NO_DEVICES, PREFERRED
 from conflict_sched.cluster.neighbours import PLAIN, count_in, rules_of
+from conflict_sched.cluster.room import add_room, copy_room, tightest_in
 from conflict_sched.commit.transaction import NO_MACHINE
 from conflict_sched.compiled.kernels import call, inline, kernel
 from conflict_sched.schedulers.decision import (
@@ -70,6 +72,27 @@ def _choose_machines(scheduler: Scheduler) -> None:
     call(scheduler.review, job)
     if decision.may_evict and not complete(decision):
         _preempt(scheduler, kind)
+    if decision.cell.device > 0:
+        _choose_devices(scheduler)
+
+
+@kernel
+def _choose_devices(scheduler: Scheduler) -> None:
+    """Unless the placement names devices, a claim prefers the tightest in the scheduler's view."""
+    decision = scheduler.decision
+    plan, cell, room, running = decision.plan, decision.cell, decision.room, decision.running
+    for machine in plan.machines[: plan.count]:
+        copy_room(room, machine, cell.free, machine)
+    for victim in plan.victims.claim[: plan.victims.count]:
+        claims, shape = running.claims, running.shape[running.claims.job[victim]]
+        add_room(cell, room, claims.machine[victim] + 0, shape, claims.devices[victim], 1)
+    for claim in range(plan.count):
+        place = plan.machines[claim] + 0
+        devices = call(scheduler.devices, place)
+        if devices == NO_DEVICES:
+            devices = tightest_in(cell, room, place, plan.shape) | PREFERRED
+        plan.devices[claim] = devices
+        add_room(cell, room, place, plan.shape, devices, -1)
 
 
 @inline

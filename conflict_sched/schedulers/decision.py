@@ -8,7 +8,7 @@ from conflict_sched.cluster.cell import Cell, fits, permits
 from conflict_sched.commit.running import Running
 from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import Hook, inline
-from conflict_sched.compiled.state import Floats, Int32s, Ints, PythonOnly, State
+from conflict_sched.compiled.state import Floats, Int32s, IntGrid, Ints, PythonOnly, State
 from conflict_sched.compiled.table import Table
 from conflict_sched.schedulers.board import Board
 from conflict_sched.schedulers.jobs import Jobs
@@ -60,6 +60,7 @@ class Decision(State):
     #: The placement has been called before in this decision, so `taken` need not be zero.
     is_repeated: bool
     aside: Int32s  # scratch, for the machines that it chose then
+    room: IntGrid  # scratch, for what the plan leaves as its claims are given devices
 
 
 class Scheduler(State):
@@ -68,6 +69,9 @@ class Scheduler(State):
     decision: Decision
     sizing: Hook  # returns k, which is then held to 1..tasks
     placement: Hook  # calls `take` up to `wanted` times
+    #: Optional, and called with a machine: returns the devices in `Decision.room` that the next
+    #: claim there must have, or NO_DEVICES if any will do.
+    devices: Hook
     #: Optional. Runs once the plan is made, at every attempt, to fill in `notes`.
     review: Hook
     preemption: Hook  # optional: takes more than is free, and names the victims

@@ -64,8 +64,10 @@ _EXTENSIONS = (
 )
 
 
-def set_up(scenario: Scenario, workload: Workload) -> tuple[Setup, list[Extension]]:
-    draft = make_draft(scenario, workload)
+def set_up(
+    scenario: Scenario, workload: Workload, pooled: bool = False
+) -> tuple[Setup, list[Extension]]:
+    draft = make_draft(scenario, workload, pooled)
     check_workload(draft.scenario, workload, draft.names)
     check_views(draft)
     extensions = [one for extend in _EXTENSIONS if (one := extend(draft)) is not None]

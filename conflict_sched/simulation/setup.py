@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.cell import Cell, empty_cell
+from conflict_sched.cluster.devices import GPU
 from conflict_sched.cluster.machines import choose_machines, left_by_background
 from conflict_sched.cluster.neighbours import Neighbours
 from conflict_sched.cluster.partitions import on_site, over_limits
@@ -30,6 +31,7 @@ from conflict_sched.schedulers.jobs import Jobs
 from conflict_sched.schedulers.notes import NOTES
 from conflict_sched.schedulers.outcomes import Outcomes
 from conflict_sched.schedulers.placement.moulding import core_units
+from conflict_sched.simulation.gpu_devices import BY_DEVICE, POOLED, on_devices
 from conflict_sched.simulation.routing import (
     constrain,
     route,
@@ -57,6 +59,11 @@ class Draft:
     names: tuple[str, ...]
     scheduler: Ints  # of each job
     decision_times: FloatGrid  # of each job: for the job, and for each container
+    gpus: int  # how they are counted. See `gpu_devices`
+
+    @property
+    def has_devices(self) -> bool:
+        return self.gpus == BY_DEVICE
 
     @property
     def placements(self) -> list[Any]:
@@ -114,11 +121,17 @@ class Setup(Draft):
         return to_units(values, self.scale)
 
     def new_cell(self) -> Cell:
-        return empty_cell(self.units(self.capacity), self.allowed, self.most, self.neighbours)
+        return self._cell(self.neighbours)
 
     def bare_cell(self) -> Cell:
         """One that stays empty, so that no container has neighbours there."""
-        return empty_cell(self.units(self.capacity), self.allowed, self.most)
+        return self._cell(None)
+
+    def _cell(self, neighbours: Neighbours | None) -> Cell:
+        gpu = self.resources.index(GPU) if self.has_devices else 0
+        device = int(self.scale[gpu]) * self.has_devices
+        capacity = self.units(self.capacity)
+        return empty_cell(capacity, self.allowed, self.most, neighbours, gpu, device)
 
     def new_board(self) -> Board:
         policies = (built_in(*named) for named in self.scenario.schedulers.policies())
@@ -160,10 +173,12 @@ class Setup(Draft):
         most, commit = int(self.jobs.tasks.max(initial=1)), self.scenario.commit
         if Assumed not in common:
             common[Assumed], common["aside"] = Assumed(room=1), np.empty(most, np.int32)
+            common["room"] = np.zeros_like(cell.free[: None if self.has_devices else 0])
         plan = Transaction(
             scheduler=index,
             shape=np.zeros(len(self.scale)),
             machines=np.empty(most, np.int32),
+            devices=np.zeros(most * self.has_devices, np.int64),
             others=np.empty((most, (commit.candidates - 1) * commit.traits.conflicts), np.int32),
             victims=Victims(room=1),
             is_stale=settings.refresh > 0,
@@ -179,6 +194,7 @@ class Setup(Draft):
             outcomes=Outcomes(room=4),
             assumed=common[Assumed],
             aside=common["aside"],
+            room=common["room"],
             time_limits=self.machines.get("time_limit", ())
             if settings.placement == "matching"
             else (),
@@ -196,7 +212,7 @@ class Setup(Draft):
         return Context(scheduler=scheduler, common=common, **{n: getattr(self, n) for n in shared})
 
 
-def make_draft(scenario: Scenario, workload: Workload) -> Draft:
+def make_draft(scenario: Scenario, workload: Workload, pooled: bool = False) -> Draft:
     scenario = for_workload(scenario, workload)
     cluster = scenario.cluster
     file = cluster.machines_file
@@ -212,7 +228,10 @@ def make_draft(scenario: Scenario, workload: Workload) -> Draft:
         names, scheduler = ("monolithic",), np.zeros_like(scheduler)
     if scenario.schedulers.shared_queue:  # the first keeps it
         scheduler = np.zeros_like(scheduler)
-    return Draft(scenario, workload, machines, left, names, scheduler, times)
+    gpus = POOLED
+    if GPU in workload.resources and not pooled:
+        workload, gpus = on_devices(scenario, workload, machines, names)
+    return Draft(scenario, workload, machines, left, names, scheduler, times, gpus)
 
 
 def check_views(draft: Draft) -> None:

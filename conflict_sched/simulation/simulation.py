@@ -23,7 +23,7 @@ _ALL_EVENTS = 1 << 62
 class Simulation(Copyable):
     """With `outside`, the caller answers for the schedulers. Otherwise their policies do.
 
-    For `learners` the caller chooses only the sizes.
+    For `learners` the caller chooses only the sizes. With `pooled`, GPUs are not devices.
     """
 
     def __init__(
@@ -32,8 +32,9 @@ class Simulation(Copyable):
         workload: Workload,
         outside: bool = False,
         learners: Mapping[str, int] | None = None,
+        pooled: bool = False,
     ) -> None:
-        setup, self.extensions = set_up(scenario, workload)
+        setup, self.extensions = set_up(scenario, workload, pooled)
         self.setup = replace(setup, learners=learners or {})
         self.run = assemble(self.setup, self.extensions, outside)
         self._advance = entry(advance)

@@ -1,5 +1,6 @@
 """Scenarios drawn over every key of the model, every column and every kind of answer."""
 
+import os
 import random
 
 import numpy as np
@@ -56,7 +57,9 @@ SIZINGS += [puts_off, puts_off, chooses_cpu, chooses_cpu, Halving]
 SIMPLE = ["random", "first-fit", "best-fit", "worst-fit", "omega", last_fit, declines_at_times]
 OF_SYSTEMS = [p.name for p in PLACEMENT if p.name.startswith(("kubernetes", "nomad"))]
 PLACEMENTS = 3 * SIMPLE + [
-    policy.usage.replace(":T", ":1.5") for policy in PLACEMENT if policy.name not in OF_SYSTEMS
+    policy.usage.replace(":T", ":1.5")
+    for policy in PLACEMENT
+    if policy.name not in (*OF_SYSTEMS, "fgd")
 ]
 
 
@@ -149,6 +152,13 @@ RACES = {
     "schedulers.system": [None] * 12 + ["kubernetes", "nomad"],
     "schedulers.placement": [None] * 4 * len(OF_SYSTEMS) + OF_SYSTEMS,
 }
+#: Likewise, for the cases in which jobs share GPUs. Those are this share of all.
+SHARING = float(os.environ.get("DRAWN_SHARING", 0.3))
+SHARES = {
+    "schedulers.placement": [None, None, "fgd"],
+    "ranking.typical": [None, "workload"],
+    "jobs.drop": [None] * 7 + [True],
+}
 QUOTAS = {
     "quota.enforce": [None] * 9 + [False],
     "quota.period": [None, 0.0, 10.0, 60.0],
@@ -169,6 +179,7 @@ ELSEWHERE = (
     *("cluster.share", "schedulers.count", "schedulers.job_class", "schedulers.each"),
     "schedulers.parameters",
     *(f"ranking.{key}" for key in ("preset", "weights", "pairwise", "weights_file", "links")),
+    "ranking.typical_file",
     *("ranking.device", "schedulers.partition", "quota.owners", "quota.default.weight"),
     *("predictor.history", "predictor.online", "pods.level", "pods.edge_bandwidth"),
 )
@@ -202,10 +213,11 @@ def draw_scenario(seed, architecture=None):
         drawn[f"schedulers.each.{case.jobs[-1]['scheduler']}.queue"] = draw.choice(["easy", "fair"])
     settings, own = drawn | case.settings, random.Random(f"races {seed}")
     if own.random() < 0.5:
-        settings |= {
-            k: one for k, values in RACES.items() if (one := own.choice(values)) is not None
-        }
+        settings |= _some_of(RACES, own)
         _add_pods_columns(case, own)
+    if (own := random.Random(f"shares {seed}")).random() < SHARING:
+        settings |= _some_of(SHARES, own)
+        _share_gpus(case, own)
     if settings.get("commit.preempt") == "fair" and len({job["owner"] for job in case.jobs}) == 1:
         settings.pop("schedulers.shared_queue", None)
     case.settings = _combinable(_with_rivals(settings, case.jobs))
@@ -213,6 +225,20 @@ def draw_scenario(seed, architecture=None):
     if draw.random() < 0.15:  # it keeps every job, since the checks go through them all
         case.settings["workload.where.tasks"] = sorted({job["tasks"] for job in case.jobs})
     return case
+
+
+def _some_of(choices, draw):
+    return {key: one for key, values in choices.items() if (one := draw.choice(values)) is not None}
+
+
+def _share_gpus(case, draw):
+    """The shares are exact in binary, and many leave a piece of a device that few others fit."""
+    for machine in case.machines:
+        machine["gpu"] = draw.choice([0, 1, 2, 2, 2.5, 4])
+        machine["cpu"] *= draw.choice([1, 4])
+        machine["memory"] *= 4
+    asked = draw.choice([[0, 0.125, 0.375, 0.625, 0.625, 0.75, 1, 2]] * 5 + [[0, 1, 2]])
+    case.jobs = [job | {"gpu": draw.choice(asked)} for job in case.jobs]
 
 
 def books(placement):

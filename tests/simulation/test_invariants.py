@@ -1,6 +1,6 @@
 """What holds for every architecture, policy and setting, on drawn cases.
 
-DRAWN_CASES=5000 runs more of them than the usual share.
+DRAWN_CASES=5000 runs more of them than the usual share, and DRAWN_SHARING=1 shares GPUs in all.
 """
 
 import os
@@ -57,7 +57,11 @@ def fits_somewhere(job, machines, placement, surely):
         usable &= machines["partition_of"] == job["scheduler"]
     for name in RESOURCES:
         if shape.get(name):
-            slots = np.minimum(slots, machines[name].to_numpy() // shape[name])
+            has, asked = machines[name].to_numpy(), shape[name]
+            if name == "gpu" and asked < 1:
+                asked = 1 if books(placement) else asked
+                slots = np.minimum(slots, has // 1 * (1 // asked) + has % 1 // asked)
+            slots = np.minimum(slots, has // asked)
     return slots[usable].sum() >= (job["tasks"] if job["gang"] or books(placement) else 1)
 
 
@@ -72,6 +76,7 @@ def check_statuses(case, result):
         placement = settings.get(f"schedulers.each.{job['scheduler']}.placement", placement)
         excuses = {
             "jobs.retry": settings.get("jobs.retry") == "omega",
+            "jobs.drop": "jobs.drop" in settings,
             "quota": "grants" in result.tables,
             "pods.admission": books(placement)
             and ("deadline" in job or "pods.admission" not in settings),
@@ -163,6 +168,7 @@ def test_every_key_of_a_scenario_is_drawn():
         *drawn.CHOICES,
         *drawn.QUOTAS,
         *drawn.RACES,
+        *drawn.SHARES,
         *draw_case(0, ["random"], ["max"]).settings,
     )
     listed = [key for key, _ in keys()]

@@ -135,6 +135,7 @@ class Answer(NamedTuple):
     notes: bytes
     victims: bytes
     others: bytes
+    devices: bytes
     searched: bool
     wait: float
     booking: Embedding | NoRoom | None = None
@@ -147,6 +148,7 @@ PLAN_ARRAYS = {
     "notes": np.float64,
     "victims": np.int32,
     "others": np.int32,
+    "devices": np.int64,
 }
 
 
@@ -162,6 +164,7 @@ def write_answer(decision: Decision) -> Answer:
         decision.notes.tobytes(),
         plan.victims.claim[: plan.victims.count].tobytes(),
         plan.others[: plan.count].tobytes(),
+        plan.devices[: plan.count].tobytes(),
         plan.searched,
         plan.wait,
         plan.booking,
@@ -178,6 +181,7 @@ def read_answer(decision: Decision, answer: Answer) -> None:
     append(plan.victims, len(answer.victims) // plan.victims.claim.itemsize)
     _fill(plan.victims.claim, answer.victims)
     _fill(plan.others, answer.others)
+    _fill(plan.devices, answer.devices)
     plan.searched, plan.wait, plan.booking = answer.searched, answer.wait, answer.booking
 
 

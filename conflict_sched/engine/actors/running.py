@@ -8,7 +8,7 @@ from conflict_sched.compiled.kernels import entry
 from conflict_sched.compiled.state import Floats, IntGrid
 from conflict_sched.compiled.table import append
 
-_CLAIM, _JOB, _MACHINE, _SHAPE = range(4)
+_CLAIM, _JOB, _MACHINE, _DEVICES, _SHAPE = range(5)
 
 
 def write_changes(running: Running, seen: int) -> tuple[bytes, bytes] | None:
@@ -17,7 +17,8 @@ def write_changes(running: Running, seen: int) -> tuple[bytes, bytes] | None:
     if len(changed) == 0:
         return None
     jobs = claims.job[changed]
-    rows = np.column_stack([changed, jobs, claims.machine[changed], running.shape[jobs]])
+    places = claims.machine[changed], claims.devices[changed]
+    rows = np.column_stack([changed, jobs, *places, running.shape[jobs]])
     return rows.tobytes(), claims.start[changed].tobytes()
 
 
@@ -38,6 +39,7 @@ def _apply(running: Running, rows: IntGrid, starts: Floats) -> None:
         else:
             claims.job[claim], claims.machine[claim] = job, rows[row, _MACHINE]
             claims.state[claim], claims.start[claim] = RUNNING, starts[row]
+            claims.devices[claim] = rows[row, _DEVICES]
             for resource in range(running.shape.shape[1]):
                 running.shape[job, resource] = rows[row, _SHAPE + resource]
             add_running(running, claim)

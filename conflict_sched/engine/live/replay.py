@@ -49,7 +49,9 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
     for settings in (scenario.schedulers, *scenario.schedulers.each.values()):
         for policy in scenario.own_choices(settings).values():
             policy.leave_out()
-    with closing(Simulation(scenario, workload, outside=True)) as simulation:
+    # A log that names no devices is from a release in which a machine's GPUs were one pool.
+    pooled = "devices" not in recorded.tables["commits"]
+    with closing(Simulation(scenario, workload, outside=True, pooled=pooled)) as simulation:
         race = _Replay(simulation).follow(recorded)
         replayed = simulation.result()
         race.report(replayed)
@@ -140,9 +142,8 @@ def _table(recorded: Result, name: str) -> pd.DataFrame:
 
 
 def _with_commands(log: pd.DataFrame) -> pd.DataFrame:
-    """Logs up to release 0.2.0 name no victims or candidates, and have a wait as a note."""
-    if "others" not in log:
-        log = log.assign(others=[()] * len(log))
+    """Logs up to release 0.2.0 name no victims, candidates or devices. A wait is a note."""
+    log = log.assign(**{name: [()] * len(log) for name in ("others", "devices") if name not in log})
     if "victims" in log or "notes" not in log:
         return log
     return log.assign(
@@ -168,6 +169,7 @@ def _possible(decision: Decision, row: Any) -> bool:
         and bool(((machines >= 0) & (machines < len(decision.cell.free))).all())
         and len(others) == len(machines) * decision.plan.others.shape[1]
         and bool(((others >= NO_MACHINE) & (others < len(decision.cell.free))).all())
+        and len(row.devices) == len(machines) * (decision.cell.device > 0)
         and len(row.shape) == decision.plan.shape.size
         and len(row.notes) == decision.notes.size
         and all(0 <= claim < decision.running.links.count for claim in row.victims)

@@ -21,12 +21,12 @@ def check(record: Record) -> Iterator[str]:
     yield from fault(containers[~ordered], "job_id", "A container ends before it starts")
     containers = containers[known & (containers["start_time"] < containers["end_time"])]
     resources = record.summary["utilisation_by_resource"]
-    yield from _over_capacity(containers, machines.drop_duplicates("machine"), resources)
+    yield from over_capacity(containers, machines.drop_duplicates("machine"), resources)
     if "machine_events" in record.tables:
         yield from _while_down(containers, record.tables["machine_events"])
 
 
-def _over_capacity(
+def over_capacity(
     containers: pd.DataFrame, machines: pd.DataFrame, resources: Iterable[str]
 ) -> Iterator[str]:
     machine = np.tile(pd.Index(machines["machine"]).get_indexer(containers["machine"]), 2)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conflict_sched.result.audit.devices import held_devices
 from conflict_sched.result.audit.labels import usable
 from conflict_sched.result.audit.neighbours import Neighbours
 from conflict_sched.result.record import Record
@@ -27,6 +28,8 @@ class Request:
     count: int
     machines: np.ndarray
     one_per_machine: bool = False
+    #: Where room is by device: how many of them a container takes, and how much of each.
+    devices: tuple[int, int] = (0, 0)
 
     def slots(self, room: np.ndarray) -> np.ndarray:
         """How many of them each machine holds, up to the count."""
@@ -34,7 +37,16 @@ class Request:
         slots = np.where(self.machines & (room >= 0).all(axis=1), most, 0)
         for resource in np.flatnonzero(self.shape):
             slots = np.minimum(slots, np.maximum(room[:, resource], 0) // self.shape[resource])
+        if (count := self.devices[0]) > 0:
+            pieces = np.maximum(room[:, len(self.shape) :], 0) // self.devices[1]
+            slots = np.minimum(slots, pieces.sum(axis=1) // count)
         return slots
+
+    def most_taken(self, room: np.ndarray) -> np.ndarray:
+        """Of each resource and device, the most that the containers could take of this room."""
+        slots, (count, piece) = self.slots(room)[:, None], self.devices
+        pieces = np.maximum(room[:, len(self.shape) :], 0) // max(piece, 1)
+        return np.hstack([slots * self.shape, np.minimum(pieces, slots * count) * piece])
 
     def fits(self, room: np.ndarray) -> bool:
         return self.slots(room).sum() >= self.count
@@ -91,6 +103,10 @@ class History:
         self.machine = pd.Index(machines["machine"]).get_indexer(containers["machine"])
         self.start, self.end = (containers[n].to_numpy(float) for n in ("start_time", "end_time"))
         self.shape = self._units(containers)
+        #: As `capacity` and `shape`, and then a column for each device if any is shared.
+        self.empty, self.takes, self._device = self.capacity, self.shape, 0
+        if "devices" in containers and (jobs["gpu"] % 1 > 0).any():
+            self._add_devices(containers)
 
         events = record.tables.get(
             "machine_events", pd.DataFrame(columns=["time", "machine", "up"])
@@ -103,6 +119,20 @@ class History:
         kinds += ["estimate", "duration"] if "time_limit" in machines else []
         self._kind = jobs.groupby([n for n in kinds if n in jobs], dropna=False).ngroup().to_numpy()
         self._usable: dict[int, np.ndarray] = {}
+
+    def _add_devices(self, containers: pd.DataFrame) -> None:
+        self._gpu = gpu = self._resources.index("gpu")
+        self._device = device = int(self._scale[gpu])
+        numbers = np.arange(-(-self.capacity[:, gpu].max() // device))
+        sizes = np.clip(self.capacity[:, [gpu]] - numbers * device, 0, device)
+        held, taken = held_devices(containers), np.zeros((len(containers), len(numbers)), np.int64)
+        taken[held.index, held] = np.minimum(self.shape[held.index, gpu], device)
+        self.empty, self.takes = np.hstack([self.capacity, sizes]), np.hstack([self.shape, taken])
+
+    def asking(self, shape: np.ndarray, count: int, machines: np.ndarray, one: bool) -> Request:
+        amount = int(shape[self._gpu]) if self._device else 0
+        devices = (-(-amount // self._device), min(amount, self._device)) if amount else (0, 0)
+        return Request(shape, count, machines, one, devices)
 
     def _units(self, table: pd.DataFrame) -> np.ndarray:
         amounts = table.reindex(columns=self._resources).fillna(0).to_numpy(float)
@@ -137,7 +167,7 @@ class History:
                 return None
             shape[0] = self._least_cpu[job]
         count = self.tasks[job] if self.gang[job] else 1
-        return Request(shape, count, self.machines_of(job), self.one_per_machine[job])
+        return self.asking(shape, count, self.machines_of(job), self.one_per_machine[job])
 
     def planned(self, container: int) -> np.ndarray:
         """The shape that room was found for. GPUs of the wrong model are left only at commit."""
@@ -156,12 +186,16 @@ class History:
     def amounts(self, containers: np.ndarray) -> np.ndarray:
         """What these containers take of each machine."""
         machine, count = self.machine[containers], len(self.capacity)
-        sums = [np.bincount(machine, amount, count) for amount in self.shape[containers].T]
+        sums = [np.bincount(machine, amount, count) for amount in self.takes[containers].T]
         return np.array(sums, np.int64).T
 
+    def free(self, containers: np.ndarray, up: np.ndarray) -> np.ndarray:
+        """What each machine has beside these containers, by resource and device."""
+        return np.where(up[:, None], self.empty - self.amounts(containers), DOWN)
+
     def room(self, containers: np.ndarray, up: np.ndarray) -> np.ndarray:
-        """What each machine has beside these containers."""
-        return np.where(up[:, None], self.capacity - self.amounts(containers), DOWN)
+        """The same, by resource alone."""
+        return self.free(containers, up)[:, : len(self._resources)]
 
     def started_before(self, times: pd.Series) -> np.ndarray:
         """For times indexed by attempt, the containers started before, or by earlier attempts."""

@@ -50,7 +50,7 @@ def check(record: Record) -> Iterator[str]:
         running = moment.running
         if one.is_first:
             running = running[~history.may_evict(one.job, history.job[running])]
-        if not request.fits(free := history.room(running, moment.up)):
+        if not request.fits(free := history.free(running, moment.up)):
             continue
         if one.is_first:
             left.append(one.Index)
@@ -111,5 +111,4 @@ def _could_pass(
     """Room is spare for certain if it is left even where the head takes all that it can."""
     if (moment.time + longest) * CLOSE < shadow.time:
         return True
-    reserved = np.outer(shadow.request.slots(shadow.room), shadow.request.shape)
-    return request.fits(np.minimum(free, shadow.room - reserved))
+    return request.fits(np.minimum(free, shadow.room - shadow.request.most_taken(shadow.room)))

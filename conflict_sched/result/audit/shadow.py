@@ -51,17 +51,17 @@ class Forecast:
         now, up = moment.time, moment.up
         running = moment.running[~history.may_evict(head, history.job[moment.running])]
         ends = np.maximum(self._ends(history.job[running], moment.started), now)
-        if np.isnan(ends).any() or not request.fits(history.room(running[:0], up)):
+        if np.isnan(ends).any() or not request.fits(history.free(running[:0], up)):
             return None
         times = np.unique(np.append(ends, now))
         low, high = 0, len(times) - 1
         while low < high:
             middle = (low + high) // 2
-            if request.fits(history.room(running[ends > times[middle]], up)):
+            if request.fits(history.free(running[ends > times[middle]], up)):
                 high = middle
             else:
                 low = middle + 1
-        return Shadow(times[low], request, history.room(running[ends > times[low] * CLOSE], up))
+        return Shadow(times[low], request, history.free(running[ends > times[low] * CLOSE], up))
 
     def _ends(self, jobs: np.ndarray, started: int) -> np.ndarray:
         """A job's latest container sets the end of them all, even if it has been released."""

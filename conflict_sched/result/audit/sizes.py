@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
-from conflict_sched.result.audit.history import History, Holdings, Request
+from conflict_sched.result.audit.history import History, Holdings
 from conflict_sched.result.audit.labels import has_model
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import books, by_scheduler, pulls, starts_at_commit
@@ -73,8 +73,10 @@ def _waiting_in_vain(record: Record) -> Iterator[str]:
     held = pd.Series(holdings.after(job, time)).groupby(job).max()
     least = pd.DataFrame(history.shape).groupby(history.job).min()
     for row, count in held[held > 0].nlargest(_LOOKS).items():
-        request = Request(least.loc[row].to_numpy(), count + 1, history.machines_of(row))
-        if not request.fits(history.capacity):
+        request = history.asking(
+            least.loc[row].to_numpy(), count + 1, history.machines_of(row), False
+        )
+        if not request.fits(history.empty):
             wrong.append(row)
     what = "Waited for more containers than its machines hold when they are empty"
     yield from fault(record.jobs.iloc[wrong], "job_id", what)

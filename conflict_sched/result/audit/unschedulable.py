@@ -57,9 +57,15 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     for name in resources:
         least = _least_cpu(record, job, placement) if name == "cpu" else job[name]
         if least > 0:
-            ratio = machines[name].to_numpy() / least
-            slots = np.minimum(slots, np.floor(np.where(ratio % 1 == 0, ratio, ratio - _MARGIN)))
+            has = machines[name].to_numpy()
+            if name == "gpu" and least < 1 and "devices" in record.containers:
+                slots = np.minimum(slots, has // 1 * _times(1 / least) + _times(has % 1 / least))
+            slots = np.minimum(slots, _times(has / least))
     return slots[allowed].sum() >= (job["tasks"] if books or job.get("gang", False) else 1)
+
+
+def _times(ratio: np.ndarray) -> np.ndarray:
+    return np.floor(np.where(ratio % 1 == 0, ratio, ratio - _MARGIN))
 
 
 def _least_cpu(record: Record, job: pd.Series, placement: str) -> float:

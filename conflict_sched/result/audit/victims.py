@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
-from conflict_sched.result.audit.history import History, Holdings, Request, winning_attempts
+from conflict_sched.result.audit.history import History, Holdings, winning_attempts
 from conflict_sched.result.audit.labels import in_time
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import by_scheduler, preemption, preempts_by_priority
@@ -40,7 +40,7 @@ def check(record: Record) -> Iterator[str]:
     if evictions is None or evictions.empty:
         return
     evictions, history = evictions.reset_index(drop=True), History(record)
-    holdings, lost = Holdings(history, history.machine, history.shape), _lost(history, evictions)
+    holdings, lost = Holdings(history, history.machine, history.takes), _lost(history, evictions)
     # A job that keeps apart from others, or is spread, may evict for that and not for room.
     lost = lost[~history.minds_neighbours[lost["taker"]]].reset_index(drop=True)
     if lost.empty:
@@ -79,9 +79,9 @@ def _unneeded(history: History, holdings: Holdings, lost: pd.DataFrame) -> np.nd
     A gang needs only one such machine.
     """
     machine, time = lost["machine"].to_numpy(), lost["time"].to_numpy()
-    room = history.capacity[machine] - holdings.between(machine, time, time)
+    room = history.empty[machine] - holdings.between(machine, time, time)
     is_single = lost["is_exact"].to_numpy() & ~history.gang[lost["job"]]
-    shape = history.shape[lost["container"]] * is_single[:, None]
+    shape = history.takes[lost["container"]] * is_single[:, None]
     place = lost.groupby([*_PLAN, "machine"]).ngroup().to_numpy()
     left = room + pd.DataFrame(shape).groupby(place).transform("sum").to_numpy()
     could_not_stay = pd.Series((left < shape).any(axis=1) & is_single)
@@ -131,14 +131,14 @@ def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int
     machines = np.unique(history.machine[plan.lost])
 
     def amounts(containers: np.ndarray) -> np.ndarray:
-        sums = np.zeros((len(machines), history.shape.shape[1]), np.int64)
+        sums = np.zeros((len(machines), history.takes.shape[1]), np.int64)
         places = machines.searchsorted(history.machine[containers])
-        np.add.at(sums, places, history.shape[containers])
+        np.add.at(sums, places, history.takes[containers])
         return sums
 
     placed = plan.started[np.isin(history.machine[plan.started], machines)]
     # Whatever ran at any time during the decision is counted, so the plan saw at least this room.
-    room = history.capacity[machines] - holdings.between(machines, plan.made, plan.committed)
+    room = history.empty[machines] - holdings.between(machines, plan.made, plan.committed)
     room += amounts(placed) + amounts(plan.lost)
     usable = _open_to(history, plan.taker)[machines]
     # A gang stays whole or not at all. Of another job's containers on one machine, any may stay.
@@ -150,7 +150,7 @@ def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int
         stays = plan.rows == plan.rows[first] if is_gang else np.arange(len(jobs)) == first
         # The taker's containers move only to the machines of the victims that remain.
         remain = usable & np.isin(machines, history.machine[plan.lost[~stays]])
-        request = Request(
+        request = history.asking(
             history.planned(plan.started[0]),
             len(placed),
             remain,
@@ -173,9 +173,10 @@ def _ill_chosen(history: History, plans: list[_Plan]) -> Iterator[int]:
     for plan, moment in zip(plans, moments, strict=True):
         victims, running = history.job[plan.lost], moment.running[moment.running != plan.started[0]]
         top, priority = history.priority[victims].max(), history.priority[history.job[running]]
-        request = Request(history.planned(plan.started[0]), 1, _open_to(history, plan.taker))
+        shape, usable = history.planned(plan.started[0]), _open_to(history, plan.taker)
+        request = history.asking(shape, 1, usable, False)
         has_free, has_lower, has_equal = (
-            request.slots(history.room(staying, moment.up)) > 0
+            request.slots(history.free(staying, moment.up)) > 0
             for staying in (running, running[priority >= top], running[priority > top])
         )
         # No choice of victims on a machine counts for more than all that could be chosen there.

@@ -1,6 +1,6 @@
 """The [ranking] table of a scenario."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, Strict, field_validator, model_validator
 
@@ -56,6 +56,14 @@ class RankingSettings(Settings):
     )
     rccs_groups: Annotated[int, Strict()] = Field(
         3, ge=1, le=100, description="The size classes into which rccs sorts machines."
+    )
+    typical: Literal["arrivals", "workload"] = Field(
+        "arrivals",
+        description="The jobs from which fgd takes its typical shapes: those that have arrived, or "
+        "all, which is knowledge of the future.",
+    )
+    typical_file: Location | None = Field(
+        None, description="Instead of those: a jobs table, such as one of earlier jobs."
     )
     mismatch_slowdown: Number = Field(
         3.6,

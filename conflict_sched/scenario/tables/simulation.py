@@ -118,6 +118,9 @@ class JobSettings(Settings):
         description="Sleep until there is room; poll, ever less often while nothing fits; or poll "
         "every second and abandon in the end.",
     )
+    drop: Annotated[bool, Strict()] = Field(
+        False, description="Abandon a job that has not started as soon as an attempt finds no room."
+    )
     patience: Count = Field(
         50, description="Attempts after its first container until a job makes do."
     )

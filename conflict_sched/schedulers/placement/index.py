@@ -23,7 +23,7 @@ class Index(State):
 
 
 def build_index(cell: Cell) -> Index:
-    machines, resources = cell.free.shape
+    machines, resources = len(cell.free), cell.total.size
     leaves = 1 << ((machines - 1) // _BLOCK).bit_length()
     return Index(cell=cell, most=np.full((2 * leaves, resources), DOWN), leaves=leaves, seen=-1)
 
@@ -64,7 +64,7 @@ def _update_path(index: Index, block: int) -> None:
 @inline
 def _read_block(index: Index, block: int) -> None:
     free = index.cell.free
-    for resource in range(free.shape[1]):
+    for resource in range(index.most.shape[1]):
         most = DOWN
         for machine in range(block * _BLOCK, min((block + 1) * _BLOCK, free.shape[0])):
             most = max(most, free[machine, resource])

@@ -130,7 +130,7 @@ def _choose_workers(state: _Moldable) -> None:
             machines[position] = machine
     batch.workers = count
     for worker in range(count):
-        for resource in range(free.shape[1]):
+        for resource in range(batch.room.shape[1]):
             batch.room[worker, resource] = free[machines[worker], resource]
         batch.room[worker, 0] //= state.core
 

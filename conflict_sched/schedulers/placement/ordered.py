@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, behind, changed
+from conflict_sched.cluster.cell import Cell, behind, by_resource, changed
 from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Floats, IntGrid, Ints, State
@@ -31,12 +31,12 @@ class Ordered(State):
 
 def build_ordered(cell: Cell, sign: float) -> Ordered:
     """A score adds up the free resources, each as a share of the largest machine's, times sign."""
-    machines, resources = cell.free.shape
+    machines, resources = by_resource(cell).shape
     links = np.full((machines + 1, 4), NONE)
     links[:, _PRIORITY] = generator(0, "treap").permutation(machines + 1)
     return Ordered(
         cell=cell,
-        weights=sign / np.maximum(cell.capacity.max(axis=0), 1),
+        weights=sign / np.maximum(by_resource(cell).max(axis=0), 1),
         score=np.zeros(machines),
         links=links,
         free=np.full((machines, resources), _ABSENT),

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import ANYWHERE, behind, changed
-from conflict_sched.cluster.fit import fits_in
+from conflict_sched.cluster.cell import ANYWHERE, behind, changed, fits_room
+from conflict_sched.cluster.room import add_room, copy_room
 from conflict_sched.commit.running import NONE
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Flags, Floats, IntGrid, Ints, State
@@ -22,6 +22,7 @@ BLOCK = 16
 class MachineBlocks(State):
     rights: Rights
     seen: int  # changes of the cell
+    room: IntGrid  # one row of scratch
     # For each block:
     is_current: Flags
     least: IntGrid  # that any machine has free once its lowest container is evicted
@@ -36,6 +37,7 @@ def empty_blocks(rights: Rights) -> MachineBlocks:
     count = machines // BLOCK + 1
     return MachineBlocks(
         rights=rights,
+        room=np.zeros((1, resources)),
         is_current=np.zeros(count),
         least=np.zeros((count, resources)),
         highest=np.zeros(count),
@@ -78,7 +80,7 @@ def pass_blocks(
         highest = blocks.highest[block]
         if highest == NONE or not may_evict(blocks.rights, decision.job, highest):
             break
-        if not fits_in(blocks.least, block, decision.plan.shape, 1):
+        if not fits_room(decision.cell, blocks.least, block, decision.plan.shape, 1):
             break
         own = blocks.priority[block], -blocks.start[block]
         if best == NONE or own < (blocks.priority[best], -blocks.start[best]):
@@ -102,8 +104,10 @@ def _read_block(blocks: MachineBlocks, block: int) -> None:
         if claim == NONE:
             return
         job = running.claims.job[claim] + 0
+        copy_room(blocks.room, 0, free, machine)
+        add_room(rights.cell, blocks.room, 0, running.shape[job], running.claims.devices[claim], 1)
         for resource in range(free.shape[1]):
-            room = free[machine, resource] + running.shape[job, resource]
+            room = blocks.room[0, resource]
             least = room if highest == NONE else blocks.least[block, resource]
             blocks.least[block, resource] = min(least, room)
         if highest == NONE or priority[job] > priority[highest]:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from conflict_sched.cluster.fit import fits_in, slots_in
+from conflict_sched.cluster.cell import fits_room, slots_in_room
 from conflict_sched.cluster.requests import could_fit_on
+from conflict_sched.cluster.room import add_room, deduct
 from conflict_sched.commit.claims import RUNNING
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
@@ -73,10 +74,11 @@ def close_plan(plan: EvictingPlan, decision: Decision) -> None:
 @inline
 def put_room(plan: EvictingPlan, decision: Decision, machine: int) -> None:
     """What the plan leaves of a machine, in `Choice.room`."""
-    shape = decision.plan.shape
-    for resource in range(shape.size):
-        free = decision.cell.free[machine, resource] + plan.freed[machine, resource]
-        plan.choice.room[0, resource] = free - decision.taken[machine] * shape[resource]
+    cell, room = decision.cell, plan.choice.room
+    for column in range(room.shape[1]):
+        room[0, column] = cell.free[machine, column] + plan.freed[machine, column]
+    if decision.taken[machine] > 0:
+        deduct(cell, room, 0, decision.plan.shape, decision.taken[machine] + 0)
 
 
 @kernel
@@ -103,8 +105,8 @@ def _mark(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool) -
     claims, marks = decision.running.claims, plan.choice.marks
     change, job = int(is_victim) - int(marks.is_victim[claim]), claims.job[claim]
     marks.is_victim[claim], shape = is_victim, decision.running.shape[job]
-    for resource in range(shape.size):
-        plan.freed[claims.machine[claim], resource] += change * shape[resource]
+    machine, devices = claims.machine[claim] + 0, claims.devices[claim]
+    add_room(decision.cell, plan.freed, machine, shape, devices, change)
     plan_change(plan.choice.rights, job, shape, -change)
 
 
@@ -129,7 +131,7 @@ def take_freed(plan: EvictingPlan, decision: Decision) -> None:
             may_take = rights.rule != FAIR or may_preempt(
                 rights, decision.job, proposed.shape, proposed.count + 1
             )
-            if not (may_take and fits_in(plan.choice.room, 0, proposed.shape, 1)):
+            if not (may_take and fits_room(decision.cell, plan.choice.room, 0, proposed.shape, 1)):
                 break
             take(decision, machine)
 
@@ -178,10 +180,11 @@ def _switch(plan: EvictingPlan, decision: Decision, claim: int, is_victim: bool)
     machine, shape = int(decision.running.claims.machine[claim]), decision.plan.shape
     put_room(plan, decision, machine)
     most = may_add(decision, machine)
-    before = min(slots_in(plan.choice.room, 0, shape), most)
+    before = min(slots_in_room(decision.cell, plan.choice.room, 0, shape), most)
     _mark(plan, decision, claim, is_victim)
     put_room(plan, decision, machine)
-    return (min(slots_in(plan.choice.room, 0, shape), most) - before) * _suits(decision, machine)
+    after = min(slots_in_room(decision.cell, plan.choice.room, 0, shape), most)
+    return (after - before) * _suits(decision, machine)
 
 
 @inline

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from conflict_sched.cluster.fit import fits_in
+from conflict_sched.cluster.cell import fits_room
+from conflict_sched.cluster.room import add_room
 from conflict_sched.commit.running import NONE
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
@@ -48,7 +49,7 @@ class Choice(State):
 
 
 def empty_choice(rights: Rights) -> Choice:
-    room = np.zeros((1, rights.cell.total.size))
+    room = np.zeros_like(rights.cell.free[:1])
     return Choice(rights=rights, marks=Marks(), order=Heap(), candidates=Candidates(), room=room)
 
 
@@ -75,9 +76,9 @@ def choose(choice: Choice, job: int, shape: Ints, machine: int) -> bool:
     _list_candidates(choice, job, machine)
     while True:
         for row in range(candidates.count):
-            if rule == KUBERNETES or not fits_in(choice.room, 0, shape, 1):
+            if rule == KUBERNETES or not _fits(choice, shape):
                 _set(choice, row, candidates.allowed[row])
-        if not fits_in(choice.room, 0, shape, 1):
+        if not _fits(choice, shape):
             return False
         if rule != BORG:
             _reprieve(choice, shape)
@@ -113,11 +114,17 @@ def _list_candidates(choice: Choice, job: int, machine: int) -> None:
 @kernel
 def _set(choice: Choice, row: int, chosen: bool) -> None:
     candidates, running = choice.candidates, choice.rights.running
-    change = (int(chosen) - int(candidates.chosen[row])) * candidates.containers[row]
-    shape = running.shape[running.claims.job[candidates.claim[row]]]
-    for resource in range(shape.size):
-        choice.room[0, resource] += change * shape[resource]
+    change, claim = int(chosen) - int(candidates.chosen[row]), candidates.claim[row]
+    shape = running.shape[running.claims.job[claim]]
+    for _ in range(candidates.containers[row]):
+        add_room(choice.rights.cell, choice.room, 0, shape, running.claims.devices[claim], change)
+        claim = running.links.older[claim] + 0
     candidates.chosen[row] = chosen
+
+
+@inline
+def _fits(choice: Choice, shape: Ints) -> bool:
+    return fits_room(choice.rights.cell, choice.room, 0, shape, 1)
 
 
 @inline
@@ -126,7 +133,7 @@ def _reprieve(choice: Choice, shape: Ints) -> None:
     for row in range(choice.candidates.count - 1, -1, -1):
         if choice.candidates.chosen[row]:
             _set(choice, row, False)
-            _set(choice, row, not fits_in(choice.room, 0, shape, 1))
+            _set(choice, row, not _fits(choice, shape))
 
 
 @kernel

@@ -89,7 +89,7 @@ def _policy(context: Context, rivals: int) -> Hook:
 def _stage(
     cell: Cell, players: int, rules: tuple[tuple[str, float], ...], by_sequence: bool
 ) -> Stage:
-    resources = cell.free.shape[1]
+    resources = cell.total.size
     return empty_stage(players, resources, MAX_SAMPLE + 1, StageRules(**dict(rules)), by_sequence)
 
 

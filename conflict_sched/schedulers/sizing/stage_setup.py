@@ -2,8 +2,7 @@
 
 import math
 
-from conflict_sched.cluster.cell import fits, part_of, permits
-from conflict_sched.cluster.fit import fits_in
+from conflict_sched.cluster.cell import fits, part_of, permits, slots_on_devices
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.random import Random, uniform
 from conflict_sched.compiled.state import Ints, State
@@ -78,11 +77,15 @@ def draw_sample(policy: Nash, enough: int) -> bool:
 
 @inline
 def _add_machine(policy: Nash, machine: int) -> None:
-    sample, free = policy.stage.sample, policy.decision.cell.free
-    for resource in range(free.shape[1]):
+    sample, cell, shape = policy.stage.sample, policy.decision.cell, policy.decision.plan.shape
+    free = cell.free
+    for resource in range(shape.size):
         sample.free[resource, sample.count] = max(free[machine, resource], 0)
+    if cell.device > 0 and shape[cell.gpu] > 0:  # the job has no use for fragments
+        usable = slots_on_devices(cell, free, machine + 0, shape) * shape[cell.gpu]
+        sample.free[cell.gpu, sample.count] = min(sample.free[cell.gpu, sample.count], usable)
     sample.count += 1
-    if policy.roomy.size > 0 and fits_in(free, machine, policy.decision.plan.shape, 1):
+    if policy.roomy.size > 0 and fits(cell, machine, shape, 1):
         policy.roomy[part_of(machine, free.shape[0], policy.roomy.size)] += 1
 
 

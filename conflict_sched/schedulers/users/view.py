@@ -166,8 +166,8 @@ class View:
     @property
     def free(self) -> FloatGrid:
         """What is free, by machine and resource."""
-        free = np.maximum(self._decision.cell.free, 0) / self._context.scale
-        return free[:, : len(self.resources)]
+        count = len(self.resources)
+        return np.maximum(self._decision.cell.free[:, :count], 0) / self._context.scale[:count]
 
     @property
     def ages(self) -> Floats:

@@ -3,6 +3,7 @@
 import math
 
 from conflict_sched.cluster.affinity import matches
+from conflict_sched.cluster.devices import PREFERRED
 from conflict_sched.commit.layer import commit, hold
 from conflict_sched.commit.transaction import NO_MACHINE, SCHEDULER, UNTIL
 from conflict_sched.compiled.kernels import call, inline, kernel
@@ -43,7 +44,7 @@ from conflict_sched.simulation.core.notices import (
 )
 from conflict_sched.simulation.core.queue import list_waiting, take_next
 from conflict_sched.simulation.core.snapshots import learn
-from conflict_sched.simulation.core.state import BY_SHADOW, IN_TURN, Run
+from conflict_sched.simulation.core.state import BY_SHADOW, IN_SPARE, IN_TURN, Run
 from conflict_sched.simulation.core.tasks import start
 from conflict_sched.simulation.core.waiting import retry
 
@@ -171,6 +172,8 @@ def end_attempt(run: Run, number: int) -> None:
         plan.count = max(min(plan.count, progress.unplaced[job] - progress.pending[job]), 0)
         if run.pace.spares_gpus:
             _spare_gpus(run, decision)
+        if run.cell.device > 0 and run.schedulers[scheduler].passing == IN_SPARE:
+            _keep_to_devices(run, decision)
         commit(run.layer, number, run.now)
     record_attempt(run, decision)
     if not run.on_offer:  # where claims may yet lapse, before the offer is answered
@@ -210,10 +213,22 @@ def _spare_gpus(run: Run, decision: Decision) -> None:
         return
     is_suited, named = matches(run.pace.affinity, job, plan.machines[0] + 0), 0
     plan.shape[run.pace.gpu] *= is_suited
+    if run.cell.device > 0:
+        plan.devices[0] *= is_suited
     for rank in range(plan.others.shape[1]):  # that shape is right only for machines alike in this
         other, plan.others[0, rank] = plan.others[0, rank] + 0, NO_MACHINE
         if other != NO_MACHINE and matches(run.pace.affinity, job, other) == is_suited:
             plan.others[0, named], named = other, named + 1
+
+
+@kernel
+def _keep_to_devices(run: Run, decision: Decision) -> None:
+    """Any device but those that the plan was made for might be reserved for the head of a line."""
+    plan = decision.plan
+    if plan.shape[run.cell.gpu] > 0:
+        for claim in range(plan.count):
+            plan.devices[claim] &= ~PREFERRED
+            plan.others[claim, :] = NO_MACHINE
 
 
 @inline
@@ -224,7 +239,7 @@ def _take_accepted(run: Run, number: int) -> None:
     if state.passing == BY_SHADOW:  # waiting for more would take it past the shadow time
         make_do(run, job, receipt.accepted)
     if receipt.started > 0:
-        start(run, job, add_started(run, job, plan.machines, receipt.started), receipt.started)
+        start(run, job, add_started(run, plan, receipt.started), receipt.started)
     if run.rights.rule == FAIR and run.sleep.count > 0:
         wake_soon(run)
     tell(run, COMMITTED, number)

@@ -1,10 +1,12 @@
 """A claim's life: pending, running, and then released, evicted or lapsed."""
 
+from conflict_sched.cluster.devices import NO_DEVICES
 from conflict_sched.commit.claims import LAPSED, RUNNING
 from conflict_sched.commit.layer import give_back
 from conflict_sched.commit.running import add_running, remove_running
+from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Int32s, IntGrid
+from conflict_sched.compiled.state import IntGrid
 from conflict_sched.compiled.table import append
 from conflict_sched.simulation.core.freeing import backfill_soon, mark_freed, resize_soon
 from conflict_sched.simulation.core.job_state import NONE
@@ -21,7 +23,15 @@ def add_pending(run: Run, job: int, machine: int, state: int, covers: int) -> in
     claims.job[claim], claims.machine[claim], claims.state[claim] = job, machine, state
     claims.start[claim], claims.end[claim], claims.covers[claim] = run.now, run.now, 0
     set_covers(run, claim, covers)
+    set_devices(run, claim, NO_DEVICES)
     return claim
+
+
+@inline
+def set_devices(run: Run, claim: int, devices: int) -> None:
+    """Those that a pending claim is to have, as a transaction would name them."""
+    if run.cell.device > 0:
+        run.claims.devices[claim] = devices
 
 
 def note_grants(run: Run, grants: IntGrid) -> None:
@@ -64,13 +74,16 @@ def lapse(run: Run, claim: int) -> None:
 
 
 @kernel
-def add_started(run: Run, job: int, machines: Int32s, count: int) -> int:
+def add_started(run: Run, plan: Transaction, count: int) -> int:
     """Claims that take their room as they are accepted. Returns the first row, for `begin`."""
     claims = run.claims
     first = append(claims, count)
-    machine, state = claims.machine, claims.state
+    machine, state, machines = claims.machine, claims.state, plan.machines
     for claim in range(count):
         machine[first + claim], state[first + claim] = machines[claim], RUNNING
+    if run.cell.device > 0:
+        for claim in range(count):
+            claims.devices[first + claim] = plan.devices[claim]
     return first
 
 
@@ -119,7 +132,7 @@ def stop(run: Run, job: int, first: int, count: int, by: float, final: int) -> N
         if state[claim] == RUNNING and end[claim] <= by:
             idle += max(now - end[claim], 0.0)
             end[claim], state[claim] = now, final
-            give_back(layer, machine[claim], shape)
+            give_back(layer, machine[claim], shape, claims.devices, claim)
             stopped += 1
             if is_watched:
                 _note_stop(run, claim)

@@ -70,7 +70,10 @@ def empty_run(setup: Setup) -> Run:
         grants=Grants(room=1, shape=np.empty((0, resources))),
         gathered=np.empty(most, np.int64),
         redeeming=Transaction(
-            machines=np.empty(most, np.int32), shape=np.zeros(resources), victims=Victims(room=1)
+            machines=np.empty(most, np.int32),
+            devices=np.zeros(most * (cell.device > 0)),
+            shape=np.zeros(resources),
+            victims=Victims(room=1),
         ),
         running=running,
         rights=new_rights(commit, jobs, cell, running),
@@ -139,6 +142,7 @@ def _work(setup: Setup) -> Work:
 def _waiting(setup: Setup) -> Waiting:
     count = len(setup.jobs.submit)
     return Waiting(
+        drops=setup.scenario.jobs.drop,
         omega=setup.scenario.jobs.retry == "omega",
         patience=setup.scenario.jobs.patience,
         retry_delay=setup.scenario.commit.retry_delay,

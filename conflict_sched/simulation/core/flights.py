@@ -10,8 +10,9 @@ import numpy as np
 from conflict_sched.cluster.cell import Cell, behind, changed, copy_machine
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.cluster.neighbours import PLAIN, kind_of, rules_of
+from conflict_sched.cluster.room import add_room
 from conflict_sched.commit.layer import known_serial
-from conflict_sched.commit.transaction import NO_MACHINE
+from conflict_sched.commit.transaction import NO_MACHINE, Transaction, devices_for
 from conflict_sched.compiled.kernels import hook, inline, kernel
 from conflict_sched.compiled.state import Flags, FloatGrid, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
@@ -36,15 +37,15 @@ class _Flights(Table):
 
 class _Words(Table):
     """Each flight's claims, and then its victims. A claim is a pair for each candidate: the
-    machine, and the serial as of which the scheduler knew it."""
+    machine, and the serial as of which the scheduler knew it. Last come any devices of claims."""
 
     word: Ints
 
 
 class _View(State):
     cell: Cell
-    assumed: IntGrid  # its claims in flight, by machine and resource
-    total: Ints  # of those
+    assumed: IntGrid  # its claims in flight, as a grid of room
+    total: Ints  # of those, by resource
     seen: int  # changes of the snapshot
 
 
@@ -68,7 +69,7 @@ def install_flights(run: Run, landing: Decision) -> None:
         views=[
             _View(
                 cell=state.view,
-                assumed=np.zeros((machines * (not state.waits), resources), np.int64),
+                assumed=np.zeros((machines * (not state.waits), run.cell.free.shape[1]), np.int64),
                 total=np.zeros(resources),
             )
             for state in run.schedulers
@@ -89,6 +90,7 @@ def _send(air: _Air, scheduler: int) -> int:
     decision = run.decisions[scheduler]
     plan, row, candidates = decision.plan, append(flights, 1), 1 + decision.plan.others.shape[1]
     size = 2 * candidates * plan.count + plan.victims.count
+    size += plan.count * (run.cell.device > 0)
     numbers, at = flights.numbers[row], append(words, size)
     numbers[_SCHEDULER], numbers[_JOB], numbers[_ATTEMPT] = scheduler, plan.job, plan.attempt
     numbers[_ATTEMPTS], numbers[_CONTAINERS] = decision.attempts, decision.containers
@@ -100,7 +102,9 @@ def _send(air: _Air, scheduler: int) -> int:
     for note in range(decision.notes.size):
         flights.notes[row, note] = decision.notes[note]
     for claim in range(plan.count):
-        _assume(air, scheduler, plan.machines[claim] + 0, plan.shape, 1)
+        _assume(air, plan, claim, 1)
+        if run.cell.device > 0:
+            words.word[words.count - plan.count + claim] = plan.devices[claim]
         for rank in range(candidates):
             machine = plan.others[claim, rank - 1] if rank > 0 else plan.machines[claim]
             is_dated = run.layer.by_sequence and machine != NO_MACHINE
@@ -130,7 +134,9 @@ def _land(air: _Air, _: int) -> int:
         decision.notes[note] = flights.notes[row, note]
     for claim in range(plan.count):
         plan.machines[claim] = words[at]
-        _assume(air, plan.scheduler, words[at], plan.shape, -1)
+        if run.cell.device > 0:
+            plan.devices[claim] = words[air.words_landed + numbers[_WORDS] - plan.count + claim]
+        _assume(air, plan, claim, -1)
         for rank in range(1 + plan.others.shape[1]):
             if rank > 0:
                 plan.others[claim, rank - 1] = words[at]
@@ -170,12 +176,12 @@ def _drop_landed(air: _Air) -> None:
 
 
 @kernel
-def _assume(air: _Air, scheduler: int, machine: int, shape: Ints, containers: int) -> None:
-    view = air.views[scheduler]
+def _assume(air: _Air, plan: Transaction, claim: int, sign: int) -> None:
+    view, machine, shape = air.views[plan.scheduler], plan.machines[claim] + 0, plan.shape
+    add_room(view.cell, view.assumed, machine, shape, devices_for(plan, claim), sign)
     for resource in range(shape.size):
-        view.assumed[machine, resource] += containers * shape[resource]
-        view.total[resource] += containers * shape[resource]
-    _draw(view, air.run.schedulers[scheduler].snapshot, machine)
+        view.total[resource] += sign * shape[resource]
+    _draw(view, air.run.schedulers[plan.scheduler].snapshot, machine)
 
 
 @inline
@@ -184,8 +190,8 @@ def _draw(view: _View, snapshot: Cell, machine: int) -> None:
     free = view.cell.free
     copy_machine(view.cell, snapshot, machine)
     if free[machine, 0] != DOWN:
-        for resource in range(view.total.size):
-            free[machine, resource] -= view.assumed[machine, resource]
+        for column in range(free.shape[1]):
+            free[machine, column] -= view.assumed[machine, column]
         free[machine, 0] -= free[machine, 0] == DOWN
 
 

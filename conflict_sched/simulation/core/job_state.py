@@ -45,6 +45,7 @@ class Progress(State):
 
 
 class Waiting(State):
+    drops: bool
     omega: bool
     patience: int
     retry_delay: float  # after a conflict

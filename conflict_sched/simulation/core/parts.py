@@ -10,8 +10,15 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.requests import slots_on
+from conflict_sched.cluster.room import add_room, copy_room, deduct
 from conflict_sched.commit.layer import Check, hold
-from conflict_sched.commit.transaction import BACK_OFF, CANNOT_FIT, SCHEDULER, UNTIL_FREED
+from conflict_sched.commit.transaction import (
+    BACK_OFF,
+    CANNOT_FIT,
+    SCHEDULER,
+    UNTIL_FREED,
+    devices_for,
+)
 from conflict_sched.compiled.kernels import hook, inline, kernel
 from conflict_sched.compiled.state import IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
@@ -77,11 +84,9 @@ def _leaves_room(parts: _Parts, number: int) -> int:
     if plan.count == 0 or not _is_leading(parts, plan.job):
         return 0
     for machine in range(room.shape[0]):
-        for resource in range(room.shape[1]):
-            room[machine, resource] = run.cell.free[machine, resource]
-    for machine in plan.machines[: plan.count]:
-        for resource in range(room.shape[1]):
-            room[machine, resource] -= plan.shape[resource]
+        copy_room(room, machine, run.cell.free, machine)
+    for claim in range(plan.count):
+        add_room(run.cell, room, plan.machines[claim] + 0, plan.shape, devices_for(plan, claim), -1)
     part = parts.following[plan.job]
     while part != NONE and not has_ended(run, part) and _takes_room(parts, part):
         part = parts.following[part]
@@ -105,8 +110,7 @@ def _takes_room(parts: _Parts, job: int) -> bool:
     left, shape = run.smallest.together[job], run.smallest.shape[job]
     for machine in range(room.shape[0]):
         taken = min(slots_on(run.cell, room, machine, shape, run.smallest.constraint[job]), left)
-        for resource in range(shape.size):
-            room[machine, resource] -= taken * shape[resource]
+        deduct(run.cell, room, machine, shape, taken)
         left -= taken
     return left == 0
 

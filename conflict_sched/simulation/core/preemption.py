@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import fits
+from conflict_sched.cluster.devices import has_device
 from conflict_sched.commit.claims import EVICTED
 from conflict_sched.commit.layer import NO_FIT, VICTIM, Check, lend
 from conflict_sched.commit.transaction import Transaction
@@ -29,7 +29,7 @@ def install_evictions(run: Run) -> None:
 @kernel
 def _lend_room(run: Run, claim: int, containers: int) -> None:
     shape = run.progress.shape[run.claims.job[claim]]
-    lend(run.layer, run.claims.machine[claim], shape, containers)
+    lend(run.layer, run.claims.machine[claim], shape, run.claims.devices[claim], containers)
 
 
 def _lend(state: _Evicting, number: int) -> int:
@@ -77,7 +77,7 @@ def _evict(state: _Evicting, number: int) -> int:
     while first < victims.size:
         last, is_short = _last_fellow(run, victims, first), False
         for claim in victims[first : last + 1]:
-            is_short |= not fits(run.cell, claims.machine[claim], plan.shape, 0)
+            is_short |= _is_in_the_way(run, claim + 0)
         if is_short:
             for claim in victims[first : last + 1]:
                 _lend_room(run, claim + 0, 1)
@@ -90,6 +90,18 @@ def _evict(state: _Evicting, number: int) -> int:
         if is_running(run, claim):
             evict(run, claims.job[claim] + 0, plan.job)
     return 0
+
+
+@kernel
+def _is_in_the_way(run: Run, claim: int) -> bool:
+    """Whether its machine is overdrawn. Of GPUs, only its own devices count."""
+    cell, machine = run.cell, run.claims.machine[claim]
+    for column in range(cell.free.shape[1]):
+        if cell.free[machine, column] < 0 and (cell.device == 0 or column != cell.gpu):
+            number = column - cell.total.size
+            if number < 0 or has_device(run.claims.devices[claim], number):
+                return True
+    return False
 
 
 @inline

@@ -72,7 +72,7 @@ def install_snapshots(run: Run, in_parts: list[bool]) -> None:
     grid = (len(states), parts)
 
     def changes() -> _Changes:
-        return _Changes(room=4, before=np.empty((0, resources)), after=np.empty((0, resources)))
+        return _Changes(room=4, before=run.cell.free[:0], after=run.cell.free[:0])
 
     snapshots = _Snapshots(
         run=run,

@@ -39,9 +39,13 @@ def redeem(run: Run, first: int, count: int, attempt: int) -> int:
         plan.shape[resource] = run.progress.shape[job, resource]
     for claim in range(plan.count):
         plan.machines[claim] = claims.machine[first + claim]
+        if run.cell.device > 0:
+            plan.devices[claim] = claims.devices[first + claim]
     started = take_room(run.layer, plan)
     for claim in range(plan.count):
         claims.machine[first + claim] = plan.machines[claim]
+        if run.cell.device > 0:
+            claims.devices[first + claim] = plan.devices[claim]
     for claim in range(first + started, first + count):
         lapse(run, claim)
     if started > 0:

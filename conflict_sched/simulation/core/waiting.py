@@ -82,6 +82,8 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
     if receipt.hold != NOT_HELD:
         reason = FOR_QUOTA + receipt.held_by
         ending, time = _held(run, job, receipt)
+    elif waiting.drops and not (found_room or had_started or has_claims(run, job)):
+        ending, time = jobs.DROPPED, math.inf
     elif waiting.omega:
         limit = OMEGA_ATTEMPTS if run.progress.fixed[job] else OMEGA_FRUITLESS
         spent = run.progress.attempts[job] > limit

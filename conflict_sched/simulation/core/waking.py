@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import has_enough
+from conflict_sched.cluster.cell import by_resource, has_enough
 from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.cluster.requests import (
     Requests,
@@ -24,6 +24,7 @@ from conflict_sched.cluster.requests import (
     count_slots,
     slots_on,
 )
+from conflict_sched.cluster.room import add_room, copy_room, deduct
 from conflict_sched.compiled.kernels import FloatHook, Hook, PairHook, call, hook, inline, kernel
 from conflict_sched.compiled.state import Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
@@ -84,7 +85,7 @@ class _Waker(State):
     first: Ints  # of each job's nominations
     count: Ints
     woken: int  # jobs that have any
-    nominated: IntGrid  # by machine and resource
+    nominated: IntGrid  # a grid of room
 
 
 def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
@@ -92,7 +93,7 @@ def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
     free, jobs = run.cell.free, len(kinds)
     waker = _Waker(
         run=run,
-        sleepers=empty_trees(run.ranks, tree.max() + 1, run.cell.capacity, kinds),
+        sleepers=empty_trees(run.ranks, tree.max() + 1, by_resource(run.cell), kinds),
         tree=tree,
         least=np.zeros_like(run.cell.total),
         freed=_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()),
@@ -255,7 +256,7 @@ def _is_fair_on(waker: _Waker, job: int, where: int) -> int:
 def _survey(waker: _Waker, survey: _Survey, machines: Int32s, taker: int, is_waking: bool) -> None:
     """What is free or a `taker` may evict, and if it `is_waking` is not nominated for another."""
     run, room = waker.run, survey.room
-    free, running = run.cell.free, run.running
+    free, running, devices = run.cell.free, run.running, run.claims.devices
     survey.count, survey.search = 0, NONE
     for machine in machines:
         if free[machine, 0] == DOWN or (
@@ -269,8 +270,7 @@ def _survey(waker: _Waker, survey: _Survey, machines: Int32s, taker: int, is_wak
         while claim != NONE:
             victim = run.claims.job[claim] + 0
             if may_evict(run.rights, taker, victim):
-                for resource in range(room.shape[1]):
-                    room[machine, resource] += running.shape[victim, resource]
+                add_room(run.cell, room, machine + 0, running.shape[victim], devices[claim], 1)
             claim = running.links.older[claim] + 0
         for resource in range(room.shape[1]):
             room[machine, resource] = max(room[machine, resource], 0)
@@ -293,9 +293,11 @@ def _nominate(waker: _Waker, job: int) -> None:
         if min(slots, left) > 0:
             row = append(nominations, 1)
             nominations.machine[row] = machine
-            for resource in range(shape.size):
-                nominations.amounts[row, resource] = min(slots, left) * shape[resource]
-                waker.nominated[machine, resource] += nominations.amounts[row, resource]
+            copy_room(nominations.amounts, row, survey.room, machine)
+            deduct(run.cell, survey.room, machine + 0, shape, min(slots, left))
+            for column in range(survey.room.shape[1]):
+                nominations.amounts[row, column] -= survey.room[machine, column]
+                waker.nominated[machine, column] += nominations.amounts[row, column]
             left -= slots
     waker.first[job], waker.count[job] = first, nominations.count - first
     waker.woken += 1
@@ -307,10 +309,8 @@ def _nominate(waker: _Waker, job: int) -> None:
 def _lift(waker: _Waker, job: int) -> int:
     nominations, first = waker.nominations, waker.first[job]
     for row in range(first, first + waker.count[job]):
-        for resource in range(waker.least.size):
-            waker.nominated[nominations.machine[row], resource] -= nominations.amounts[
-                row, resource
-            ]
+        for column in range(waker.nominated.shape[1]):
+            waker.nominated[nominations.machine[row], column] -= nominations.amounts[row, column]
         mark_freed(waker.run, nominations.machine[row])
     waker.woken -= waker.count[job] > 0
     waker.count[job] = 0

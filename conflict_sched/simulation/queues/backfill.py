@@ -5,7 +5,7 @@ Either it ends by the head's shadow time, or its scheduler is shown only the roo
 
 import numpy as np
 
-from conflict_sched.cluster.cell import has_enough
+from conflict_sched.cluster.cell import by_resource, has_enough
 from conflict_sched.cluster.fit import fits_in
 from conflict_sched.cluster.requests import could_start
 from conflict_sched.compiled.kernels import Hook, hook, kernel
@@ -50,7 +50,9 @@ def with_backfilling(run: Run, is_pool: bool) -> Discipline:
     state = _Backfilling(
         run=run,
         lines=lines,
-        kept=empty_trees(run.ranks, len(run.schedulers), run.cell.capacity, run.jobs.constraint),
+        kept=empty_trees(
+            run.ranks, len(run.schedulers), by_resource(run.cell), run.jobs.constraint
+        ),
         reservation=empty_reservation(run, is_pool),
         withheld=[Withheld(room=1) for _ in run.schedulers],
         roomy=run.cell.machines.copy(),
@@ -130,8 +132,9 @@ def _withhold(state: _Backfilling, scheduler: int) -> None:
     view, withheld = state.run.schedulers[scheduler].decision.cell, state.withheld[scheduler]
     reservation = state.reservation
     for machine in reservation.machines[: reservation.count]:
-        for resource in range(view.total.size):
-            hidden = max(view.free[machine, resource] - reservation.spare[machine, resource], 0)
-            view.free[machine, resource] -= hidden
-            view.used[resource] += hidden
+        for column in range(view.free.shape[1]):
+            hidden = max(view.free[machine, column] - reservation.spare[machine, column], 0)
+            view.free[machine, column] -= hidden
+            if column < view.used.size:
+                view.used[column] += hidden
         withhold(withheld, view, machine)

@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+from conflict_sched.cluster.cell import devices_of, slots_in_room
+from conflict_sched.cluster.devices import pieces
 from conflict_sched.cluster.fit import slots_in
 from conflict_sched.cluster.requests import fits_on, slots_on
+from conflict_sched.cluster.room import add_room, copy_room
 from conflict_sched.commit.claims import RESERVED
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
@@ -51,7 +54,9 @@ def empty_reservation(run: Run, is_pool: bool) -> Reservation:
     free = run.cell.free
     return Reservation(
         run=run,
-        pool=slots_in(run.bare.free, slice(None), run.jobs.shape[0]).sum() if is_pool else 0,
+        pool=slots_in(run.bare.free, slice(None), run.jobs.shape[0]).sum()
+        if is_pool and run.cell.device == 0
+        else 0,
         ends=Heap(),
         head=NONE,
         future=np.empty_like(free),
@@ -147,8 +152,7 @@ def _slots_now(reservation: Reservation) -> int:
     run, slots = reservation.run, 0
     free, claims, future = run.cell.free, run.claims, reservation.future
     for machine in range(free.shape[0]):
-        for resource in range(free.shape[1]):
-            future[machine, resource] = free[machine, resource]
+        copy_room(future, machine, free, machine)
     first, reservation.oldest_pending = reservation.oldest_pending, claims.count
     if run.progress.all_pending > 0:
         for claim in range(claims.count - 1, first - 1, -1):
@@ -157,8 +161,7 @@ def _slots_now(reservation: Reservation) -> int:
                 _add_room(reservation, job, claim, -1)
                 push(reservation.ends, run.now + longest_stay(run, job), job, -1 - claim)
     for machine in range(free.shape[0]):
-        for resource in range(free.shape[1]):
-            reservation.spare[machine, resource] = future[machine, resource]
+        copy_room(reservation.spare, machine, future, machine)
         slots += _slots(reservation, future, machine)
     return slots
 
@@ -166,10 +169,10 @@ def _slots_now(reservation: Reservation) -> int:
 @kernel
 def _add_room(reservation: Reservation, job: int, claim: int, sign: int) -> int:
     """Add a claim's room to `future`. Returns the slots that the head gains."""
-    machine, shape = reservation.run.claims.machine[claim] + 0, reservation.run.progress.shape[job]
+    run = reservation.run
+    machine, shape = run.claims.machine[claim] + 0, run.progress.shape[job]
     before = _slots(reservation, reservation.future, machine)
-    for resource in range(shape.size):
-        reservation.future[machine, resource] += sign * shape[resource]
+    add_room(run.cell, reservation.future, machine, shape, run.claims.devices[claim], sign)
     return _slots(reservation, reservation.future, machine) - before
 
 
@@ -196,6 +199,25 @@ def _choose_machines(reservation: Reservation) -> None:
         for resource in range(shape.size):
             beside = reservation.future[machine, resource] - reserved[machine] * shape[resource]
             spare[machine, resource] = min(spare[machine, resource], beside)
+        if run.cell.device > 0:
+            _reserve_devices(reservation, machine + 0)
+
+
+@kernel
+def _reserve_devices(reservation: Reservation, machine: int) -> None:
+    """Each of the head's devices is the one of which it keeps least from others now."""
+    cell = reservation.run.cell
+    needed, piece = pieces(reservation.run.smallest.shape[reservation.head, cell.gpu], cell.device)
+    then = devices_of(cell, reservation.future, machine)
+    spare = devices_of(cell, reservation.spare, machine)
+    for _ in range(needed * reservation.reserved[machine]):
+        best, least = 0, cell.device + 1
+        for number in range(then.size):
+            kept = max(spare[number] - (then[number] - piece), 0)
+            if then[number] >= piece and kept < least:
+                best, least = number, kept
+        then[best] -= piece
+        spare[best] = min(spare[best], then[best])
 
 
 @inline
@@ -209,4 +231,5 @@ def _slots_of_kind(reservation: Reservation, machine: int, kind: int) -> int:
         return slots - _slots(reservation, now, machine)
     for resource in range(freed.shape[1]):
         freed[0, resource] = future[machine, resource] - now[machine, resource]
-    return min(slots_in(freed, 0, reservation.run.smallest.shape[reservation.head]), slots)
+    run = reservation.run
+    return min(slots_in_room(run.cell, freed, 0, run.smallest.shape[reservation.head]), slots)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conflict_sched.cluster.cell import Cell, slots_in_room
 from conflict_sched.cluster.fit import EVERY, fits_in, slots_in
 from conflict_sched.cluster.labels.filters import COLUMNS, Filters
 from conflict_sched.cluster.partitions import over_limits
@@ -33,6 +34,7 @@ _REASONS = {
     endings.NOT_ADMITTED: "pods.admission found no start for it in time",
     endings.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
     endings.LOSSES: f"lost {LOSSES_PER_CONTAINER:,} containers for each that it asked for",
+    endings.DROPPED: "found no room, under jobs.drop",
     endings.OUTAGES: f"too many machines were down in {STALLED_ATTEMPTS:,} attempts, or for "
     f"{STALLED_SECONDS:,.0f} s",
 }
@@ -63,7 +65,7 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
             machines = run.bare.capacity[setup.allowed[constraint]]
             known[key] = len(texts)
             shapes, most = np.unique(shapes, axis=0), setup.most[constraint]
-            text = _too_large(setup, machines, shapes, together, most)
+            text = _too_large(setup, run.bare, machines, shapes, together, most)
             if by_filters:
                 text = f"{text if len(machines) else 'it may use no machine'}; {by_filters}"
             texts.append(text)
@@ -91,7 +93,9 @@ def _refusals(setup: Setup, jobs: Ints) -> list[str]:
     return [worded(*row) for row in cells.itertuples(index=False)]
 
 
-def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int, each: int) -> str:
+def _too_large(
+    setup: Setup, cell: Cell, machines: IntGrid, shapes: IntGrid, together: int, each: int
+) -> str:
     if not len(machines):
         where = " in its scheduler's partition" * setup.scenario.commit.traits.partitions
         what = "labels, location, GPU model, partition or time limit"
@@ -109,7 +113,14 @@ def _too_large(setup: Setup, machines: IntGrid, shapes: IntGrid, together: int, 
             return f"needs {asked[resource]}, and the largest {machine} has {has:g}{after}"
         if not fits_in(machines, EVERY, shape, 1).any():
             return f"needs {' and '.join(asked)}, and no one {machine} has all of that{after}"
-    slots = np.minimum(slots_in(machines, EVERY, shapes.min(axis=0)), each).sum()
+    least = shapes.min(axis=0)
+    if cell.device > 0:
+        kinds, counts = np.unique(machines, axis=0, return_counts=True)
+        slots = counts @ [
+            min(slots_in_room(cell, kinds, k, least), each) for k in range(len(kinds))
+        ]
+    else:
+        slots = np.minimum(slots_in(machines, EVERY, least), each).sum()
     if slots < together and each == 1:
         return (
             f"needs {together:,} machines at once, and {slots:,} would hold its containers{after}"

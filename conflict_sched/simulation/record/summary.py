@@ -15,6 +15,8 @@ from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES, summarise_notes
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.extension import Extension
+from conflict_sched.simulation.gpu_devices import POOLED
+from conflict_sched.simulation.record.gpus import report_gpus
 from conflict_sched.simulation.record.losses import report_losses
 from conflict_sched.simulation.record.tables import (
     block_shapes,
@@ -37,7 +39,10 @@ def make_result(run: Run, setup: Setup, extensions: list[Extension]) -> Record:
         added["resizes"] = int(jobs["resizes"][jobs["measured"]].sum())
     for extension in extensions:
         extension.report(run, setup, tables, added)
-    return Record(_summarise(run, setup, tables) | added, setup.scenario.resolved(), tables)
+    summary = _summarise(run, setup, tables) | added
+    if setup.gpus != POOLED:
+        tables = report_gpus(run, setup, tables, summary)
+    return Record(summary, setup.scenario.resolved(), tables)
 
 
 def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:

@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import adjust, dominant_share, touch_all
+from conflict_sched.cluster.cell import adjust, adjust_devices, dominant_share, touch_all
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.claims import RESERVED
+from conflict_sched.commit.transaction import devices_for
 from conflict_sched.compiled.kernels import hook, inline, kernel
 from conflict_sched.compiled.state import Flags, Floats, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
@@ -18,7 +19,7 @@ from conflict_sched.schedulers.decision import decision_time
 from conflict_sched.simulation.core.attempt import (
     begin_attempt,
 )
-from conflict_sched.simulation.core.claims import add_pending
+from conflict_sched.simulation.core.claims import add_pending, set_devices
 from conflict_sched.simulation.core.events import (
     ALLOCATE,
     OFFER,
@@ -50,7 +51,7 @@ class _Offers(Table):
 
     scheduler: Ints
     time: Floats
-    amounts: IntGrid  # a row holds every machine's resources, one machine after another
+    amounts: IntGrid  # a row holds every machine's room, one machine after another
     changes: Ints  # of the cell, by then
     forced: Flags  # made though it is too small, because waiting would free nothing
     partial: Flags  # another offer had some of the room
@@ -276,8 +277,11 @@ def _set_aside(allocator: _Allocator, scheduler: int) -> int:
     """An offer's room at commit: it is locked for this scheduler, so every claim is reserved."""
     run, plan = allocator.run, allocator.run.layer.transactions[scheduler]
     for claim in range(plan.count):
-        add_pending(run, plan.job, plan.machines[claim] + 0, RESERVED, 1)
-        adjust(run.public, plan.machines[claim], plan.shape, 1)
+        machine, devices = plan.machines[claim] + 0, devices_for(plan, claim)
+        set_devices(run, add_pending(run, plan.job, machine, RESERVED, 1), devices)
+        adjust(run.public, machine, plan.shape, 1)
+        if run.cell.device > 0:
+            adjust_devices(run.public, machine, plan.shape, devices, 1)
     for resource in range(plan.shape.size):
         allocator.totals[resource] -= plan.count * plan.shape[resource]
     run.layer.receipt.accepted = plan.count

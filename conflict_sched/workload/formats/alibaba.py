@@ -21,6 +21,8 @@ from conflict_sched.workload.settings import WorkloadSettings
 _REQUESTS = ("cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
 _TIMES = ("creation_time", "deletion_time", "scheduled_time")
 _CAPACITIES = ("cpu_milli", "memory_mib", "gpu")
+#: By quality of service. Best effort has 0, like any that is not listed.
+_PRIORITIES = {"BURSTABLE": 1, "GUARANTEED": 2, "LS": 3}
 _MILLI, _MIB_PER_GIB = 1000, 1024
 
 
@@ -64,6 +66,7 @@ def _read_pods(path: Path, required: bool) -> Workload:
     table.refuse(deleted < pods["scheduled_time"], "deletion_time", "It is before scheduled_time.")
     shared = pods["num_gpu"] == 1
     table.refuse(shared & (pods["gpu_milli"] > _MILLI), "gpu_milli", "One GPU has 1000.")
+    table.refuse(pods["num_gpu"] % 1 > 0, "num_gpu", "It must be a whole number.")
     text = {name: values.text(table.frame.get(name, deleted * np.nan)) for name in words}
     jobs = pd.DataFrame(
         {
@@ -80,6 +83,8 @@ def _read_pods(path: Path, required: bool) -> Workload:
         }
     )
     jobs["labels"] = ""
+    if "qos" in table.frame:
+        jobs["priority"] = text["qos"].str.upper().map(_PRIORITIES).fillna(0).astype(int)
     jobs["gpu_required"] = jobs["gpu_models"].ne("") & required
     kept, rows = sift(len(jobs), {"pod never scheduled": pods["scheduled_time"].isna()})
     workload = checked_jobs(SourceTable(jobs[kept], str(path)), ("cpu", "memory", "gpu"))

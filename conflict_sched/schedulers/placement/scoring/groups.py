@@ -8,8 +8,8 @@ from conflict_sched.cluster.affinity import (
     matches,
     transfer_time,
 )
-from conflict_sched.cluster.cell import permits
-from conflict_sched.cluster.fit import DOWN, fits_in, slots_in
+from conflict_sched.cluster.cell import permits, slots_in_room
+from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.state import Int32s, IntGrid, Ints, State
 from conflict_sched.schedulers.context import Context
@@ -173,7 +173,9 @@ def _worth_waiting(search: _Search) -> bool:
     missing = decision.wanted if decision.plan.whole else 1
     for machine in range(decision.cell.free.shape[0]):
         if _acceptable(search, machine):
-            slots = slots_in(decision.cell.capacity, machine, decision.plan.shape)
+            slots = slots_in_room(
+                decision.cell, decision.cell.capacity, machine, decision.plan.shape
+            )
             missing -= min(slots, decision.cell.most[decision.jobs.constraint[decision.job]])
             if missing <= 0:
                 return True

@@ -76,6 +76,8 @@ def list_machines_with_room(decision: Decision, shortlist: Shortlist) -> None:
         machines[count] = machine
         count += fits_in(free, machine, shape, 1) & allowed[machine]
     shortlist.count = count
+    if decision.cell.device > 0:
+        _keep_those_with_room(decision, shortlist)
 
 
 def _place(picker: _Picker, job: int) -> int:

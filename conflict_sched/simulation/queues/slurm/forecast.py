@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from conflict_sched.cluster.fit import fits_in, slots_in
+from conflict_sched.cluster.cell import fits_room, slots_in_room
 from conflict_sched.cluster.requests import fits_on
+from conflict_sched.cluster.room import add_room, copy_room
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import Floats, Int32s, IntGrid, Ints, State
@@ -76,8 +77,9 @@ def find_gains(forecast: Forecast, job: int) -> bool:
     gains.count, gains.most, gains.job = 0, 0, job
     for row in range(rooms.count):
         machine = int(rooms.machine[row])
-        if (counted[machine] < most) & fits_in(rooms.free, row, shape, counted[machine] + 1):
-            slots = 1 if most == 1 else min(slots_in(rooms.free, row, shape), most)
+        has_more = fits_room(run.cell, rooms.free, row, shape, counted[machine] + 1)
+        if (counted[machine] < most) & has_more:
+            slots = 1 if most == 1 else min(slots_in_room(run.cell, rooms.free, row, shape), most)
             gain, gains.most = append(gains, 1), max(gains.most, slots)
             gains.time[gain], gains.machine[gain] = rooms.time[row], machine
             gains.slots[gain], counted[machine] = slots - counted[machine], slots
@@ -105,8 +107,7 @@ def _list_rooms(forecast: Forecast) -> None:
     run, future, ends = forecast.run, forecast.future, forecast.ends
     forecast.rooms.count, forecast.rooms.changes = 0, run.cell.changes
     for machine in range(future.shape[0]):
-        for resource in range(future.shape[1]):
-            future[machine, resource] = run.cell.free[machine, resource]
+        copy_room(future, machine, run.cell.free, machine)
         _add_room(forecast, run.now, machine)
     for holder in run.progress.holders[: run.progress.holding]:
         push(ends, expected_end(run, holder), holder, holder)
@@ -115,8 +116,7 @@ def _list_rooms(forecast: Forecast) -> None:
         held, shape = gather_held(run, holder), run.progress.shape[holder]
         for index in range(held):
             machine = int(run.claims.machine[run.gathered[index]])
-            for resource in range(shape.size):
-                future[machine, resource] += shape[resource]
+            add_room(run.cell, future, machine, shape, run.claims.devices[run.gathered[index]], 1)
             # A machine's containers are usually consecutive, and then need only one row.
             if index + 1 == held or run.claims.machine[run.gathered[index + 1]] != machine:
                 _add_room(forecast, time, machine)
@@ -127,5 +127,4 @@ def _list_rooms(forecast: Forecast) -> None:
 def _add_room(forecast: Forecast, time: float, machine: int) -> None:
     rooms, row = forecast.rooms, append(forecast.rooms, 1)
     rooms.time[row], rooms.machine[row] = time, machine
-    for resource in range(rooms.free.shape[1]):
-        rooms.free[row, resource] = forecast.future[machine, resource]
+    copy_room(rooms.free, row, forecast.future, machine)

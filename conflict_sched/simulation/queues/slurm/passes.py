@@ -10,6 +10,7 @@ import math
 from conflict_sched.cluster.cell import has_enough
 from conflict_sched.cluster.fit import fits_in
 from conflict_sched.cluster.requests import could_fit_on, slots_on
+from conflict_sched.cluster.room import add_room, copy_room
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import FlagGrid, Flags, Floats, Int32s, IntGrid, Ints, State
 from conflict_sched.schedulers.preemption.rights import OWN, may_evict, may_preempt
@@ -154,14 +155,13 @@ def _must_be_tried(state: Pass, job: int) -> bool:
     if not may_preempt(run.rights, job, shape, run.smallest.together[job]):
         return False
     for machine in range(room.shape[0]):
-        for resource in range(room.shape[1]):
-            room[machine, resource] = cell.free[machine, resource]
+        copy_room(room, machine, cell.free, machine)
     for holder in run.progress.holders[: run.progress.holding]:
         # The cell cannot tell whom a user's policy would evict.
         is_victim = run.rights.rule == OWN or may_evict(run.rights, job, holder)
         for claim in run.gathered[: gather_held(run, holder) if is_victim else 0]:
-            for resource in range(room.shape[1]):
-                room[run.claims.machine[claim], resource] += run.progress.shape[holder, resource]
+            machine, devices = run.claims.machine[claim] + 0, run.claims.devices[claim]
+            add_room(cell, room, machine, run.progress.shape[holder], devices, 1)
     return _fits(state, job, room, cell.machines)
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, catch_up, copy_machine
+from conflict_sched.cluster.cell import Cell, catch_up, copy_machine, slots_on_devices
+from conflict_sched.cluster.devices import NO_DEVICES, PREFERRED
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.cluster.requests import fits_on
 from conflict_sched.commit.claims import LAPSED
@@ -213,10 +214,14 @@ def _expected_wait(run: Run, estimator: _Estimator, decision: Decision, machine:
     """The time in which the machine is expected to release what one more container lacks."""
     loads, shape, planned = estimator.loads.free, decision.plan.shape, decision.taken[machine]
     own, wait = expected_run_time(run, decision.job, decision.containers), 0.0
+    cell, rates = run.cell, run.cell.free.shape[1]
     for resource in range(shape.size):
         lacking = float(shape[resource]) * (planned + 1) - loads[machine, resource]
+        is_gpu = cell.device > 0 and resource == cell.gpu
+        if is_gpu and slots_on_devices(cell, loads[:, :rates], machine, shape) <= planned:
+            lacking = max(lacking, float(min(shape[resource], cell.device)))  # it is in fragments
         if lacking > 0:
-            rate = loads[machine, shape.size + resource] + float(shape[resource]) * planned / own
+            rate = loads[machine, rates + resource] + float(shape[resource]) * planned / own
             wait = max(wait, lacking / rate if rate > 0 else own)
     return wait * (1 + _NOISE * uniform(estimator.random))
 
@@ -245,10 +250,12 @@ def _take_or_queue(apollo: _Apollo, scheduler: int) -> int:
         apollo.duplicate_seconds[job] += run.now - run.schedulers[scheduler].decision.now
     for claim in range(plan.count):
         machine = plan.machines[claim] + 0
+        if run.cell.device > 0:  # no claim is rejected, so none can insist on its devices
+            is_placed = claim < estimator.with_room
+            plan.devices[claim] = plan.devices[claim] | PREFERRED if is_placed else NO_DEVICES
         if twin == queues.on_machines.head[machine] == NONE and take_one(
-            run.cell, machine, plan.shape
+            run.cell, plan, claim, direct
         ):
-            plan.machines[claim], plan.machines[direct] = plan.machines[direct], machine
             direct += 1
         elif twin != NONE:
             join(queues, plan, machine, math.inf, twin)

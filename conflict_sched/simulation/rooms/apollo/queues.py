@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, adjust, empty_cell, fits, touch
+from conflict_sched.cluster.cell import Cell, adjust, by_resource, empty_cell, fits, touch
 from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.claims import ON_MACHINE
 from conflict_sched.commit.transaction import Transaction
@@ -43,8 +43,8 @@ class Queues(State):
     notes: Notes
     first_claim: Ints  # of each job
     on_machines: MachineQueues
-    #: What each machine publishes. For R resources its first R columns are what is free less what
-    #: is queued, and the rest how much of each its containers are expected to release a second.
+    #: What each machine publishes. First comes its room, less the resources that are queued for,
+    #: and then how much of each resource its containers are expected to release a second.
     loads: Cell
     queued: Cell  # `free` holds the queued demand
 
@@ -61,7 +61,7 @@ def empty_queues(run: Run) -> Queues:
 
 
 def empty_loads(run: Run) -> Cell:
-    return empty_cell(np.hstack([run.cell.capacity, np.zeros_like(run.cell.capacity)]))
+    return empty_cell(np.hstack([run.cell.capacity, np.zeros_like(by_resource(run.cell))]))
 
 
 @inline
@@ -91,7 +91,7 @@ def count_running(queues: Queues, claim: int) -> None:
         queues.notes.pace[claim] = 1 / expected_run_time(run, job, run.progress.target[job])
     for resource in range(shape.size):
         rate = int(shape[resource] * queues.notes.pace[claim])
-        queues.loads.free[machine, shape.size + resource] += change * rate
+        queues.loads.free[machine, run.cell.free.shape[1] + resource] += change * rate
     mark(queues.on_machines, machine)
 
 

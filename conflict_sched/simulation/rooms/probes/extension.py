@@ -117,7 +117,7 @@ class _Probing(Extension):
             cutoff=math.inf,
             sticky=name == "eagle",
             smallest=run.jobs.smallest[:, 0].min(initial=2**62),
-            needed=np.zeros_like(run.cell.total),
+            room=run.cell.free[:1].copy(),
             counts=np.zeros((jobs, len(COUNTS))),
             long=np.zeros(jobs),
             awaiting=np.zeros_like(run.cell.free),

@@ -1,11 +1,12 @@
 """A machine's side: probes land in its queue, and each free slot serves one."""
 
-from conflict_sched.cluster.cell import fits
+from conflict_sched.cluster.cell import fits_room
 from conflict_sched.cluster.fit import DOWN
+from conflict_sched.cluster.room import add_room, tightest_in
 from conflict_sched.commit.claims import ON_MACHINE
 from conflict_sched.compiled.kernels import call, inline, kernel
 from conflict_sched.compiled.table import append
-from conflict_sched.simulation.core.claims import add_pending, lapse
+from conflict_sched.simulation.core.claims import add_pending, lapse, set_devices
 from conflict_sched.simulation.core.events import REPLY, schedule
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.notices import SWITCHED, pair, unpair
@@ -63,8 +64,8 @@ def hear(probes: Probes, kind: int, subject: int) -> int:
 
 
 def replied(probes: Probes, value: int) -> int:
-    job, machine = unpair(value)
-    _await_reply(probes, job, machine, -1)
+    probe, machine = unpair(value)
+    _await_reply(probes, probe, machine, -1)
     probes.freed[machine] = probes.idle.function != 0
     _serve(probes, machine)
     return 0
@@ -118,16 +119,18 @@ def _could_serve(probes: Probes, machine: int) -> bool:
 
 @inline
 def _has_room(probes: Probes, job: int, machine: int) -> bool:
-    shape = probes.run.progress.shape[job]
-    for resource in range(shape.size):
-        probes.needed[resource] = shape[resource] + probes.awaiting[machine, resource]
-    return fits(probes.run.cell, machine, probes.needed, 1)
+    """It leaves the machine's room in `Probes.room`."""
+    cell, room = probes.run.cell, probes.room
+    for column in range(room.shape[1]):
+        room[0, column] = cell.free[machine, column] - probes.awaiting[machine, column]
+    return fits_room(cell, room, 0, probes.run.progress.shape[job], 1)
 
 
 @inline
-def _await_reply(probes: Probes, job: int, machine: int, sign: int) -> None:
-    for resource in range(probes.awaiting.shape[1]):
-        probes.awaiting[machine, resource] += sign * probes.run.progress.shape[job, resource]
+def _await_reply(probes: Probes, probe: int, machine: int, sign: int) -> None:
+    run = probes.run
+    shape = run.progress.shape[run.claims.job[probe]]
+    add_room(run.cell, probes.awaiting, machine, shape, run.claims.devices[probe], sign)
 
 
 @inline
@@ -135,17 +138,21 @@ def _take_probe(probes: Probes, probe: int, ahead: int) -> None:
     run = probes.run
     job, machine = int(run.claims.job[probe]), int(run.claims.machine[probe])
     is_late = probes.binding == LATE
+    devices = tightest_in(run.cell, probes.room, 0, run.progress.shape[job])
+    set_devices(run, probe, devices)
     probes.counts[job, MESSAGES] += 2 * is_late
     if run.progress.unplaced[job] == 0:
         if is_late:
             probes.counts[job, EMPTY] += 1
-            _await_reply(probes, job, machine, 1)
-            schedule(run, run.now + 2 * probes.delay, REPLY, 0, machine, pair(job, machine))
+            _await_reply(probes, probe, machine, 1)
+            schedule(run, run.now + 2 * probes.delay, REPLY, 0, machine, pair(probe, machine))
         drop(probes, probe, ahead)
         return
     call(probes.served, probe)
     if is_sticky(probes, job):
-        redeem(run, add_pending(run, job, machine, ON_MACHINE, 0), 1, NONE)
+        claim = add_pending(run, job, machine, ON_MACHINE, 0)
+        set_devices(run, claim, devices)
+        redeem(run, claim, 1, NONE)
         return
     if is_long(probes, job):
         _note_long_task(probes, probe, machine)

@@ -76,7 +76,7 @@ class Probes(State):
     # For each machine:
     length: Ints  # of its queue
     awaiting: IntGrid  # room that is held until an empty reply comes
-    needed: Ints  # scratch, by resource
+    room: IntGrid  # one row of scratch
     freed: Flags  # since it was last served
     long_tasks: Ints  # running, queued or on their way
     long_running: Ints
