@@ -63,15 +63,15 @@ def by_resource(cell: Cell) -> IntGrid:
 
 
 @inline
-def devices_of(cell: Cell, room: IntGrid, place: int) -> Ints:
-    return room[place, cell.total.size :]
+def device_columns(cell: Cell) -> slice:
+    return slice(cell.total.size, cell.free.shape[1])
 
 
 @kernel
 def slots_on_devices(cell: Cell, room: IntGrid, place: int, shape: Ints) -> int:
     if shape[cell.gpu] == 0:
         return MAX_SLOTS
-    return device_slots(devices_of(cell, room, place), shape[cell.gpu], cell.device)
+    return device_slots(room[place, device_columns(cell)], shape[cell.gpu], cell.device)
 
 
 @inline
@@ -157,7 +157,7 @@ def adjust(cell: Cell, machine: int, shape: Ints, containers: int) -> None:
 @kernel
 def adjust_devices(cell: Cell, machine: int, shape: Ints, devices: int, containers: int) -> None:
     """It goes with `adjust`, in a cell that has devices."""
-    free = devices_of(cell, cell.free, machine)
+    free = cell.free[machine, device_columns(cell)]
     add_to_devices(free, shape[cell.gpu], cell.device, devices, -containers)
 
 

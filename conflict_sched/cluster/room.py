@@ -1,6 +1,6 @@
 """Reckoning with claims on any grid of room: a cell's, or one for later or for after evictions."""
 
-from conflict_sched.cluster.cell import Cell, devices_of
+from conflict_sched.cluster.cell import Cell, device_columns
 from conflict_sched.cluster.devices import NO_DEVICES, add_to_devices, tightest
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import IntGrid, Ints
@@ -18,14 +18,16 @@ def add_room(cell: Cell, room: IntGrid, place: int, shape: Ints, devices: int, s
     for resource in range(shape.size):
         room[place, resource] += sign * shape[resource]
     if cell.device > 0:
-        add_to_devices(devices_of(cell, room, place), shape[cell.gpu], cell.device, devices, sign)
+        add_to_devices(
+            room[place, device_columns(cell)], shape[cell.gpu], cell.device, devices, sign
+        )
 
 
 @inline
 def tightest_in(cell: Cell, room: IntGrid, place: int, shape: Ints) -> int:
     if cell.device == 0:
         return NO_DEVICES
-    return tightest(devices_of(cell, room, place), shape[cell.gpu], cell.device)
+    return tightest(room[place, device_columns(cell)], shape[cell.gpu], cell.device)
 
 
 @kernel

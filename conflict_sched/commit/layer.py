@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, adjust, adjust_devices, devices_of, fits, part_of
+from conflict_sched.cluster.cell import Cell, adjust, adjust_devices, device_columns, fits, part_of
 from conflict_sched.cluster.devices import NO_DEVICES, PREFERRED, suffice
 from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.cluster.neighbours import PLAIN, admits, count_in, kind_of
@@ -191,7 +191,7 @@ def _claim_fits(cell: Cell, transaction: Transaction, claim: int) -> bool:
 
 @kernel
 def _has_devices(cell: Cell, transaction: Transaction, claim: int) -> bool:
-    free = devices_of(cell, cell.free, transaction.machines[claim])
+    free = cell.free[transaction.machines[claim], device_columns(cell)]
     return suffice(free, transaction.shape[cell.gpu], cell.device, transaction.devices[claim])
 
 

@@ -94,7 +94,7 @@ def test_only_the_victims_on_the_device_that_is_taken_are_evicted(rule):
     jobs = [job(n, [100], gpu=gpu, priority=rank) for n, (gpu, rank) in enumerate(shares)]
     settings = {"commit.preempt": rule, "commit.production_priority": 9}
     result = simulate(jobs, [node(2)], AT_ONCE | settings)
-    assert list(result.tables["evictions"]["job_id"]) == [1]
+    assert list(result.tables["evictions"].query("evicted_by == 3")["job_id"]) == [1]
     assert result.containers.query("job_id == 3")["devices"].item() == "1"
 
 

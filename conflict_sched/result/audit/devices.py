@@ -35,7 +35,11 @@ def check(record: Record) -> Iterator[str]:
     pieces = containers.loc[held.index].assign(number=held)
     pieces = pieces[pieces["start_time"] < pieces["end_time"]]
     gpus = record.machines.drop_duplicates("machine").set_index("machine")["gpu"]
-    size = (pieces["machine"].map(gpus).astype(float) - pieces["number"]).clip(0, 1).where(pieces["number"] >= 0)
+    size = (
+        (pieces["machine"].map(gpus).astype(float) - pieces["number"])
+        .clip(0, 1)
+        .where(pieces["number"] >= 0)
+    )
     pieces = pieces.assign(
         machine=pieces["machine"].astype("str") + " device " + pieces["number"].astype("str"),
         gpu=pieces["gpu"].clip(upper=1),

@@ -64,7 +64,7 @@ def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: lis
     return slots[allowed].sum() >= (job["tasks"] if books or job.get("gang", False) else 1)
 
 
-def _times(ratio: np.ndarray) -> np.ndarray:
+def _times(ratio: np.ndarray | float) -> np.ndarray:
     return np.floor(np.where(ratio % 1 == 0, ratio, ratio - _MARGIN))
 
 

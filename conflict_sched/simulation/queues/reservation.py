@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import devices_of, slots_in_room
+from conflict_sched.cluster.cell import device_columns, slots_in_room
 from conflict_sched.cluster.devices import pieces
 from conflict_sched.cluster.fit import slots_in
 from conflict_sched.cluster.requests import fits_on, slots_on
@@ -208,8 +208,8 @@ def _reserve_devices(reservation: Reservation, machine: int) -> None:
     """Each of the head's devices is the one of which it keeps least from others now."""
     cell = reservation.run.cell
     needed, piece = pieces(reservation.run.smallest.shape[reservation.head, cell.gpu], cell.device)
-    then = devices_of(cell, reservation.future, machine)
-    spare = devices_of(cell, reservation.spare, machine)
+    then = reservation.future[machine, device_columns(cell)]
+    spare = reservation.spare[machine, device_columns(cell)]
     for _ in range(needed * reservation.reserved[machine]):
         best, least = 0, cell.device + 1
         for number in range(then.size):

@@ -7,7 +7,14 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell, behind, changed, devices_of, permits, slots_on_devices
+from conflict_sched.cluster.cell import (
+    Cell,
+    behind,
+    changed,
+    device_columns,
+    permits,
+    slots_on_devices,
+)
 from conflict_sched.cluster.devices import NO_DEVICES
 from conflict_sched.cluster.fit import fits_in
 from conflict_sched.cluster.fragments import (
@@ -187,7 +194,7 @@ def _name_device(policy: _Fgd, machine: int) -> int:
 def _best(policy: _Fgd, machine: int) -> tuple[int, int]:
     """The score of a machine that has `_Fgd.room`, and the devices that give it."""
     cell, room, shape = policy.decision.cell, policy.room, policy.decision.plan.shape
-    free, amount = devices_of(cell, room, 0), shape[cell.gpu]
+    free, amount = room[0, device_columns(cell)], shape[cell.gpu]
     if amount > 0 and slots_on_devices(cell, room, 0, shape) == 0:
         return _NO_ROOM, NO_DEVICES
     before = fragment(policy.scores.typical, machine, room[0, 0], free)
@@ -208,6 +215,6 @@ def _score(policy: _Fgd, machine: int, devices: int, before: float) -> int:
     cell, room, shape = policy.decision.cell, policy.room, policy.decision.plan.shape
     typical = policy.scores.typical
     add_room(cell, room, 0, shape, devices, -1)
-    after = fragment(typical, machine, room[0, 0], devices_of(cell, room, 0))
+    after = fragment(typical, machine, room[0, 0], room[0, device_columns(cell)])
     add_room(cell, room, 0, shape, devices, 1)
     return int(100 / (1 + math.exp((after - before) / (typical.total * cell.device))))

@@ -218,7 +218,7 @@ def _expected_wait(run: Run, estimator: _Estimator, decision: Decision, machine:
     for resource in range(shape.size):
         lacking = float(shape[resource]) * (planned + 1) - loads[machine, resource]
         is_gpu = cell.device > 0 and resource == cell.gpu
-        if is_gpu and slots_on_devices(cell, loads[:, :rates], machine, shape) <= planned:
+        if is_gpu and slots_on_devices(cell, loads, machine, shape) <= planned:
             lacking = max(lacking, float(min(shape[resource], cell.device)))  # it is in fragments
         if lacking > 0:
             rate = loads[machine, rates + resource] + float(shape[resource]) * planned / own
