@@ -135,6 +135,28 @@ def small_runs() -> Rows:
     yield ratio("A run of 10 jobs that are drawn afresh", drawn, "drawn before", same)
 
 
+def gpus() -> Rows:
+    case = SHARED / "cases" / "gpu-share" / "openb-full-seed42"
+    if bare := bare_loop():
+        pods, nodes = (pd.read_csv(case / f"{name}.csv") for name in ("pods", "nodes"))
+        pods, nodes = (
+            one.assign(cpu=one["cpu_milli"] / 1000, memory=one["memory_mib"])
+            for one in (pods, nodes)
+        )
+        pods["gpu"] = pods["num_gpu"] * pods["gpu_milli"] / 1000
+        amounts = ["cpu", "memory", "gpu"]
+        jobs = pods[amounts].assign(job_id=pods.index, submit_time=0, tasks=1, duration=1)
+        workload = conflict_sched.workload.from_pandas(jobs, nodes[amounts])
+        with tempfile.TemporaryDirectory() as folder:
+            typical = Path(folder, "typical.csv")
+            jobs[~pods["name"].str.contains("-tuned-")].to_csv(typical, index=False)
+            settings = {"schedulers.placement": "fgd", "ranking.typical_file": typical}
+            fill = partial(conflict_sched.fill, settings, workload=workload)
+            ours, floor = least(fill, bare, repeats=3)
+            what = f"`fgd` fills {fill().allocated:.2%} of 6,212 GPUs with 10,866 pods"
+        yield ratio(what, ours, "bare loop", floor)
+
+
 def nash() -> Rows:
     if bare := bare_loop():
         trace = SHARED / "traces" / "clusterdata-2011-2"
@@ -372,6 +394,7 @@ def start_up() -> Rows:
 GROUPS = (
     speed,
     small_runs,
+    gpus,
     nash,
     architectures,
     batch_queues,

@@ -23,6 +23,9 @@ def on_devices(
 ) -> tuple[Workload, int]:
     """The workload to run, and how its GPUs are counted."""
     jobs, asked = workload.jobs, workload.jobs[GPU].to_numpy()
+    has_shares = bool((asked % 1 > 0).any())
+    if has_shares and workload.system == "slurm":
+        return workload, POOLED  # they are means over a job's nodes, and not shares of a device
     # Readers refuse these, but earlier releases stored them.
     for row in np.flatnonzero(are_inexpressible(asked))[:1]:
         warnings.warn(
@@ -32,7 +35,6 @@ def on_devices(
         )
         return workload, POOLED
     placements = [scenario.schedulers.of(name).placement for name in names]
-    has_shares = bool((asked % 1 > 0).any())
     if has_shares and places_pods(placements[0]):
         message = "A booking cannot share a GPU, so a pod that asks for a share books a whole one."
         warnings.warn(message, stacklevel=1)

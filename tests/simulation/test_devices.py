@@ -160,6 +160,11 @@ def test_a_stored_request_that_devices_cannot_express_runs_on_a_pool():
     assert result.audit() == []
 
 
+def test_means_over_the_nodes_of_a_slurm_job_are_no_shares():
+    given = replace(workload([job(0, [5] * 5, gpu=0.4, gang=True)], [node(2)]), system="slurm")
+    assert list(conflict_sched.run(PLAIN, workload=given).jobs["status"]) == ["finished"]
+
+
 def test_the_most_devices_work_and_more_are_refused_only_if_they_are_shared():
     result = simulate([job(0, [9] * MAX_DEVICES, cpu=0, gpu=0.6)], [node(MAX_DEVICES)])
     assert result.containers["devices"].nunique() == MAX_DEVICES
