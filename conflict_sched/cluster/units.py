@@ -16,9 +16,9 @@ _TOO_BIG = 2 * _UNITS
 LARGEST = 2.0**53
 
 
-def amounts(table: pd.DataFrame, resources: tuple[str, ...]) -> FloatGrid:
+def amounts(table: pd.DataFrame | dict[str, Floats], resources: tuple[str, ...]) -> FloatGrid:
     """A column for each resource. There are at least two, since policies read CPU and memory."""
-    grid = np.zeros((len(table), max(len(resources), 2)))
+    grid = np.zeros((len(table[resources[0]]), max(len(resources), 2)))
     for column, name in enumerate(resources):
         grid[:, column] = table[name]
     return grid

@@ -281,13 +281,14 @@ def complete(draft: Draft, added: dict[str, Any], published: dict[str, Any]) -> 
     scenario, workload, machines, left = draft.scenario, draft.workload, draft.machines, draft.left
     table = workload.jobs
     resources = (*workload.resources, *added)
-    usable = {name: machines[name] * left for name in workload.resources}
-    capacity = amounts(pd.DataFrame(usable | {n: pair[0] for n, pair in added.items()}), resources)
-    shape = amounts(table.assign(**{name: pair[1] for name, pair in added.items()}), resources)
+    usable = {name: machines[name].to_numpy() * left for name in workload.resources}
+    asked = {name: table[name].to_numpy() for name in workload.resources}
+    capacity = amounts(usable | {name: pair[0] for name, pair in added.items()}, resources)
+    shape = amounts(asked | {name: pair[1] for name, pair in added.items()}, resources)
     is_in_bytes = workload.system == "kubernetes" and "memory" in resources
     scale = unit_scale(capacity, [resources.index("memory")] if is_in_bytes else [])
     allowed, constraint = constrain(scenario, table, machines, draft.names, draft.scheduler)
-    estimate = (table.get("estimate", table["duration"]) * _scales(draft)).to_numpy()
+    estimate = table["estimate" if "estimate" in table else "duration"].to_numpy() * _scales(draft)
     # A predictor's estimates are not known yet, so then only the placement heeds the limits.
     if "time_limit" in machines and "estimate" not in published and len(table):
         limits, seconds = machines["time_limit"].to_numpy(), estimate * draft.placed_by("matching")

@@ -11,6 +11,9 @@ import pytest
 import conflict_sched
 from conflict_sched.cluster.cell import empty_cell, fits, slots
 from conflict_sched.cluster.devices import MAX_DEVICES
+from conflict_sched.simulation import setup
+from conflict_sched.simulation.gpu_devices import POOLED
+from tests.in_process import SMALL, assert_engines_agree, crowded, run_in_process
 from tests.simulation.cells import ARCHITECTURES, PLAIN, PROBING, job, rows, simulate, workload
 
 AT_ONCE = {"schedulers.job_time": 0.0}
@@ -160,8 +163,50 @@ def test_a_stored_request_that_devices_cannot_express_runs_on_a_pool():
     assert result.audit() == []
 
 
+def sharing():
+    given = crowded(40)
+    jobs = given.jobs.assign(gpu=np.resize([0.6, 0.3, 0.7, 1, 0], len(given.jobs)))
+    return replace(given, jobs=jobs, resources=(*given.resources, "gpu"))
+
+
+ON_GPUS = {"cluster.resources.gpu": 2, "schedulers.placement": "fgd", "commit.lag": 0.5}
+LIVE = ON_GPUS | {"run.engine": "live", "live.speed": 5000.0}
+
+
+def test_actors_agree_and_a_live_run_replays_on_the_same_devices():
+    assert assert_engines_agree(SMALL, ON_GPUS, workload=sharing()).summary["conflicts"] > 0
+    live = run_in_process(SMALL, LIVE, workload=sharing())
+    assert live.audit() == []
+    assert conflict_sched.replay(live, workload=sharing()).containers.equals(live.containers)
+
+
+def test_a_log_from_before_devices_replays_on_pools(monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(setup, "on_devices", lambda _, workload, *__: (workload, POOLED))
+        live = run_in_process(SMALL, LIVE, workload=sharing())
+    live.tables["commits"] = live.tables["commits"].drop(columns="devices")
+    assert conflict_sched.replay(live, workload=sharing()).containers.equals(live.containers)
+
+
+def test_alibabas_qos_is_a_priority_which_the_default_queue_ignores(shared):
+    given = conflict_sched.workload.load(
+        shared("traces/alibaba-gpu-2023"), format="alibaba-gpu-2023"
+    )
+    ranks = given.jobs.groupby("job_class")["priority"].unique().map(sorted)
+    assert ranks.to_dict() == {"batch": [0, 1, 2], "service": [3]}
+    settings = {"cluster.share": 0.01, "workload.sample": 0.2}
+    ranked, plain = (
+        conflict_sched.run(settings, workload=one)
+        for one in (given, replace(given, jobs=given.jobs.drop(columns="priority")))
+    )
+    assert ranked.containers.equals(plain.containers)
+    assert ranked.audit() == []
+
+
 def test_means_over_the_nodes_of_a_slurm_job_are_no_shares():
-    given = replace(workload([job(0, [5] * 5, gpu=0.4, gang=True)], [node(2)]), system="slurm")
+    given = replace(
+        workload([job(0, [5] * 5, gpu=0.4, gang=True)], [node(2)]), report={"system": "slurm"}
+    )
     assert list(conflict_sched.run(PLAIN, workload=given).jobs["status"]) == ["finished"]
 
 

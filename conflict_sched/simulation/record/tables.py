@@ -1,6 +1,6 @@
 """The tables of a result, from the arrays of a run that has ended."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,12 @@ def _frame(columns: Columns) -> pd.DataFrame:
 
 
 def _named(codes: Any, names: tuple[str, ...]) -> Any:
-    return pd.array(names, dtype="str").take(codes, allow_fill=True)
+    return _texts(names).take(codes, allow_fill=True)
+
+
+@lru_cache(16)
+def _texts(names: tuple[str, ...]) -> Any:
+    return pd.array(names, dtype="str")
 
 
 def _whose(setup: Setup, attempts: Columns, rows: Any) -> Columns:
