@@ -81,8 +81,10 @@ def started(cell: type[CellActor], scenario: Scenario, workload: Workload) -> It
 
 
 def for_schedulers(setup: Setup) -> bytes:
-    """A plain pickle, since each needs arrays that it can write to. No policy sees durations."""
-    return cloudpickle.dumps(replace(setup, workload=replace(setup.workload, task_durations=None)))
+    """A plain pickle, since each needs arrays that it can write to."""
+    if not setup.books:  # a booking lasts as long as its longest task. No other policy sees that
+        setup = replace(setup, workload=replace(setup.workload, task_durations=None))
+    return cloudpickle.dumps(setup)
 
 
 @cache
