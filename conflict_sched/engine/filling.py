@@ -17,7 +17,15 @@ from conflict_sched.workload.model.workload import Workload
 #: Seconds for which each job stays. The last has been decided on long before.
 _STAY = 1e8
 #: These would have jobs arrive, start or end at other times.
-_TIMES = ["deadline", "recorded_start", "estimate", "time_limit", "parallelism", "parents"]
+_TIMES = [
+    "deadline",
+    "recorded_start",
+    "estimate",
+    "time_limit",
+    "parallelism",
+    "parents",
+    "workflow",
+]
 _RULES = {
     "jobs.drop": True,
     "schedulers.system": "none",

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from conflict_sched.workload.parsing import quantities
 from conflict_sched.workload.parsing.tables import SourceTable
 
 RULE = (
@@ -15,5 +16,6 @@ def are_inexpressible(gpus: ArrayLike) -> NDArray[np.bool_]:
     return (np.asarray(gpus) > 1) & (np.asarray(gpus) > np.floor(gpus))
 
 
-def check_gpus(table: SourceTable, gpus: ArrayLike) -> None:
+def check_gpus(table: SourceTable) -> None:
+    gpus = quantities.numbers(table, ["gpu"], ["gpu"])["gpu"]
     table.refuse(are_inexpressible(gpus), "gpu", RULE)
