@@ -7,7 +7,13 @@ from conflict_sched.cluster.devices import NO_DEVICES, PREFERRED, suffice
 from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.cluster.neighbours import PLAIN, admits, count_in, kind_of
 from conflict_sched.cluster.room import tightest_in
-from conflict_sched.commit.transaction import NO_MACHINE, NOT_HELD, Receipt, Transaction
+from conflict_sched.commit.transaction import (
+    NO_MACHINE,
+    NOT_HELD,
+    Receipt,
+    Transaction,
+    devices_for,
+)
 from conflict_sched.compiled.kernels import Hook, call, inline, kernel
 from conflict_sched.compiled.state import Flags, Int8s, Int32Grid, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
@@ -111,7 +117,8 @@ def take_room(layer: CommitLayer, transaction: Transaction) -> int:
         accepted = _take_by_all_rules(layer, transaction, kind)
     if accepted < transaction.count and (layer.all_or_nothing or transaction.whole):
         for claim in range(accepted):
-            give_back(layer, machines[claim] + 0, shape, transaction.devices, claim)
+            give_back(layer, machines[claim] + 0, shape)
+            give_back_devices(layer, machines[claim] + 0, shape, devices_for(transaction, claim))
         return 0
     for claim in range(accepted):
         sign(layer, machines[claim], transaction.scheduler)
@@ -213,11 +220,16 @@ def take_one(cell: Cell, transaction: Transaction, claim: int, place: int) -> bo
 
 
 @inline
-def give_back(layer: CommitLayer, machine: int, shape: Ints, devices: Ints, claim: int) -> None:
-    """Release a claim's room. Booked room stays in its calendar until the job holds none."""
+def give_back(layer: CommitLayer, machine: int, shape: Ints) -> None:
+    """Release a claim's resources. Booked room stays in its calendar until the job holds none."""
     adjust(layer.cell, machine, shape, 0 if layer.books else -1)
+
+
+@inline
+def give_back_devices(layer: CommitLayer, machine: int, shape: Ints, devices: int) -> None:
+    """It follows `give_back`, but is apart so that the usual release has no test for devices."""
     if layer.cell.device > 0:
-        adjust_devices(layer.cell, machine + 0, shape, devices[claim], -1)
+        adjust_devices(layer.cell, machine, shape, devices, -1)
 
 
 @inline

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from conflict_sched.cluster.cell import ANYWHERE, Cell, fits
+from conflict_sched.cluster.cell import ANYWHERE, Cell
+from conflict_sched.cluster.fit import fits_in
 from conflict_sched.compiled.kernels import Hook, hook, inline, kernel
 from conflict_sched.compiled.random import Random, below, stream
 from conflict_sched.compiled.state import Int32s, Ints, State
@@ -78,11 +79,15 @@ def _random(search: _Search, job: int) -> int:
     )
     if decision.is_repeated:  # blind draws do not ask the neighbours
         most_misses = 0
+    elif cell.device > 0:
+        _draw_blindly(search, allowed, most_misses)
+        count, most_misses = decision.plan.count, 0
+    free = cell.free
     while count < decision.wanted and misses < most_misses:
         drawn = below(random, allowed.size)
         machine = drawn if constraint == ANYWHERE else allowed[drawn] + 0
         # This is `take` with no branch, since nothing can predict whether a random machine fits.
-        fitted = int(fits(cell, machine, shape, taken[machine] + 1) & (taken[machine] < most))
+        fitted = int(fits_in(free, machine, shape, taken[machine] + 1) & (taken[machine] < most))
         planned[count] = machine
         taken[machine] += fitted
         count, misses = count + fitted, (misses + 1) * (1 - fitted)
@@ -90,6 +95,17 @@ def _random(search: _Search, job: int) -> int:
     if not complete(decision):
         _draw_from_list(search, _list_with_room(search, constraint))
     return 0
+
+
+@kernel
+def _draw_blindly(search: _Search, allowed: Int32s, most_misses: int) -> None:
+    """As `_random` does, with the whole test of fit. Without devices a part of it is enough."""
+    decision, misses = search.decision, 0
+    while not complete(decision) and misses < most_misses:
+        machine = allowed[below(search.random, allowed.size)] + 0
+        misses = 0 if has_room(decision, machine) else misses + 1
+        if misses == 0:
+            take(decision, machine)
 
 
 @kernel

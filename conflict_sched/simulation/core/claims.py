@@ -2,7 +2,7 @@
 
 from conflict_sched.cluster.devices import NO_DEVICES
 from conflict_sched.commit.claims import LAPSED, RUNNING
-from conflict_sched.commit.layer import give_back
+from conflict_sched.commit.layer import give_back, give_back_devices
 from conflict_sched.commit.running import add_running, remove_running
 from conflict_sched.commit.transaction import Transaction
 from conflict_sched.compiled.kernels import inline, kernel
@@ -127,15 +127,15 @@ def stop(run: Run, job: int, first: int, count: int, by: float, final: int) -> N
     """Give back those of some claims that run and whose work ends by a time, in a final state."""
     layer, shape, claims, now = run.layer, run.progress.shape[job], run.claims, run.now
     machine, end, state = claims.machine, claims.end, claims.state
-    stopped, idle, is_watched = 0, 0.0, claims.detailed or run.sleep.count > 0
+    stopped, idle, is_watched = 0, 0.0, claims.detailed or run.sleep.count + run.cell.device > 0
     for claim in range(first, first + count):
         if state[claim] == RUNNING and end[claim] <= by:
             idle += max(now - end[claim], 0.0)
             end[claim], state[claim] = now, final
-            give_back(layer, machine[claim], shape, claims.devices, claim)
+            give_back(layer, machine[claim], shape)
             stopped += 1
             if is_watched:
-                _note_stop(run, claim)
+                _note_stop(run, job, claim)
     run.work.idle[job] += idle
     if stopped:
         resize_soon(run)
@@ -144,8 +144,11 @@ def stop(run: Run, job: int, first: int, count: int, by: float, final: int) -> N
 
 
 @kernel
-def _note_stop(run: Run, claim: int) -> None:
-    mark_freed(run, run.claims.machine[claim])
+def _note_stop(run: Run, job: int, claim: int) -> None:
+    machine = run.claims.machine[claim] + 0
+    if run.cell.device > 0:
+        give_back_devices(run.layer, machine, run.progress.shape[job], run.claims.devices[claim])
+    mark_freed(run, machine)
     if run.running.newest.size > 0:
         remove_running(run.running, claim)
     tell(run, STOPPED, claim)

@@ -210,4 +210,5 @@ def _held(
     (tail,) = np.nonzero(end > later)
     block = np.searchsorted(first, tail, side="right") - 1
     held_later = ((end[tail] - np.maximum(start[block], later)) * shapes[block, 0]).sum()
-    return (seconds[:, None] * shapes).sum(axis=0), held_later, float(end.max(initial=begin))
+    last = (end[tail] if len(tail) else end).max(initial=begin)
+    return (seconds[:, None] * shapes).sum(axis=0), held_later, float(last)
