@@ -17,7 +17,7 @@ EXAMPLE_OF = {"ScheduleSimPy": "gpu-models", "GPUACS": "host-ranking", "geolocat
 EXAMPLE = {
     policy.name: EXAMPLES / f"{EXAMPLE_OF[policy.source]}.toml"
     for policy in PLACEMENT
-    if policy.builder.startswith(("scoring.", "location"))
+    if policy.builder.startswith(("scoring.", "location")) and policy.source in EXAMPLE_OF
 }
 OURS = list(EXAMPLE)
 T4 = {"cpu": [8], "memory": 8, "gpu": 2, "gpu_model": "T4"}
