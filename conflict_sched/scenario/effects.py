@@ -48,6 +48,10 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
             lambda s: s.commit.traits.conflicts or s.failures.enabled,
         ),
     ),
+    "schedulers.placement_game": (
+        "an architecture with conflicts, and a built-in placement that scores or draws machines",
+        lambda s: any(map(s.plays_placement_game, ["", *s.schedulers.each])),
+    ),
     "schedulers.partition": _under("partitioned"),
     "schedulers.toll": ("a sizing that plays the game", _plays_game),
     **dict.fromkeys(

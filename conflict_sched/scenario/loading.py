@@ -17,6 +17,7 @@ from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario import pickling
 from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.examples import scenario_file
+from conflict_sched.scenario.policies import built_in
 from conflict_sched.scenario.tables.cluster import ClusterSettings, FailureSettings
 from conflict_sched.scenario.tables.live import LiveSettings
 from conflict_sched.scenario.tables.moldable import MoldableSettings
@@ -77,6 +78,12 @@ class Scenario(Settings):
     def resolved(self) -> dict[str, Any]:
         """All keys with their values, as TOML can hold them."""
         return _plain(self._with_defaults(), str)
+
+    def plays_placement_game(self, scheduler: str) -> bool:
+        """There is no game without rivals, nor for a placement that has no scores to weigh."""
+        settings = self.schedulers.of(scheduler)
+        policy = settings.placement_game and built_in("placement", settings.placement)
+        return bool(policy and policy.can_weigh and self.commit.traits.conflicts)
 
     def own_choices(self, settings: SchedulerSettings) -> dict[str, Custom]:
         """The user's own policies among those that make one scheduler's decisions, by kind."""

@@ -21,6 +21,12 @@ class Policy:
     source: str = "classic"
     parameter: Parameter | None = None
     plays_game: bool = False
+    #: A placement's builder for the placement game, if its own does not go by scores.
+    as_scores: str = ""
+    #: For that game: the range of its scores, or 0 for that of the machines at hand; and whether
+    #: it comes to its machines by chance.
+    span: float = 0.0
+    draws: bool = False
     #: Whether it rules out machines that have room, or changes the shape, for reasons of its own.
     selective: bool = False
     #: Whether it fills machines in an order that rivals share, so that they meet on the same ones.
@@ -39,6 +45,11 @@ class Policy:
     takes_batch: bool = False
     #: Whether it books whole jobs of pods for a span of time.
     books: bool = False
+
+    @property
+    def can_weigh(self) -> bool:
+        """Whether it scores or draws machines, and so can play the placement game."""
+        return self.builder.startswith("scoring.") or self.span > 0
 
     @property
     def usage(self) -> str:

@@ -57,6 +57,6 @@ def _build(context: Context, kind: str, choice: Any) -> Hook:
     policy = built_in(kind, choice)
     if policy is None:
         return python_policy(context, kind, choice)
-    module, function = policy.builder.split(":")
+    module, function = ((context.plays and policy.as_scores) or policy.builder).split(":")
     builder = getattr(import_module(f"conflict_sched.schedulers.{kind}.{module}"), function)
     return builder(context, *map(float, choice.removeprefix(policy.name).split(":")[1:]))

@@ -44,6 +44,11 @@ class Context:
     def settings(self) -> SchedulerSettings:
         return self.scenario.schedulers.of(self.names[self.decision.scheduler])
 
+    @property
+    def plays(self) -> bool:
+        """Whether its placement plays the placement game."""
+        return self.scenario.plays_placement_game(self.names[self.decision.scheduler])
+
     def shared(self, build: Callable[..., T], *arguments: Any) -> T:
         """`build(cell, *arguments)`, made once for all schedulers that read the same cell.
 

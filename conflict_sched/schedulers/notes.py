@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 #: Columns of the attempts table. `regret` is the largest of any player, as a share of its cost.
-NOTES = ("regret", "cycle", "predicted_conflicts")
-REGRET, CYCLE, PREDICTED_CONFLICTS = range(3)
+NOTES = ("regret", "cycle", "predicted_conflicts", "placement_regret")
+REGRET, CYCLE, PREDICTED_CONFLICTS, PLACEMENT_REGRET = range(4)
 #: A game counts as settled if no player could save more than this share of its cost.
 REGRET_TOLERANCE = 1e-3
 
@@ -26,4 +26,6 @@ def summarise_notes(attempts: dict[str, Any]) -> dict[str, Any]:
         summary["game_cycles"] = int(np.nansum(attempts["cycle"]))
         summary["settled_games"] = int((regret <= REGRET_TOLERANCE).sum())
         summary["max_regret"] = float(regret.max())
+    if not np.isnan(attempts["placement_regret"]).all():
+        summary["mean_placement_regret"] = float(np.nanmean(attempts["placement_regret"]))
     return summary

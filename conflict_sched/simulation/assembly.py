@@ -32,7 +32,14 @@ from conflict_sched.simulation.core.ranks import JobHeap
 from conflict_sched.simulation.core.snapshots import copies_for, install_snapshots
 from conflict_sched.simulation.core.state import Discipline, Listener, Run, SchedulerState, Sleep
 from conflict_sched.simulation.extension import Extension
-from conflict_sched.simulation.observers import container_counts, estimates, outcomes, price, trends
+from conflict_sched.simulation.observers import (
+    container_counts,
+    estimates,
+    lanes,
+    outcomes,
+    price,
+    trends,
+)
 from conflict_sched.simulation.queues import disciplines
 from conflict_sched.simulation.rooms import calendar
 from conflict_sched.simulation.rooms.now import take_now
@@ -49,6 +56,7 @@ def _architecture(draft: Draft) -> Extension | None:
 #: order, and the queues come after all that can change how long a task takes.
 _EXTENSIONS = (
     trends.extend,
+    lanes.extend,
     _architecture,
     failures.extend,
     container_counts.extend,

@@ -23,6 +23,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.scenario.defaults import for_workload, site_of
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
+from conflict_sched.scenario.tables.schedulers import game_time
 from conflict_sched.schedulers.board import Board, empty_board
 from conflict_sched.schedulers.building import install_policies
 from conflict_sched.schedulers.context import Context
@@ -68,6 +69,11 @@ class Draft:
     @property
     def placements(self) -> list[Any]:
         return [self.scenario.schedulers.of(name).placement for name in self.names]
+
+    @cached_property
+    def plays(self) -> Flags:
+        """For each scheduler, whether it plays the placement game."""
+        return np.array([self.scenario.plays_placement_game(name) for name in self.names])
 
     def placed_by(self, placement: str) -> Flags:
         """For each job, whether its scheduler has this placement."""
@@ -136,7 +142,7 @@ class Setup(Draft):
     def new_board(self) -> Board:
         policies = (built_in(*named) for named in self.scenario.schedulers.policies())
         detailed = any(policy is None or policy.plays_game for policy in policies)
-        detailed |= self.scenario.commit.own_preemption is not None
+        detailed |= self.scenario.commit.own_preemption is not None or bool(self.plays.any())
         detailed &= not self.scenario.commit.traits.probes
         return empty_board(
             len(self.names),
@@ -222,6 +228,8 @@ def make_draft(scenario: Scenario, workload: Workload, pooled: bool = False) -> 
     left = left_by_background(cluster.background, len(machines), scenario.seed)
     names, scheduler = route(scenario, workload.jobs)
     times = np.array([(s.job_time, s.container_time) for s in map(scenario.schedulers.of, names)])
+    plays = list(map(scenario.plays_placement_game, names))
+    times[plays, 0] = game_time(*times[plays].T)
     times = times[scheduler]
     if scenario.commit.traits.one_scheduler:
         # Jobs keep the decision times of the schedulers that they would have had.

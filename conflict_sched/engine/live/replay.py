@@ -18,7 +18,7 @@ from conflict_sched.engine.repeat import source_of
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
 from conflict_sched.schedulers.decision import Decision, complete, is_put_off
-from conflict_sched.schedulers.notes import NOTES
+from conflict_sched.schedulers.notes import PLACEMENT_REGRET
 from conflict_sched.schedulers.preemption.planning import by_rule
 from conflict_sched.simulation.rooms.calendar import Pods
 from conflict_sched.simulation.simulation import Simulation
@@ -147,8 +147,8 @@ def _with_commands(log: pd.DataFrame) -> pd.DataFrame:
     if "victims" in log or "notes" not in log:
         return log
     return log.assign(
-        notes=log["notes"].map(lambda notes: notes[: len(NOTES)]),
-        wait=log["notes"].map(lambda notes: np.nansum(notes[len(NOTES) :])),
+        notes=log["notes"].map(lambda notes: [*notes[:PLACEMENT_REGRET], math.nan]),
+        wait=log["notes"].map(lambda notes: np.nansum(notes[PLACEMENT_REGRET:])),
         victims=[()] * len(log),
         searched=False,
     )

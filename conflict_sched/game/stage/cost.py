@@ -65,7 +65,11 @@ def conflicts(stage: Stage, player: int, claims: float, seconds: float) -> float
     if not stage.rules.packed:
         rivals = bulk / participant.rival_bulk
         spared = 1 - expected_losses(stage.sample, participant.contest, claims, rivals) / claims
-    return claims * (1 - max(spared, 1e-9) ** stage.correction)
+    exposure = stage.correction
+    if stage.lanes > 0:  # only the claims that its lanes cannot hold meet rivals as they would
+        inside = min(stage.lanes * participant.contest.own.slots / claims, 1.0)
+        exposure *= 1 - inside * (1 - stage.straying)
+    return claims * (1 - max(spared, 1e-9) ** exposure)
 
 
 @kernel

@@ -85,6 +85,10 @@ class Stage(State):
     elapsed: float  # since the first arrival
     wait: float  # in a scheduler's queue, before each attempt
     correction: float  # conflicts so far, over those predicted
+    #: Under the placement game, the share of the cell that is in the deciding scheduler's lanes,
+    #: and the share of rivals' claims that stray into them. Both are 0 without it.
+    lanes: float
+    straying: float
     unseen: float  # transactions that a stale view lacks
     history: float  # seconds behind the arrival rates
     horizon: float  # how much longer jobs are expected to arrive

@@ -101,6 +101,8 @@ def _longest_start(record: Record, containers: int) -> float:
     shared = record.scenario["schedulers"]
     tables = [shared, *(shared | own for own in shared["each"].values())]
     deciding = max(own["job_time"] + own["container_time"] * containers for own in tables)
+    if any(own.get("placement_game") for own in tables):
+        deciding *= 2  # a bound on what the game adds
     commit = record.scenario["commit"]
     return deciding + commit.get("lag", 0.0) + commit["service_time"]
 

@@ -28,6 +28,11 @@ def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
     return ":".join([policy.name, *(f"{argument:.15g}" for argument in arguments)])
 
 
+def game_time(job_time: Any, container_time: Any) -> Any:
+    """The `job_time` of a decision that also reads the lanes and weighs the machines."""
+    return 1.1 * job_time + container_time
+
+
 def _storable(value: Any) -> Any:
     try:
         tomli_w.dumps({"value": value})
@@ -46,6 +51,9 @@ class SchedulerSettings(Settings):
 
     sizing: PolicyChoice = Field("nash", description="How many containers to request.")
     placement: PolicyChoice = Field("random", description="Which machines to claim.")
+    placement_game: Annotated[bool, Strict()] = Field(
+        False, description="Weigh each machine's score against the chance that a rival takes it."
+    )
     queue: PolicyChoice = Field("ready", description="Which waiting job is next.")
     parameters: dict[str, Annotated[Any, AfterValidator(_storable)]] = Field(
         {}, description="Keyword arguments for policies of your own, as `parameters.rate`."

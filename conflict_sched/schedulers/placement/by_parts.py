@@ -15,6 +15,9 @@ from conflict_sched.compiled.state import Floats, Int32s, State
 from conflict_sched.errors import InputError
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, complete, has_room, take
+from conflict_sched.schedulers.placement.scoring.picking import placement
+from conflict_sched.schedulers.placement.scoring.plain import tie_break
+from conflict_sched.schedulers.placement.scoring.shortlist import Shortlist, shortlist_for
 
 #: The scheduling delay that `adaptive` goes by is a mean over about so many decisions.
 _DECISIONS = 8
@@ -28,8 +31,10 @@ class _Search(State):
     quality: Floats  # of each machine, or empty
     threshold: float  # seconds of delay, from which freshness comes first
     delay: float
+    best: float  # the highest score that a machine could have
     parts: Heap
     with_room: Int32s
+    shortlist: Shortlist
 
 
 def latency_first(context: Context) -> Hook:
@@ -48,10 +53,14 @@ def adaptive(context: Context, threshold: float) -> Hook:
         decision=context.decision,
         random=stream(context.scenario.seed, "placement", context.decision.scheduler),
         quality=[] if quality is None else quality,
+        best=1.0 if quality is None else max(quality.max(), 1e-300),
         threshold=threshold,
         parts=Heap(room=context.decision.ages.size),
         with_room=context.shared(_scratch),
+        shortlist=shortlist_for(context),
     )
+    if context.plays:
+        return placement(context, hook(_score_all, search), hook(_draw_again, search))
     return hook(_place, search)
 
 
@@ -60,15 +69,41 @@ def _scratch(cell: Cell) -> Int32s:
 
 
 def _place(search: _Search, job: int) -> int:
+    _rank_parts(search)
+    while search.parts.count > 0 and not complete(search.decision):
+        _draw(search, _list_with_room(search, pop(search.parts)))
+    return 0
+
+
+def _score_all(search: _Search, _length: int) -> int:
+    """For the placement game. Parts score by their rank, and the draw within one settles ties."""
+    shortlist, parts = search.shortlist, search.parts
+    shortlist.count = 0
+    _rank_parts(search)
+    while parts.count > 0:
+        score = parts.count / search.decision.ages.size
+        for machine in search.with_room[: _list_with_room(search, pop(parts))]:
+            shortlist.machines[shortlist.count], shortlist.scores[shortlist.count] = machine, score
+            _draw_again(search, shortlist.count)
+            shortlist.count += 1
+    return 0
+
+
+@inline
+def _draw_again(search: _Search, place: int) -> int:
+    rate = max(_score(search, search.shortlist.machines[place]) / search.best, _LEAST_SCORE)
+    search.shortlist.scores[place] += tie_break(search.random) / rate
+    return 0
+
+
+@kernel
+def _rank_parts(search: _Search) -> None:
     decision, parts = search.decision, search.parts
-    search.delay += (decision.now - decision.jobs.submit[job] - search.delay) / _DECISIONS
+    search.delay += (decision.now - decision.jobs.submit[decision.job] - search.delay) / _DECISIONS
     parts.count = 0
     for part in range(decision.ages.size):
         rank = decision.ages[part] if search.delay > search.threshold else -_mean(search, part)
         push(parts, rank, below(search.random, 1 << 30), part)
-    while parts.count > 0 and not complete(decision):
-        _draw(search, _list_with_room(search, pop(parts)))
-    return 0
 
 
 @inline

@@ -13,6 +13,9 @@ from conflict_sched.compiled.state import Int8s, Int32s, Ints, State
 from conflict_sched.errors import InputError
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, has_room, take
+from conflict_sched.schedulers.placement.scoring.picking import placement
+from conflict_sched.schedulers.placement.scoring.plain import tie_break
+from conflict_sched.schedulers.placement.scoring.shortlist import Shortlist, shortlist_for
 from conflict_sched.schedulers.placement.scoring.usage import CPU
 
 
@@ -26,26 +29,36 @@ class _Tiers(State):
 class _Locator(State):
     decision: Decision
     tiers: _Tiers
+    shortlist: Shortlist
     naive: bool
     random: Random
 
 
 def location(context: Context) -> Hook:
-    return _build(context, naive=False)
+    return hook(_place, _locator(context, naive=False))
 
 
 def naive_location(context: Context) -> Hook:
-    return _build(context, naive=True)
+    return hook(_place, _locator(context, naive=True))
 
 
-def _build(context: Context, naive: bool) -> Hook:
+def as_scores(context: Context) -> Hook:
+    """For the placement game. A tier is worth more than any risk."""
+    locator = _locator(context, naive=False)
+    return placement(context, hook(_score_all, locator), hook(_draw_again, locator))
+
+
+def _locator(context: Context, naive: bool) -> _Locator:
     if _Tiers not in context.common:
         context.common[_Tiers] = _tiers(context)
     random = stream(context.scenario.seed, "location", context.decision.scheduler)
-    locator = _Locator(
-        decision=context.decision, tiers=context.common[_Tiers], naive=naive, random=random
+    return _Locator(
+        decision=context.decision,
+        tiers=context.common[_Tiers],
+        shortlist=shortlist_for(context),
+        naive=naive,
+        random=random,
     )
-    return hook(_place, locator)
 
 
 def _tiers(context: Context) -> _Tiers:
@@ -81,6 +94,22 @@ def _place(locator: _Locator, job: int) -> int:
             if not _eligible(locator, machine, drawn[place]):
                 count -= 1
                 pool[place], drawn[place] = pool[count], drawn[count]
+    return 0
+
+
+def _score_all(locator: _Locator, _length: int) -> int:
+    shortlist = locator.shortlist
+    shortlist.count = 0
+    for tier in range(OUTSIDE):
+        for machine in locator.tiers.pool[: _gather(locator, tier)]:
+            shortlist.machines[shortlist.count] = machine
+            shortlist.scores[shortlist.count] = tie_break(locator.random) - tier
+            shortlist.count += 1
+    return 0
+
+
+def _draw_again(locator: _Locator, place: int) -> int:
+    locator.shortlist.scores[place] += tie_break(locator.random)
     return 0
 
 

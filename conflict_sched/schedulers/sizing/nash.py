@@ -18,6 +18,7 @@ from conflict_sched.scenario.policies import built_in
 from conflict_sched.scenario.tables.simulation import LONGEST_DELAY
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.notes import CYCLE, PREDICTED_CONFLICTS, REGRET
+from conflict_sched.schedulers.placement.lanes import LANES
 from conflict_sched.schedulers.placement.moulding import core_units
 from conflict_sched.schedulers.sizing.stage_setup import (
     ANSWER,
@@ -78,6 +79,7 @@ def _policy(context: Context, rivals: int) -> Hook:
         played=-1,
         roomy=np.zeros(decision.ages.size * in_parts),
         fresh_first=bool(placement and placement.fresh_first),
+        lanes=context.published[LANES] if context.plays else np.empty((0, 0)),
         core=core_units(scenario.moldable.core, context.scale[0]),
         serial=scenario.moldable.serial_fraction,
         player_jobs=np.zeros(MAX_PLAYERS),

@@ -5,12 +5,13 @@ import math
 from conflict_sched.cluster.cell import fits, part_of, permits, slots_on_devices
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.random import Random, uniform
-from conflict_sched.compiled.state import Ints, State
+from conflict_sched.compiled.state import FloatGrid, Ints, State
 from conflict_sched.game.stage.cost import offer_room
 from conflict_sched.game.stage.curves import POINTS, ended_by
 from conflict_sched.game.stage.state import Stage
 from conflict_sched.schedulers.board import IDLE, offered_load
 from conflict_sched.schedulers.decision import Decision
+from conflict_sched.schedulers.placement.lanes import STRAYING, own_share
 from conflict_sched.schedulers.placement.moulding import amdahl
 
 #: The most players in a game. Of more busy rivals than fit, the next in order play.
@@ -35,6 +36,7 @@ class Nash(State):
     #: If its view is refreshed in parts: the sampled machines with room in each. Else it is empty.
     roomy: Ints
     fresh_first: bool
+    lanes: FloatGrid  # it has no rows unless its placement plays the placement game
     # For explanations:
     played: int  # the attempt of its last game
     player_jobs: Ints  # the job of each player, or IDLE
@@ -184,6 +186,7 @@ def _read_board(policy: Nash) -> None:
     decision, stage = policy.decision, policy.stage
     board, cell, rules, now = decision.board, decision.cell, stage.rules, decision.now
     stage.players, stage.correction, stage.wait = 0, correction(policy), board.waited
+    stage.lanes, stage.straying = own_share(policy.lanes, decision.scheduler, now), STRAYING
     if policy.roomy.size > 0:
         rules.staleness = _age_of_claims(policy) + rules.lag
     stage.dispersion, stage.spread = board.dispersion, math.hypot(board.spread, rules.doubt)

@@ -1,8 +1,9 @@
 """From scores to a plan. Every scoring placement ends here, and so honours `ranking.top`."""
 
+from functools import partial
+
 import numpy as np
 
-from conflict_sched.cluster.cell import Cell
 from conflict_sched.cluster.fit import fits_in
 from conflict_sched.compiled.heap import Heap, pop, push
 from conflict_sched.compiled.kernels import Hook, call, hook, inline, kernel
@@ -10,14 +11,8 @@ from conflict_sched.compiled.random import Random, below, stream
 from conflict_sched.compiled.state import Floats, Int32s, State
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, complete, has_room, take
-
-
-class Shortlist(State):
-    """The first `count` machines have room. The highest score wins, and then the earliest place."""
-
-    machines: Int32s
-    scores: Floats
-    count: int
+from conflict_sched.schedulers.placement.scoring.shortlist import Shortlist, shortlist_for
+from conflict_sched.schedulers.placement.scoring.weighing import weighed
 
 
 class _Picker(State):
@@ -33,15 +28,6 @@ class _Picker(State):
     pool: Int32s  # the `top` best, as places in the shortlist
 
 
-def shortlist_for(context: Context) -> Shortlist:
-    """Scratch space. Nothing in it outlasts a decision, so schedulers can share it."""
-    return context.shared(_empty_shortlist)
-
-
-def _empty_shortlist(cell: Cell) -> Shortlist:
-    return Shortlist(machines=np.zeros(len(cell.free)), scores=np.zeros(len(cell.free)))
-
-
 def placement(
     context: Context, score: Hook, rescore: Hook | None = None, afresh: bool = False
 ) -> Hook:
@@ -51,12 +37,17 @@ def placement(
     `rescore(place)`, a machine keeps its score for the whole plan and so is filled before the next.
     With `afresh`, `score` is called for each container, and must count those in the plan.
     """
+    pick, rescore = partial(_picking, context, afresh), rescore or Hook()
+    return weighed(context, score, rescore, afresh, pick) if context.plays else pick(score, rescore)
+
+
+def _picking(context: Context, afresh: bool, score: Hook, rescore: Hook) -> Hook:
     top = min(context.scenario.ranking.top, len(context.machines))
     picker = _Picker(
         decision=context.decision,
         shortlist=shortlist_for(context),
         score=score,
-        rescore=rescore or Hook(),
+        rescore=rescore,
         afresh=afresh,
         top=top,
         random=stream(context.scenario.seed, "ranking", context.decision.scheduler),
