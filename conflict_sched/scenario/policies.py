@@ -325,6 +325,8 @@ QUEUE = (
     Policy("backfill", "", "By priority, with backfilling at an interval", _SLURM),
     Policy("priority", "", "The highest priority, then the oldest"),
     Policy("shortest", "", "The shortest estimate, then the oldest"),
+    Policy("critical-path", "", "The longest estimated path to its workflow's end", "Hu (1961)"),
+    Policy("least-work", "", "The least estimated work left in its workflow"),
     Policy("fair", "", "The owner with the least dominant share", "Ghodsi and others (2011)"),
 )
 

@@ -48,6 +48,11 @@ class Decision(State):
     containers: int  # k, or 0 if sizing is to choose it
     wanted: int  # containers to place now
     fresh: bool  # the job has never started, so a placement may still change `plan.shape`
+    ready: float  # when the job was first, which is after its parents have finished
+    #: The seconds that the job could take before it holds up its workflow, and how uncertain that
+    #: is. Both are 0 if no other stage is open.
+    slack: float
+    doubt: float
     may_evict: bool
     first_candidate: int  # the machine at which a search for victims begins
     #: For policies that take a batch: the next jobs of the queue, in order.

@@ -4,6 +4,9 @@ from conflict_sched.compiled.state import Flags, Floats, IntGrid, Ints, State
 
 #: In the order of `result.record.STATUSES`.
 FINISHED, ABANDONED, REJECTED, UNSCHEDULABLE, OPEN = range(5)
+#: Published where there are workflows, in estimated seconds. For each job, the longest path from
+#: its start to its workflow's end; for each workflow, the work of the stages that have not ended.
+PATH_LEFT, WORK_LEFT = "path_left", "work_left"
 
 
 class Jobs(State):

@@ -30,6 +30,7 @@ from conflict_sched.simulation.core.parts import install_parts
 from conflict_sched.simulation.core.preemption import install_evictions
 from conflict_sched.simulation.core.ranks import JobHeap
 from conflict_sched.simulation.core.snapshots import copies_for, install_snapshots
+from conflict_sched.simulation.core.stages import install_stages
 from conflict_sched.simulation.core.state import Discipline, Listener, Run, SchedulerState, Sleep
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.observers import (
@@ -37,6 +38,7 @@ from conflict_sched.simulation.observers import (
     estimates,
     lanes,
     outcomes,
+    paths,
     price,
     trends,
 )
@@ -65,6 +67,7 @@ _EXTENSIONS = (
     stand_ins.extend,
     disciplines.extend,
     estimates.extend,
+    paths.extend,
     quotas.extend,
     calendar.extend,
     price.extend,
@@ -128,6 +131,9 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
         install_parts(run, setup.workload.jobs["part_of"].to_numpy())
     for extension in extensions:
         extension.install(run, setup)
+    # Last, so that every observer has heard of a parent's end before its children are queued.
+    if (graph := setup.workload.graph) is not None and graph.parents.size:
+        install_stages(run, graph)
     return run
 
 

@@ -16,11 +16,12 @@ from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.tables.schedulers import MAX_SCHEDULERS, SchedulersSettings
 from conflict_sched.seeds import generator
+from conflict_sched.workload.model.workload import Workload
 
 
-def route(scenario: Scenario, jobs: pd.DataFrame) -> tuple[tuple[str, ...], Ints]:
+def route(scenario: Scenario, workload: Workload) -> tuple[tuple[str, ...], Ints]:
     """The schedulers' names, and each job's scheduler."""
-    settings = scenario.schedulers
+    settings, jobs = scenario.schedulers, workload.jobs
     if "scheduler" in jobs and len(jobs):
         names, chosen = _named(jobs["scheduler"])
         if settings.count not in (len(names), SchedulersSettings().count):
@@ -28,7 +29,7 @@ def route(scenario: Scenario, jobs: pd.DataFrame) -> tuple[tuple[str, ...], Ints
             warnings.warn(message, stacklevel=1)
     else:
         names = tuple(f"s{index}" for index in range(settings.count))
-        chosen = _spread(settings, names, jobs, scenario.seed)
+        chosen = _spread(settings, names, workload, scenario.seed)
     for name in settings.each:
         if name not in names:
             hint = suggestion(name, names[:200])
@@ -49,9 +50,12 @@ def _named(column: pd.Series) -> tuple[tuple[str, ...], Ints]:
 
 
 def _spread(
-    settings: SchedulersSettings, names: tuple[str, ...], jobs: pd.DataFrame, seed: int
+    settings: SchedulersSettings, names: tuple[str, ...], workload: Workload, seed: int
 ) -> Ints:
+    jobs, graph = workload.jobs, workload.graph
     draws = generator(seed, "schedulers").random(len(jobs))
+    if graph is not None:  # a workflow's stages go to one scheduler
+        draws = draws[graph.first_job][graph.workflow]
     serves = np.array([settings.of(name).job_class for name in names])
     if (serves == "any").all():
         return (draws * len(names)).astype(np.int64)

@@ -76,7 +76,9 @@ class Demands:
         return Request(self.low[pods], self.high[pods], links, *times)
 
 
-def read_demands(workload: Workload, scale: Floats, edge_scale: float) -> Demands:
+def read_demands(
+    workload: Workload, scale: Floats, edge_scale: float, startup: float = 0.0
+) -> Demands:
     """A job of an ordinary workload has a pod for each task, with no range and no links."""
     jobs, resources = workload.jobs, list(workload.resources)
     tasks = jobs["tasks"].to_numpy()
@@ -99,7 +101,8 @@ def read_demands(workload: Workload, scale: Floats, edge_scale: float) -> Demand
         links = np.column_stack((table[["source", "destination"]].to_numpy(np.int64), amounts))
     first_pod = np.concatenate(([0], tasks.cumsum()))
     deadline = np.asarray(jobs.get("deadline", np.full(len(jobs), np.nan)), float)
-    return Demands(low, high, first_pod, links, first_link, declared_durations(workload), deadline)
+    duration = startup + declared_durations(workload)
+    return Demands(low, high, first_pod, links, first_link, duration, deadline)
 
 
 def _by_job(workload: Workload, name: str) -> tuple[pd.DataFrame, Ints]:

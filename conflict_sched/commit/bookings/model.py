@@ -13,6 +13,7 @@ from conflict_sched.commit.bookings.calendar import Calendar, empty_bookings
 from conflict_sched.commit.bookings.demands import Demands, read_demands
 from conflict_sched.compiled.state import Floats, IntGrid
 from conflict_sched.errors import InputError
+from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.tables.pods import PodSettings, topology_name
 from conflict_sched.workload.model.workload import Workload
 
@@ -66,18 +67,19 @@ class Model:
 
 
 def build_model(
-    settings: PodSettings,
+    scenario: Scenario,
     workload: Workload,
     capacity: IntGrid,
     scale: Floats,
     published: Mapping[str, Any],
 ) -> Model:
+    settings = scenario.pods
     network, resources = network_for(settings, workload, len(capacity)), len(workload.resources)
     bandwidth = np.full((len(network.edges), 1), settings.edge_bandwidth)
     edge_scale = unit_scale(bandwidth)
     return Model(
         network=network,
-        demands=read_demands(workload, scale[:resources], edge_scale[0]),
+        demands=read_demands(workload, scale[:resources], edge_scale[0], scenario.jobs.startup),
         hosts=Calendar(capacity[:, :resources], published[HOSTS]),
         edges=Calendar(to_units(bandwidth, edge_scale), published[EDGES]),
         scale=scale[:resources],

@@ -15,7 +15,7 @@ from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import set_size
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.loop import advance
-from conflict_sched.simulation.core.notices import ARRIVED, CLEARED, CLOSED, observe
+from conflict_sched.simulation.core.notices import CLEARED, CLOSED, ENQUEUED, observe
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.model.workload import Workload
@@ -27,8 +27,8 @@ class _Accounts(State):
     """Each scheduler's cost so far is `settled`, plus the time that its open jobs have spent."""
 
     run: Run
-    counts: Flags  # of each job: it is past the warm-up, and is in the system
-    warm: float
+    counts: Flags  # of each job: it is measured, and has been ready
+    measured: Flags  # of each job: it is past the warm-up
     settled: Floats
     open_jobs: Floats
     submitted: Floats  # the sum of those jobs' times
@@ -44,11 +44,11 @@ class Episode:
         self._accounts = accounts = _Accounts(
             run=run,
             counts=np.zeros(len(workload.jobs)),
-            warm=run.now + scenario.workload.warmup,
+            measured=workload.measured(scenario.workload.warmup),
             features=np.zeros(len(FEATURES)),
             **{n: np.zeros(len(self.names)) for n in ("settled", "open_jobs", "submitted", "paid")},
         )
-        observe(run, (ARRIVED, CLOSED, CLEARED), hook(_hear, accounts))
+        observe(run, (ENQUEUED, CLOSED, CLEARED), hook(_hear, accounts))
         self.features = accounts.features
         self._advance, self._pay = entry(advance), entry(_observe_and_pay)
         self.decisions = [state.decision for state in run.schedulers]
@@ -80,8 +80,8 @@ class Episode:
 
 def _hear(accounts: _Accounts, kind: int, job: int) -> int:
     run = accounts.run
-    scheduler, submit = run.jobs.scheduler[job], run.jobs.submit[job]
-    if kind == ARRIVED and submit >= accounts.warm:
+    scheduler, submit = run.jobs.scheduler[job], run.progress.ready[job]
+    if kind == ENQUEUED and accounts.measured[job] and not accounts.counts[job]:
         accounts.counts[job] = True
         accounts.open_jobs[scheduler] += 1
         accounts.submitted[scheduler] += submit

@@ -154,7 +154,7 @@ def _check_playable(scenario: Scenario) -> None:
 
 
 def _players(scenario: Scenario, workload: Workload, strategies: tuple[str, ...]) -> Players:
-    names, _ = route(scenario, workload.jobs)
+    names, _ = route(scenario, workload)
     if len(names) > MAX_SCHEDULERS:
         raise InputError(f"A game has at most {MAX_SCHEDULERS:,} schedulers, not {len(names):,}.")
     return Players(names, _groups(scenario, names, "scheduler" in workload.jobs), strategies)

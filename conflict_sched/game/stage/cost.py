@@ -10,7 +10,17 @@ from conflict_sched.game.stage.run_time import run_length
 from conflict_sched.game.stage.state import Participant, Stage, StageRules
 
 #: The terms of a cost, in seconds. The first four add up to the job's time to finish.
-TERMS = ("deciding", "retrying", "waiting", "run_time", "lateness", "queue", "room", "toll")
+TERMS = (
+    "deciding",
+    "retrying",
+    "waiting",
+    "run_time",
+    "lateness",
+    "queue",
+    "room",
+    "toll",
+    "slack",
+)
 #: A logistic curve with this slope is within 0.01 of the normal distribution.
 _NORMAL_SLOPE = 1.7
 
@@ -122,12 +132,12 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
     if rules.pull:  # the containers that it has work through the tasks meanwhile
         waiting *= max(size - slots, 0.0) / size
     length = run_length(participant.tasks, containers, stage.dispersion, rules.pull)
-    running = participant.duration * length
+    running = rules.startup + participant.duration * length
     finish = first + rules.lag + retrying + waiting + running
 
     holding = running if rules.all_or_nothing else finish - first - rules.lag
     if rules.release_early:
-        holding = participant.duration * participant.tasks / size
+        holding = rules.startup + participant.duration * participant.tasks / size
     if rules.priced:
         room = overlap(holding, stage.elapsed) * _rate(stage, participant, size, taken)
     else:
@@ -137,8 +147,17 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
     behind = participant.queue + participant.arrival_rate * min(first, stage.history) / 2
     terms[0], terms[1], terms[2], terms[3] = first + rules.lag, retrying, waiting, running
     terms[4], terms[5] = lateness(stage, participant, finish), (first + again) * behind
-    terms[6], terms[7] = room, rules.toll * size
-    return finish + terms[4] + terms[5] + terms[6] + terms[7]
+    terms[6], terms[7], terms[8] = room, rules.toll * size, _slack(participant, finish)
+    return finish + terms[4] + terms[5] + terms[6] + terms[7] + terms[8]
+
+
+@inline
+def _slack(participant: Participant, finish: float) -> float:
+    """How much longer its workflow is expected to wait for other stages than for this one."""
+    if participant.doubt <= 0:
+        return 0.0
+    early = (participant.leeway - finish) / participant.doubt
+    return participant.doubt * (max(early, 0.0) + math.log1p(math.exp(-abs(early))))
 
 
 @inline

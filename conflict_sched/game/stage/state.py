@@ -19,6 +19,10 @@ class Participant(State):
     held: int  # containers, of an elastic job that is being sized again
     duration: float
     slack: float  # seconds left until the deadline, or NaN
+    #: Of a stage: the seconds until its workflow would end without it, less the path after it, and
+    #: how uncertain that is. With no doubt it has no such leeway.
+    leeway: float
+    doubt: float
     job_time: float
     container_time: float
     queue: float
@@ -51,6 +55,7 @@ class StageRules(State):
     packed: bool  # all schedulers prefer the same machines
     staleness: float  # the mean age of a view, and the lag, for which rivals' claims are unseen
     lag: float
+    startup: float
     retry_delay: float
 
     price: float
@@ -112,7 +117,7 @@ def empty_stage(
         free=np.zeros(resources),
         price=np.zeros(resources),
         **{name: np.zeros(resources) for name in ("occupied", "unit")},
-        terms=np.zeros(8),
+        terms=np.zeros(9),
         correction=1.0,
         released=np.zeros((resources, POINTS)),
         visited=np.zeros((MAX_ROUNDS, participants)),

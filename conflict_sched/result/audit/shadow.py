@@ -27,7 +27,8 @@ class Forecast:
         estimate = (jobs.get("estimate", jobs["duration"]) * scale).to_numpy(float)
         estimate = np.where(_is_stretched(history), np.nan, estimate)
         #: Each job's expected run time on the fewest containers that it can start with.
-        self.longest = estimate * np.where(history.gang, 1, history.tasks)
+        startup = record.scenario["jobs"].get("startup", 0.0)
+        self.longest = startup + estimate * np.where(history.gang, 1, history.tasks)
         truth = np.where(history.gang, jobs["longest_task"], jobs["duration"])
         #: Whether a job is sure to keep to that. A lost container's work is done twice.
         self.is_bounded = (estimate >= truth) & (history.column("lost_containers", 0) == 0)
@@ -40,7 +41,7 @@ class Forecast:
         waves = np.where(history.gang[job], 1, np.ceil(history.tasks[job] / np.maximum(most, 1)))
         # The tables do not say how many a job held at once, if some took no time.
         waves[np.isin(job, job[history.start == history.end]) & ~history.gang[job]] = np.nan
-        self._due = history.start + estimate[job] * waves
+        self._due = history.start + startup + estimate[job] * waves
         self._by_job = (lift + np.arange(len(job)))[order]
 
     def shadow(self, head: int, moment: Moment) -> Shadow | None:

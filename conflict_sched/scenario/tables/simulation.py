@@ -124,6 +124,7 @@ class JobSettings(Settings):
     patience: Count = Field(
         50, description="Attempts after its first container until a job makes do."
     )
+    startup: Seconds = Field(0.0, description="Seconds from a container's start to its first task.")
     elastic: Annotated[bool, Strict()] = Field(
         False, description="Size running jobs again. It implies pull, and release by container."
     )

@@ -99,7 +99,7 @@ def _draw_again(search: _Search, place: int) -> int:
 @kernel
 def _rank_parts(search: _Search) -> None:
     decision, parts = search.decision, search.parts
-    search.delay += (decision.now - decision.jobs.submit[decision.job] - search.delay) / _DECISIONS
+    search.delay += (decision.now - decision.ready - search.delay) / _DECISIONS
     parts.count = 0
     for part in range(decision.ages.size):
         rank = decision.ages[part] if search.delay > search.threshold else -_mean(search, part)

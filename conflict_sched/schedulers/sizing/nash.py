@@ -65,6 +65,7 @@ def _policy(context: Context, rivals: int) -> Hook:
         ("packed", bool(placement and placement.packs)),
         # In parts, each decision sets it.
         ("staleness", -1.0 if in_parts else settings.refresh / 2 + scenario.commit.lag),
+        ("startup", scenario.jobs.startup),
         ("lag", scenario.commit.lag),
         ("retry_delay", scenario.commit.retry_delay),
         ("priced", scenario.commit.price != "none"),

@@ -136,6 +136,7 @@ def _add_job(policy: Nash, scheduler: int, job: int, wanted: int) -> None:
     participant.duration = board.bias * jobs.estimate[job]
     policy.player_jobs[stage.players] = job
     participant.slack = jobs.deadline[job] - decision.now
+    participant.leeway, participant.doubt = decision.slack, decision.doubt * is_own
     participant.job_time, participant.container_time = jobs.job_time[job], jobs.container_time[job]
     participant.queue, participant.idle = board.queue[scheduler] / board.sharers, False
     participant.size = participant.held + wanted if wanted else participant.tasks
@@ -167,7 +168,7 @@ def _add_typical(policy: Nash) -> None:
     participant.duration, participant.slack = board.container_seconds / board.containers, math.nan
     participant.job_time, participant.container_time = first.job_time, first.container_time
     participant.queue = participant.arrival_rate = 0.0
-    participant.idle = participant.fixed = True
+    participant.idle, participant.fixed, participant.doubt = True, True, 0.0
     policy.player_jobs[stage.players] = IDLE
     for resource in range(board.claimed.size):
         participant.contest.own.shape[resource] = board.claimed[resource] / board.containers

@@ -18,6 +18,7 @@ from conflict_sched.game.stage.curves import value_at
 from conflict_sched.schedulers.board import IDLE, offered_load
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, decision_time
+from conflict_sched.schedulers.jobs import PATH_LEFT, WORK_LEFT
 from conflict_sched.seeds import generator
 
 
@@ -69,6 +70,41 @@ class Job:
     @property
     def priority(self) -> int:
         return self._context.decision.jobs.priority.item(self._index)
+
+    @property
+    def parents(self) -> list["Job"]:
+        """The jobs that must finish before this one is ready."""
+        graph = self._context.workload.graph
+        return self._among(graph.first_parent, graph.parents) if graph else []
+
+    @property
+    def children(self) -> list["Job"]:
+        graph = self._context.workload.graph
+        return self._among(graph.first_child, graph.children) if graph else []
+
+    def _among(self, first: Ints, jobs: Ints) -> list["Job"]:
+        own = jobs[first[self._index] : first[self._index + 1]]
+        return [Job(self._context, job) for job in own.tolist()]
+
+    @property
+    def workflow(self) -> int:
+        """A number that all the stages of its workflow have, and no other job."""
+        graph = self._context.workload.graph
+        return graph.workflow.item(self._index) if graph else self._index
+
+    @property
+    def path_left(self) -> float:
+        """Estimated seconds from its start to its workflow's end, if each stage takes one wave."""
+        if PATH_LEFT not in self._context.published:
+            return self._context.scenario.jobs.startup + self.estimate
+        return self._context.published[PATH_LEFT].item(self._index)
+
+    @property
+    def work_left(self) -> float:
+        """Estimated task-seconds of its workflow's stages that have not ended."""
+        if WORK_LEFT not in self._context.published:
+            return self.tasks * self.estimate
+        return self._context.published[WORK_LEFT].item(self.workflow)
 
     @property
     def gang(self) -> bool:
@@ -157,6 +193,11 @@ class View:
     def tasks_left(self) -> int:
         """Its tasks that have not ended, which is the most containers that it could use."""
         return self._decision.tasks
+
+    @property
+    def slack(self) -> float:
+        """Seconds that the job is expected to have before it would hold up its workflow."""
+        return max(self._decision.slack, 0.0)
 
     @cached_property
     def machines(self) -> pd.DataFrame:

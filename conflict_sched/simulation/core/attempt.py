@@ -87,7 +87,7 @@ def _describe_job(run: Run, decision: Decision, job: int) -> None:
     for resource in range(1, shape.size):
         shape[resource] = run.jobs.shape[job, resource]
     decision.job, decision.attempts = job, progress.attempts[job]
-    decision.fresh = not progress.fixed[job]
+    decision.fresh, decision.ready = not progress.fixed[job], progress.ready[job]
     decision.tasks, decision.held = run.jobs.tasks[job], 0
     decision.containers, decision.wanted = progress.containers[job], wanted(run, job)
     if decision.fresh:

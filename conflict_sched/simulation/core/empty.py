@@ -54,7 +54,7 @@ def empty_run(setup: Setup) -> Run:
         waiting=_waiting(setup),
         ranks=_ranks(setup),
         work=_work(setup),
-        pace=Pace(affinity=Affinity()),
+        pace=Pace(affinity=Affinity(), startup=setup.scenario.jobs.startup),
         resizing=Resizing(
             **_zeros(count * setup.scenario.jobs.elastic, np.int64, "watched is_watched resizes"),
             **_zeros(count * setup.scenario.jobs.elastic, np.float64, "free time"),
@@ -114,7 +114,7 @@ def _progress(setup: Setup) -> Progress:
         **_zeros(count, np.bool_, "cleared fixed outdated"),
         **_zeros(count, np.int64, "containers target unplaced pending held widest attempts"),
         **_zeros(count, np.int64, "holders holder_at"),
-        **{name: np.full(count, np.nan) for name in ("started", "placed", "ended")},
+        **{name: np.full(count, np.nan) for name in ("ready", "started", "placed", "ended")},
     )
 
 

@@ -35,6 +35,11 @@ class Progress(State):
     widest: Ints  # the most that it has held at once
     lost: Ints  # containers. It is empty if none can be lost
     attempts: Ints
+    #: Its parents that have not finished, and the job whose failure it ends with, or NONE. Both are
+    #: empty if no job has a parent.
+    awaited: Ints
+    follows: Ints
+    ready: Floats  # when it first had none to await
     started: Floats  # its first container
     placed: Floats  # its latest container
     ended: Floats

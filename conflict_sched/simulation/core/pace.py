@@ -7,7 +7,8 @@ from conflict_sched.schedulers.placement.moulding import amdahl
 
 
 class Pace(State):
-    varies: bool  # if not, tasks take their recorded time and containers start at once
+    varies: bool  # if not, tasks take their recorded time wherever they run
+    startup: float  # of every container, whether or not the pace `varies`
     round_trip: float  # in which a probe's container asks for its task
 
     has_affinity: bool  # GPU models or transfer times count
@@ -39,5 +40,5 @@ def _stretch_at(pace: Pace, job: int, cpu: int) -> float:
 
 @inline
 def transfer_to(pace: Pace, job: int, machine: int) -> float:
-    """The seconds before a container's first task, besides any round trip."""
+    """The seconds before a container's first task, besides any round trip and startup."""
     return transfer_time(pace.affinity, job, machine) if pace.has_affinity else 0.0

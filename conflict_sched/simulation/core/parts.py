@@ -139,6 +139,6 @@ def _end_the_others(parts: _Parts, job: int) -> None:
     run = parts.run
     part = parts.following[job] if _is_leading(parts, job) else NONE
     while part != NONE:
-        if part < run.arrived and run.progress.state[part] == BLOCKED:
+        if run.progress.ready[part] <= run.now and run.progress.state[part] == BLOCKED:
             close_job(run, part, OTHER_PARTS)
         part = parts.following[part]

@@ -35,6 +35,14 @@ def arrive(run: Run) -> None:
         if run.smallest.shape[job, 0] < run.progress.shape[job, 0]:
             _fit_request(run, job)
     tell(run, ARRIVED, job)
+    if run.progress.awaited.size == 0 or run.progress.awaited[job] == 0:
+        make_ready(run, job)
+
+
+@inline
+def make_ready(run: Run, job: int) -> None:
+    """The job has arrived, and its parents have finished."""
+    run.progress.ready[job] = run.now
     if not call(run.stays_blocked, job):
         enqueue(run, job)
 

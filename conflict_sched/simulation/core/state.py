@@ -174,7 +174,7 @@ class Run(State):
     concluding: int  # the number of the one whose attempt is ending
     #: If they share a queue, it is the first one's, and this is the last that was called to it.
     last_called: int
-    stays_blocked: Hook  # (job) as it arrives. If it returns 1, the hook's owner queues it later
+    stays_blocked: Hook  # (job) once it is ready. If it returns 1, the hook's owner queues it later
     backfilling: Ints  # the schedulers that do
     attempts: Attempts
     dropped: DroppedAttempts

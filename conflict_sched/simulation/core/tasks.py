@@ -68,8 +68,9 @@ def start(run: Run, job: int, first: int, count: int) -> None:
             _give_tasks(run, job, first + claim, given + claim, stride, True)
     else:
         rounds, longer, duration = pool // stride, pool % stride, work.duration[job]
+        begun = now + run.pace.startup
         for claim in range(count):
-            end[first + claim] = now + duration * (rounds + (given + claim < longer))
+            end[first + claim] = begun + duration * (rounds + (given + claim < longer))
     work.given[job] += count
     _watch(run, job, first, count)
     _watch_job(run, job)
@@ -96,6 +97,7 @@ def _give_tasks(run: Run, job: int, claim: int, position: int, stride: int, new:
     work, claims, pace = run.work, run.claims, run.pace
     stretch, time = 1.0, max(claims.end[claim], run.now)
     work.idle[job] += time - claims.end[claim]
+    time += pace.startup * new
     if pace.varies:
         machine = claims.machine[claim] + 0
         stretch = stretch_on(pace, job, machine, run.progress.shape[job, 0])

@@ -164,7 +164,9 @@ def _held(run: Run, job: int, receipt: Receipt) -> tuple[int, float]:
     if receipt.hold == CANNOT_FIT:
         return jobs.TOO_LARGE, math.inf
     time = math.inf if receipt.hold == UNTIL else run.now + _back_off(run, job, False)
-    if receipt.hold == AFTER_ARRIVAL:
+    # Any job that runs may be the last parent of a stage, which is as good as an arrival.
+    may_free_stage = run.progress.awaited.size > 0 and run.progress.holding > 0
+    if receipt.hold == AFTER_ARRIVAL and not may_free_stage:
         arrivals = run.jobs.submit
         time = max(time, arrivals[run.arrived] if run.arrived < arrivals.size else math.inf)
     ending = jobs.OVER_QUOTA if receipt.held_by == QUOTA else jobs.NOT_ADMITTED

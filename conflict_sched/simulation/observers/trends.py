@@ -133,7 +133,7 @@ def _closed(keeper: _Keeper, job: int) -> None:
         progress.containers[job] == tasks and progress.started[job] == progress.placed[job]
     )
     if progress.status[job] == FINISHED and in_one_wave and estimate > 0:
-        ratio = (run.now - progress.started[job]) / estimate
+        ratio = (run.now - progress.started[job] - run.pace.startup) / estimate
         _learn(keeper, straggling(float(tasks)), min(max(ratio, 1 / _WORST_ERROR), _WORST_ERROR))
 
 
@@ -167,7 +167,7 @@ def _forecast(run: Run) -> None:
             jobs.tasks[job], float(progress.containers[job]), board.dispersion, False
         )
         # A job that is overdue is expected to go on for as long again.
-        end = progress.started[job] + board.bias * jobs.estimate[job] * length
+        end = progress.started[job] + run.pace.startup + board.bias * jobs.estimate[job] * length
         point = horizon_after(abs(end - run.now))
         for resource in range(released.shape[0]):
             released[resource, point] += float(progress.held[job]) * progress.shape[job, resource]

@@ -24,6 +24,7 @@ from conflict_sched.simulation.queues.fair import by_share
 from conflict_sched.simulation.queues.line import empty_lines, in_line
 from conflict_sched.simulation.queues.slurm.discipline import with_passes
 from conflict_sched.simulation.queues.usage import track_usage
+from conflict_sched.simulation.queues.workflows import by_workflow
 from conflict_sched.simulation.setup import Draft, Setup
 
 
@@ -85,6 +86,8 @@ def _built_in(run: Run, setup: Setup, queues: list[Any]) -> dict[str, Discipline
     named = {"ready": Discipline(), "priority": Discipline(is_ranked=True)}
     if "shortest" in queues:
         named["shortest"] = Discipline(is_ranked=True, admit=hook(_by_estimate, run))
+    for name in {"critical-path", "least-work"}.intersection(map(str, queues)):
+        named[name] = by_workflow(run, setup, by_path=name == "critical-path")
     if "fcfs" in queues:
         named["fcfs"] = in_line(empty_lines(run))
     if "easy" in queues:

@@ -77,7 +77,8 @@ def longest_stay(run: Run, job: int) -> float:
         for machine in run.cell.machines:
             if fits_on(run.bare, run.bare.capacity, machine, shape, jobs.constraint[job]):
                 longest = max(longest, _time_on(run, job, machine + 0, shape[0], work))
-    return decision_time(jobs, job, jobs.tasks[job]) + run.lag + run.service_time + longest
+    deciding = decision_time(jobs, job, jobs.tasks[job]) + run.lag + run.service_time
+    return deciding + run.pace.startup + longest
 
 
 @inline
@@ -94,7 +95,7 @@ def expected_end(run: Run, job: int) -> float:
         for index in range(gather_held(run, job)):
             machine = run.claims.machine[run.gathered[index]] + 0
             longest = max(longest, _time_on(run, job, machine, progress.shape[job, 0], work))
-    return max(progress.placed[job] + longest, run.now)
+    return max(progress.placed[job] + run.pace.startup + longest, run.now)
 
 
 @kernel

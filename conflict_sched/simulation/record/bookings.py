@@ -12,6 +12,7 @@ from conflict_sched.compiled.state import Floats, IntGrid, Ints
 from conflict_sched.result.record import Tables
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.record.reasons import reasons
+from conflict_sched.simulation.record.tables import ready_times
 from conflict_sched.simulation.setup import Setup
 
 _NOTHING = np.zeros(0, np.int64)
@@ -138,7 +139,7 @@ def _job_figures(
     most = pods.groupby("job")[[f"{name}_max" for name in resources]].sum().reindex(jobs)
     by_link = links.groupby("job")[["bandwidth", "bandwidth_max"]].sum().reindex(jobs)
     return {
-        "delay": run.progress.started - run.jobs.submit,
+        "delay": run.progress.started - ready_times(run),
         "utility": (granted.sum(axis=1) / most.sum(axis=1)).to_numpy(),
         "resource_utility": (granted / most.to_numpy()).mean(axis=1).to_numpy(),
         "link_utility": (by_link["bandwidth"] / by_link["bandwidth_max"]).to_numpy(),

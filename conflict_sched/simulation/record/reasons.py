@@ -17,6 +17,7 @@ from conflict_sched.compiled.state import IntGrid, Ints
 from conflict_sched.scenario.defaults import site_of
 from conflict_sched.simulation.core import jobs as endings
 from conflict_sched.simulation.core.eviction import LOSSES_PER_CONTAINER
+from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.core.waiting import (
     HOPELESS_ATTEMPTS,
@@ -42,7 +43,10 @@ _REASONS = {
 
 def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None) -> Any:
     """A column that is empty for a finished job. `pods` gives the least shapes of a job's pods."""
-    jobs, ending = run.jobs, run.progress.ending
+    jobs, follows = run.jobs, run.progress.follows
+    (followers,) = np.nonzero(follows != NONE)
+    ending = run.progress.ending.copy()
+    ending[followers] = endings.DONE  # they have their ancestor's ending, but not its reason
     texts, codes = [_REASONS.get(one) for one in range(max(_REASONS) + 1)], ending.astype(int)
     known: dict[Any, int] = {}
     too_large = ending == endings.TOO_LARGE
@@ -70,6 +74,10 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
                 text = f"{text if len(machines) else 'it may use no machine'}; {by_filters}"
             texts.append(text)
         codes[job] = known[key]
+    causes, cause = np.unique(follows[followers], return_inverse=True)
+    named = zip(given["job_id"].take(causes).tolist(), codes[causes].tolist(), strict=True)
+    codes[followers] = len(texts) + cause
+    texts += [f"follows job {name}, which did not finish: {texts[code]}" for name, code in named]
     return pd.array(texts, dtype="str").take(codes)
 
 

@@ -21,6 +21,7 @@ from conflict_sched.simulation.record.losses import report_losses
 from conflict_sched.simulation.record.tables import (
     block_shapes,
     granted_shapes,
+    ready_times,
     started_rows,
     tabulate,
 )
@@ -61,7 +62,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     totals, arrivals = _totals(run, jobs, measured, attempts, last_arrival), last_arrival - begin
     sums = {name: column.sum() for name, column in totals.items()}
     overall = _figures(sums, span * len(setup.names), arrivals * len(setup.names))
-    delay = (run.progress.started - run.jobs.submit)[measured]
+    delay = (run.progress.started - ready_times(run))[measured]
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     fit = measure_fit(jobs, setup.workload.report)

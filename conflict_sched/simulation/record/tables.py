@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.commit.layer import CAUSES
-from conflict_sched.compiled.state import FloatGrid, IntGrid, Ints
+from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.result.record import STATUSES, Tables
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES
@@ -38,6 +38,11 @@ def started_rows(run: Run) -> slice | Ints:
     first, size = blocks["first"], blocks["size"]
     gaps = first - (size.cumsum() - size)
     return np.arange(size.sum()) + gaps.repeat(size) if gaps.any() else slice(size.sum())
+
+
+def ready_times(run: Run) -> Floats:
+    """From which a job's waits count."""
+    return run.progress.ready if run.progress.awaited.size else run.jobs.submit
 
 
 def granted_shapes(run: Run, setup: Setup) -> FloatGrid:
@@ -82,10 +87,12 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
     np.minimum.at(first_attempt, attempts["job"], attempts["start"])
     first_attempt[np.isinf(first_attempt)] = np.nan
     finish = np.where(progress.status == FINISHED, progress.ended, np.nan)
+    ready = ready_times(run)
     columns = {
         "job_id": given["job_id"].array.copy(),
         "scheduler": _named(progress.decider, setup.names),
         "submit_time": submit.copy(),
+        **({"ready_time": ready} if progress.awaited.size else {}),
         "tasks": run.jobs.tasks.copy(),
         "containers": progress.containers,
         "attempts": progress.attempts,
@@ -94,12 +101,12 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
         "finish_time": finish,
         "status": _named(progress.status, STATUSES),
         "status_reason": reasons(run, setup),
-        "response_time": finish - submit,
-        "wait": first_attempt - submit,
+        "response_time": finish - ready,
+        "wait": first_attempt - ready,
         "queue_time": np.bincount(attempts["job"], attempts["start"] - attempts["ready"], count)
         + (run.dropped.queue_time if run.dropped.attempts.size else 0),
         "idle_time": run.work.idle,
-        "measured": submit >= submit[:1] + setup.scenario.workload.warmup,
+        "measured": workload.measured(setup.scenario.workload.warmup),
         "longest_task": workload.longest_tasks().copy(),
     }
     # The workload's other columns let a folder be audited and studied without the workload.

@@ -51,9 +51,10 @@ class Pods(Extension):
         settings, workload = setup.scenario.pods, setup.workload
         self._run, online = run, settings.admission == "online"
         self.model = model.build_model(
-            settings, workload, run.cell.capacity, setup.scale, setup.published
+            setup.scenario, workload, run.cell.capacity, setup.scale, setup.published
         )
-        self._room = BookedRoom(run.layer, self.model, online, workload.longest_tasks())
+        runs_for = run.pace.startup + workload.longest_tasks()
+        self._room = BookedRoom(run.layer, self.model, online, runs_for)
         heard: dict[int, Callable[[int], int]] = {EMPTIED: self._release}
         if any(state.refresh for state in run.schedulers):
             heard |= {REFRESHED: self._refresh, CONCLUDED: self._show}

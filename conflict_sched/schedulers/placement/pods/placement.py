@@ -35,7 +35,7 @@ def _shared(context: Context) -> tuple[Model, Router]:
     if Model not in context.common:
         capacity = context.decision.cell.capacity
         model = build_model(
-            context.scenario.pods, context.workload, capacity, context.scale, context.published
+            context.scenario, context.workload, capacity, context.scale, context.published
         )
         context.common[Model] = model, Router(model.network)
     return context.common[Model]

@@ -135,7 +135,7 @@ def merge_lane(order: Order, lane: int) -> None:
     """Let the pass go on to the lane's next job."""
     priorities, run, job = order.priorities, order.priorities.run, order.priorities.top[lane]
     if job != NONE:
-        age = min((run.now - run.jobs.submit[job]) / priorities.max_age, 1.0)
+        age = min((run.now - run.progress.ready[job]) / priorities.max_age, 1.0)
         weighed = priorities.factor[priorities.usage.owner[job]] + priorities.age_weight * age
         place = priorities.level[job] * (2 + priorities.age_weight) - weighed
         push(order.merging, place, run.ranks.tie[job], lane)

@@ -66,7 +66,8 @@ def empty_loads(run: Run) -> Cell:
 
 @inline
 def expected_run_time(run: Run, job: int, containers: int) -> float:
-    return max(run.jobs.estimate[job] * math.ceil(run.jobs.tasks[job] / containers), 1.0)
+    working = run.jobs.estimate[job] * math.ceil(run.jobs.tasks[job] / containers)
+    return max(run.pace.startup + working, 1.0)
 
 
 @inline
