@@ -48,6 +48,13 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
     if unfinished:
         yield from (("", reason) for reason in _reasons(result.jobs))
+    if take("workflows", None) is not None:
+        counts = (f"{take(f'{n}_workflows'):,} {n}" for n in ("finished", "unfinished"))
+        yield "Workflows", ", ".join(counts)
+        ranks = ("mean", "p50", "p90", "p99")
+        times = (f"{n} {seconds(take(f'{n}_workflow_response_time'))}" for n in ranks)
+        yield "Workflow response", ", ".join(times)
+        yield "Workflow stretch", f"mean {number(take('mean_workflow_stretch'))}"
     times = (f"{n} {seconds(take(f'{n}_response_time'))}" for n in ("mean", "p50", "p90", "p99"))
     yield "Response time", ", ".join(times)
     if "mean_start_delay" in left:  # which the first release's runs lack

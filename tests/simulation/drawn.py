@@ -159,6 +159,12 @@ SHARES = {
     "ranking.typical": [None, "workload"],
     "jobs.drop": [None] * 7 + [True],
 }
+#: Likewise.
+GAMES = {
+    "schedulers.placement_game": [None, True],
+    "jobs.startup": [None, None, 0.5, 6.0],
+    "schedulers.queue": [None] * 6 + ["critical-path", "least-work"],
+}
 QUOTAS = {
     "quota.enforce": [None] * 9 + [False],
     "quota.period": [None, 0.0, 10.0, 60.0],
@@ -218,6 +224,10 @@ def draw_scenario(seed, architecture=None):
     if (own := random.Random(f"shares {seed}")).random() < SHARING:
         settings |= _some_of(SHARES, own)
         _share_gpus(case, own)
+    if (own := random.Random(f"stages {seed}")).random() < 0.4:
+        settings |= _some_of(GAMES, own)
+        _add_stages(case, own)
+        settings.pop("workload.warmup", None)  # it could take in every workflow
     if settings.get("commit.preempt") == "fair" and len({job["owner"] for job in case.jobs}) == 1:
         settings.pop("schedulers.shared_queue", None)
     case.settings = _combinable(_with_rivals(settings, case.jobs))
@@ -343,6 +353,20 @@ def _add_pods_columns(case, draw):
         machine["labels"] += pick([";rack=0", ";rack=0", ";rack=1", ";rack=2", ""])
         if "tolerations" in columns:
             machine["taints"] = pick(["", "", "gpu=yes:NoSchedule", "spot:PreferNoSchedule"])
+
+
+def _add_stages(case, draw):
+    """A parent may be submitted after its child. The parts of one job have the same parents."""
+    order, parents = draw.sample(range(len(case.jobs)), len(case.jobs)), {}
+    wholes = [job.get("part_of") or number for number, job in enumerate(case.jobs)]
+    is_named = draw.random() < 0.3
+    for place, number in enumerate(order):
+        earlier = [other for other in order[:place] if wholes[other] != wholes[number]]
+        chosen = draw.sample(earlier, min(draw.choice([0, 0, 1, 1, 2]), len(earlier)))
+        own = parents.setdefault(wholes[number], ";".join(map(str, chosen)))
+        case.jobs[number] = case.jobs[number] | {"parents": own}
+        if is_named:
+            case.jobs[number]["workflow"] = "all"
 
 
 def _with_rivals(settings, jobs):

@@ -85,6 +85,9 @@ def check_statuses(case, result):
         if outcome.status == "finished":
             assert pd.isna(outcome.status_reason)
             assert placement == "moldable" or fits_somewhere(job, machines, placement, surely=False)
+        elif outcome.status_reason.startswith("follows job"):
+            parents = result.jobs.iloc[list(map(int, job["parents"].split(";")))]
+            assert outcome.status in set(parents["status"])
         elif "other parts" in outcome.status_reason:
             assert sum(other["part_of"] == job["part_of"] != "" for other in case.jobs) > 1
         elif outcome.status == "unschedulable":
@@ -104,6 +107,11 @@ def check_work_is_conserved(result):
         + jobs["idle_time"]
         + jobs.get("lost_work", 0)
     )
+    if startup := result.scenario["jobs"]["startup"]:
+        spans = containers["end_time"] - containers["start_time"]
+        spent += (
+            spans.clip(upper=startup).groupby(containers["job_id"]).sum()[jobs["job_id"]].values
+        )
     if {"transfer_time", "gpu_models"} & {*result.jobs, *result.machines}:  # which only add time
         assert (held[jobs["job_id"]].to_numpy() >= spent * (1 - 1e-9) - 1e-6).all()
     else:
@@ -169,6 +177,7 @@ def test_every_key_of_a_scenario_is_drawn():
         *drawn.QUOTAS,
         *drawn.RACES,
         *drawn.SHARES,
+        *drawn.GAMES,
         *draw_case(0, ["random"], ["max"]).settings,
     )
     listed = [key for key, _ in keys()]

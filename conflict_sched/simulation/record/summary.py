@@ -11,6 +11,7 @@ from conflict_sched.compiled.state import Flags, Floats
 from conflict_sched.result.fit import measure_fit
 from conflict_sched.result.metrics import bounded_slowdown
 from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
+from conflict_sched.result.workflows import report_workflows
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES, summarise_notes
 from conflict_sched.simulation.core.state import Run
@@ -43,6 +44,7 @@ def make_result(run: Run, setup: Setup, extensions: list[Extension]) -> Record:
     summary = _summarise(run, setup, tables) | added
     if setup.gpus != POOLED:
         tables = report_gpus(run, setup, tables, summary)
+    report_workflows(setup.workload.graph, tables, summary)
     return Record(summary, setup.scenario.resolved(), tables)
 
 
