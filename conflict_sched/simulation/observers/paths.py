@@ -4,7 +4,6 @@ A workflow's whole graph is known from when its first stage arrives.
 """
 
 import math
-import os
 
 import numpy as np
 
@@ -37,7 +36,6 @@ _REMEMBERED = 64
 class _Paths(State):
     run: Run
     startup: float
-    doubt: float
     first_child: Ints
     children: Ints
     workflow: Ints
@@ -82,7 +80,6 @@ class _Workflows(Extension):
         paths = _Paths(
             run=run,
             startup=setup.scenario.jobs.startup,
-            doubt=float(os.environ.get("DOUBT", _DOUBT)),
             first_child=graph.first_child,
             children=graph.children,
             workflow=graph.workflow,
@@ -209,7 +206,7 @@ def _find_slack(paths: _Paths, decision: Decision) -> None:
     while other != NONE and seen <= _SAMPLE:
         longest = max(longest, _left_through(paths, other))
         other, seen = paths.following[other], seen + 1
-    decision.slack, decision.doubt = 0.0, paths.doubt * longest * (others > 0)
+    decision.slack, decision.doubt = 0.0, _DOUBT * longest * (others > 0)
     if decision.doubt == 0:
         return
     weight, other, seen = 0.0, paths.first_open[workflow], 0
