@@ -87,8 +87,7 @@ class _Cell:
             for refuses in (~moment.up, *static, ~self._allowed(job)):
                 counts.append((left & refuses).sum())
                 left &= ~refuses
-            asked = history.asked[job]
-            lacks = (asked > history.room(running, moment.up)) & (asked > 0)
+            lacks = history.lacks(job, history.free(running, moment.up))
             counts += lacks[left].sum(axis=0).tolist()
             left &= ~lacks.any(axis=1)
             for own in (spreads[job], apart[job]):

@@ -11,6 +11,7 @@ import pytest
 import conflict_sched
 from conflict_sched.cluster.cell import empty_cell, fits, slots
 from conflict_sched.cluster.devices import MAX_DEVICES
+from conflict_sched.experiments.report.report import write_report
 from conflict_sched.simulation import setup
 from conflict_sched.simulation.gpu_devices import POOLED
 from tests.in_process import SMALL, assert_engines_agree, crowded, run_in_process
@@ -152,6 +153,28 @@ def test_a_saved_run_keeps_its_devices(tmp_path):
     assert list(loaded.containers["devices"]) == ["0", "", "1|2"]
     pd.testing.assert_frame_equal(loaded.tables["gpus"], result.tables["gpus"])
     assert loaded.audit() == []
+
+
+def test_a_request_that_devices_cannot_express_is_refused_by_row(tmp_path):
+    path = tmp_path / "jobs.csv"
+    head = "job_id,submit_time,tasks,duration,cpu,memory,GPU"
+    path.write_text(f"{head}\na,5,1,1,1,1,0.5\nb,0,1,1,1,1,\nc,1,1,1,1,1,1.5\n")
+    with pytest.raises(conflict_sched.InputError, match=r"jobs.csv, \w+ 4.*1\.5.*share of one GPU"):
+        conflict_sched.workload.load(path)
+
+
+def test_a_job_that_only_a_pool_would_hold_is_pending_for_gpus():
+    pending = simulate([job(gpu=0.6)] * 3, [node(2)]).pending()
+    assert pending.filter(like="gpu").to_numpy().tolist() == [[1]]
+
+
+def test_the_report_shows_fragments(tmp_path):
+    simulate([job(0, [20], gpu=0.6), job(10, [10], gpu=0.6)], [node(2)], AT_ONCE).save(
+        tmp_path / "run"
+    )
+    page = write_report(str(tmp_path / "run")).read_text()
+    assert "GPU fragmentation" in page
+    assert "30.0% of GPUs were fragments" in page
 
 
 def test_a_stored_request_that_devices_cannot_express_runs_on_a_pool():

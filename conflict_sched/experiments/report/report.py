@@ -20,6 +20,7 @@ from conflict_sched.experiments.compare.compare import Comparison
 from conflict_sched.experiments.game import result as game_result
 from conflict_sched.experiments.game.result import EmpiricalGame
 from conflict_sched.experiments.report import page as html
+from conflict_sched.experiments.report.gpus import gpu_fragments
 from conflict_sched.experiments.report.page import Html
 from conflict_sched.experiments.report.recorded import recorded_waits
 from conflict_sched.experiments.report.workflows import slowest_workflows
@@ -134,6 +135,7 @@ def _run(result: Result) -> Content:
         html.tiles(tiles),
         html.section("Summary", Html(display.headline_html(result))),
         *recorded_waits(result),
+        *gpu_fragments(result),
         html.section("Figures", html.figures(plots)),
         *slowest_workflows(result, _SLOWEST),
         *_slowest(result),

@@ -130,9 +130,11 @@ class History:
         self.empty, self.takes = np.hstack([self.capacity, sizes]), np.hstack([self.shape, taken])
 
     def asking(self, shape: np.ndarray, count: int, machines: np.ndarray, one: bool) -> Request:
+        return Request(shape, count, machines, one, self._pieces(shape))
+
+    def _pieces(self, shape: np.ndarray) -> tuple[int, int]:
         amount = int(shape[self._gpu]) if self._device else 0
-        devices = (-(-amount // self._device), min(amount, self._device)) if amount else (0, 0)
-        return Request(shape, count, machines, one, devices)
+        return (-(-amount // self._device), min(amount, self._device)) if amount else (0, 0)
 
     def _units(self, table: pd.DataFrame) -> np.ndarray:
         amounts = table.reindex(columns=self._resources).fillna(0).to_numpy(float)
@@ -193,9 +195,14 @@ class History:
         """What each machine has beside these containers, by resource and device."""
         return np.where(up[:, None], self.empty - self.amounts(containers), DOWN)
 
-    def room(self, containers: np.ndarray, up: np.ndarray) -> np.ndarray:
-        """The same, by resource alone."""
-        return self.free(containers, up)[:, : len(self._resources)]
+    def lacks(self, job: int, free: np.ndarray) -> np.ndarray:
+        """By machine and resource, whether too little is free for one of the job's containers."""
+        asked = self.asked[job]
+        lacks = (asked > free[:, : len(asked)]) & (asked > 0)
+        count, piece = self._pieces(asked)
+        if count > 0:
+            lacks[:, self._gpu] = (free[:, len(asked) :] >= piece).sum(axis=1) < count
+        return lacks
 
     def started_before(self, times: pd.Series) -> np.ndarray:
         """For times indexed by attempt, the containers started before, or by earlier attempts."""

@@ -66,6 +66,8 @@ def _order(record: Record, jobs: pd.DataFrame, edges: pd.DataFrame) -> Iterator[
     failed = parents["status"][parents["status"] != "finished"]
     is_alike = (failed == jobs["status"].to_numpy()[failed.index]).groupby("child").any()
     others = jobs.take(is_alike.index[~is_alike])
+    # One that is too large for the cell ends as it arrives, whatever becomes of its parents.
+    others = others[(others["status"] != "unschedulable") | (others["attempts"] > 0)]
     yield from fault(others, "job_id", "Did not end as the unfinished job that it follows")
 
 

@@ -20,7 +20,11 @@ def check(record: Record) -> Iterator[str]:
     jobs, machines = record.tables["jobs"], record.tables["machines"]
     jobs = jobs[jobs["status"] == "unschedulable"]
     if "status_reason" in jobs:  # the tables have no limits of partitions, nor a rule for parts
-        jobs = jobs[~jobs["status_reason"].str.contains("partition allows|other parts", na=False)]
+        jobs = jobs[
+            ~jobs["status_reason"].str.contains(
+                "partition allows|other parts|^follows job", na=False
+            )
+        ]
     partitioned = record.scenario["commit"]["architecture"] == "partitioned"
     if jobs.empty or (partitioned and "partition_of" not in machines):
         return

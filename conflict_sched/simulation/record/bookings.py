@@ -139,7 +139,7 @@ def _job_figures(
     most = pods.groupby("job")[[f"{name}_max" for name in resources]].sum().reindex(jobs)
     by_link = links.groupby("job")[["bandwidth", "bandwidth_max"]].sum().reindex(jobs)
     return {
-        "delay": run.progress.started - ready_times(run),
+        "delay": run.progress.started - ready_times(run, setup),
         "utility": (granted.sum(axis=1) / most.sum(axis=1)).to_numpy(),
         "resource_utility": (granted / most.to_numpy()).mean(axis=1).to_numpy(),
         "link_utility": (by_link["bandwidth"] / by_link["bandwidth_max"]).to_numpy(),

@@ -64,7 +64,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     totals, arrivals = _totals(run, jobs, measured, attempts, last_arrival), last_arrival - begin
     sums = {name: column.sum() for name, column in totals.items()}
     overall = _figures(sums, span * len(setup.names), arrivals * len(setup.names))
-    delay = (run.progress.started - ready_times(run))[measured]
+    delay = (run.progress.started - ready_times(run, setup))[measured]
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     fit = measure_fit(jobs, setup.workload.report)

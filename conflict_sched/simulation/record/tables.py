@@ -40,9 +40,15 @@ def started_rows(run: Run) -> slice | Ints:
     return np.arange(size.sum()) + gaps.repeat(size) if gaps.any() else slice(size.sum())
 
 
-def ready_times(run: Run) -> Floats:
-    """From which a job's waits count."""
-    return run.progress.ready if run.progress.awaited.size else run.jobs.submit
+def ready_times(run: Run, setup: Setup) -> Floats:
+    """From which a job's waits count. One that was too large has ended by then."""
+    graph, progress = setup.workload.graph, run.progress
+    if graph is None or not graph.parents.size:
+        return run.jobs.submit
+    ready, (parent, child) = run.jobs.submit.copy(), graph.edges()
+    finish = np.where(progress.status == FINISHED, progress.ended, np.inf)
+    np.maximum.at(ready, child, finish[parent])
+    return np.where(ready < np.inf, ready, np.nan)
 
 
 def granted_shapes(run: Run, setup: Setup) -> FloatGrid:
@@ -87,7 +93,7 @@ def _jobs(run: Run, setup: Setup, attempts: Columns) -> pd.DataFrame:
     np.minimum.at(first_attempt, attempts["job"], attempts["start"])
     first_attempt[np.isinf(first_attempt)] = np.nan
     finish = np.where(progress.status == FINISHED, progress.ended, np.nan)
-    ready = ready_times(run)
+    ready = ready_times(run, setup)
     columns = {
         "job_id": given["job_id"].array.copy(),
         "scheduler": _named(progress.decider, setup.names),

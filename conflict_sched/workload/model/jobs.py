@@ -16,6 +16,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
 from conflict_sched.workload.model import extra_columns, priorities, rules, stages
+from conflict_sched.workload.model.gpus import check_gpus
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing import quantities, times, values
 from conflict_sched.workload.parsing.tables import SourceTable, plain_name
@@ -126,7 +127,10 @@ def users_jobs(
     for name in ("submit_time", *INSTANTS):
         if name in table.frame:
             times.refuse_packed_dates(table, name)
-    return checked_jobs(stages.with_usual_names(table), resources, task_durations, priority)
+    workload = checked_jobs(stages.with_usual_names(table), resources, task_durations, priority)
+    if "gpu" in workload.resources:
+        check_gpus(table)
+    return workload
 
 
 def check_size(workload: Workload) -> None:
