@@ -260,6 +260,26 @@ def kubernetes() -> Rows:
             yield ratio(what, ours, "bare loop", floor)
 
 
+def stages() -> Rows:
+    if bare := bare_loop():
+        trace = conflict_sched.workload.load(SHARED / "traces/alibaba-2018", format="alibaba-2018")
+        keys = {"schedulers.sizing": "cap:256", "cluster.machines": 12}
+        ours, floor = least(partial(run, keys, None, trace), bare, repeats=3)
+        yield ratio("Alibaba 2018 with a cap, 3.1 million tasks", ours, "bare loop", floor)
+
+    def shaped(count: int, is_chain: bool) -> Callable[[], object]:
+        earlier = list(map(str, range(count - 1)))
+        parents = ["", *earlier] if is_chain else [*[""] * (count - 1), ";".join(earlier)]
+        jobs = pd.DataFrame({"job_id": range(count), "parents": parents, "submit_time": 0.0})
+        jobs = jobs.assign(tasks=2, duration=1.0, cpu=1, memory=1)
+        keys = {"cluster": CELL | {"machines": 100}}
+        return lambda: run(keys, None, conflict_sched.workload.from_pandas(jobs))
+
+    for what, is_chain in (("A chain of a million stages", True), ("A million parents", False)):
+        small, large = least(shaped(100_000, is_chain), shaped(1_000_000, is_chain), repeats=1)
+        yield ratio(f"{what} under `nash`, read and run", large, "100,000", small)
+
+
 def stale_views() -> Rows:
     def peak(refresh: float) -> float:
         keys = {
@@ -401,6 +421,7 @@ GROUPS = (
     long_queues,
     probes,
     kubernetes,
+    stages,
     stale_views,
     month,
     growth,

@@ -226,7 +226,7 @@ def draw_scenario(seed, architecture=None):
         _share_gpus(case, own)
     if (own := random.Random(f"stages {seed}")).random() < 0.4:
         settings |= _some_of(GAMES, own)
-        _add_stages(case, own)
+        add_stages(case, own)
         settings.pop("workload.warmup", None)  # it could take in every workflow
     if settings.get("commit.preempt") == "fair" and len({job["owner"] for job in case.jobs}) == 1:
         settings.pop("schedulers.shared_queue", None)
@@ -355,7 +355,7 @@ def _add_pods_columns(case, draw):
             machine["taints"] = pick(["", "", "gpu=yes:NoSchedule", "spot:PreferNoSchedule"])
 
 
-def _add_stages(case, draw):
+def add_stages(case, draw):
     """A parent may be submitted after its child. The parts of one job have the same parents."""
     order, parents = draw.sample(range(len(case.jobs)), len(case.jobs)), {}
     wholes = [job.get("part_of") or number for number, job in enumerate(case.jobs)]

@@ -12,6 +12,7 @@ import pytest
 
 from tests.simulation import cells
 from tests.simulation.cells import RESOURCES, draw_case, draw_events, rows
+from tests.simulation.drawn import add_stages
 from tests.simulation.reference import Job, Machine, Reference
 
 USUAL_CASES = 200
@@ -53,6 +54,11 @@ def draw(seed):
         case.events = draw_events(chance, len(case.machines), all_return=seed % 3 > 0)
     if settings["jobs.elastic"] or settings["jobs.tasks"] == "pull":
         part_the_ends(case, chance)
+    if (own := random.Random(f"stages {seed}")).random() < 0.3:
+        add_stages(case, own)
+        settings["schedulers.queue"] = own.choice(
+            [settings["schedulers.queue"]] * 2 + ["critical-path"]
+        )
     return case
 
 
@@ -114,6 +120,7 @@ def reference(case):
             durations=one["task_durations"],
             shape=tuple(one[name] for name in names),
             labels=labels(one),
+            parents=tuple(int(name) for name in one.get("parents", "").split(";") if name),
             **{name: one[name] for name in ("estimate", "gang", "priority", "owner")},
         )
         for number, one in enumerate(case.jobs)
@@ -132,7 +139,9 @@ def compare(case):
         for one in job.containers
     )
     jobs = result.jobs
-    assert jobs["status"].tolist() == [job.status for job in expected.jobs]
+    follows = jobs["status_reason"].str.startswith("follows job", na=False)
+    statuses = jobs["status"].mask(follows, "with a parent")
+    assert statuses.tolist() == [job.status for job in expected.jobs]
     assert jobs["attempts"].tolist() == [job.attempts for job in expected.jobs]
     np.testing.assert_array_equal(jobs["finish_time"], [job.finish_time for job in expected.jobs])
     idle = [sum(c.end - c.start - c.worked for c in job.containers) for job in expected.jobs]
@@ -174,6 +183,6 @@ def test_the_usual_cases_exercise_every_rule():
         cases.update({*run.seen, *(conflict[3] for conflict in run.conflicts)})
     rules = ["woken", "woken in an idle cell", "passed in time", "passed in spare room"]
     rules += ["evicted", "gang evicted", "resized for room", "resized in a shortage"]
-    rules += ["no_fit", "sequence", "machine_down", "victim"]
+    rules += ["no_fit", "sequence", "machine_down", "victim", "ended with a parent"]
     assert {rule: cases[rule] for rule in rules if cases[rule] < 3} == {}
     assert cases[OPEN_TIE] <= USUAL_CASES / 20

@@ -107,11 +107,10 @@ def check_work_is_conserved(result):
         + jobs["idle_time"]
         + jobs.get("lost_work", 0)
     )
-    if startup := result.scenario["jobs"]["startup"]:
-        spans = containers["end_time"] - containers["start_time"]
-        spent += (
-            spans.clip(upper=startup).groupby(containers["job_id"]).sum()[jobs["job_id"]].values
-        )
+    if startup := result.scenario["jobs"]["startup"]:  # of which a lost container had only a part
+        spent += startup * containers["job_id"].value_counts()[jobs["job_id"]].to_numpy()
+        is_whole = jobs.get("lost_containers", 0 * spent) == 0
+        jobs, spent = jobs[is_whole], spent[is_whole]
     if {"transfer_time", "gpu_models"} & {*result.jobs, *result.machines}:  # which only add time
         assert (held[jobs["job_id"]].to_numpy() >= spent * (1 - 1e-9) - 1e-6).all()
     else:

@@ -29,9 +29,11 @@ class Job:
     labels: frozenset = frozenset()
     priority: int = 0
     owner: str = ""
+    parents: tuple = ()  # their ids
 
     machines: list = field(default_factory=list)  # those that carry its labels
     status: str = "open"
+    is_blocked: bool = False  # it has arrived, and awaits a parent
     size: int = 0  # k, as last chosen
     largest_size: int = 0
     unplaced: int = 0

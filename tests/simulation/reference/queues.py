@@ -19,6 +19,8 @@ class Queue:
         own = 0
         if self.kind == "shortest":
             own = job.estimate
+        elif self.kind == "critical-path":
+            own = -self.run.path_left(job)
         elif self.kind == "fair":
             shapes = [one.job.shape for one in self.run.running() if one.job.owner == job.owner]
             own = dominant_share(shapes, self.run.total())

@@ -157,9 +157,27 @@ class Reference:
         job.machines = [m for m, one in enumerate(self.machines) if job.labels <= one.labels]
         if could_start(job, self.capacity):
             job.untaken.extend(range(job.tasks))
-            self.enqueue(job)
+            job.is_blocked = True
         else:
             job.status = "unschedulable"
+        self.unblock()
+
+    def unblock(self):
+        """After a job has arrived or ended."""
+        for job in self.jobs:
+            statuses = {self.jobs[parent].status for parent in job.parents} - {"finished"}
+            if job.is_blocked and not statuses:
+                job.is_blocked = False
+                self.enqueue(job)
+            elif job.is_blocked and statuses != {"open"}:
+                self.seen["ended with a parent"] += 1
+                job.is_blocked, job.status = False, "with a parent"
+                return self.unblock()
+        return None
+
+    def path_left(self, job):
+        children = [one for one in self.jobs if job.job_id in one.parents]
+        return job.estimate + max(map(self.path_left, children), default=0)
 
     def enqueue(self, job):
         job.waiting, self.queue(job).joined[job] = True, self.now

@@ -73,6 +73,7 @@ class Work:
             job.status, job.finish_time = "finished", self.run.now
             for other in job.held:
                 self.release(other)
+            self.run.unblock()
 
     def release(self, container):
         container.end = self.run.now
@@ -95,6 +96,7 @@ class Work:
             job.untaken.clear()
         for container in job.held:
             self.soon(self.run.now, self.next_task, container)
+        self.run.unblock()
 
     def lose(self, job, lost):
         """To a failure or an eviction. A gang loses all its containers, and all its work."""
