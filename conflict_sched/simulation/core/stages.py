@@ -22,6 +22,7 @@ class _Stages(State):
     unfinished: Ints
     count: int
     is_ending: bool
+    cause: Ints  # for each job, an ancestor that has ended unfinished, or NONE
 
 
 def install_stages(run: Run, graph: Graph) -> None:
@@ -32,6 +33,7 @@ def install_stages(run: Run, graph: Graph) -> None:
         run=run,
         first_child=graph.first_child,
         children=graph.children,
+        cause=np.full(jobs, NONE),
         unfinished=np.empty(jobs, np.int64),
     )
     observe(run, (ARRIVED, CLOSED), hook(_hear, state))
@@ -40,7 +42,7 @@ def install_stages(run: Run, graph: Graph) -> None:
 def _hear(stages: _Stages, kind: int, job: int) -> int:
     run = stages.run
     if kind == ARRIVED:
-        _end_with_ancestor(run, job)
+        _end_with_ancestor(stages, job)
     elif run.progress.status[job] == FINISHED:
         for child in stages.children[stages.first_child[job] : stages.first_child[job + 1]]:
             run.progress.awaited[child] -= 1
@@ -65,15 +67,16 @@ def _end_those_after(stages: _Stages) -> None:
         stages.count -= 1
         job = stages.unfinished[stages.count]
         for child in stages.children[stages.first_child[job] : stages.first_child[job + 1]]:
-            if follows[child] == NONE and not has_ended(run, child):
-                follows[child] = job if follows[job] == NONE else follows[job]
+            if stages.cause[child] == NONE and not has_ended(run, child):
+                stages.cause[child] = job if follows[job] == NONE else follows[job]
                 if child < run.arrived:
-                    _end_with_ancestor(run, child)
+                    _end_with_ancestor(stages, child)
     stages.is_ending = False
 
 
 @kernel
-def _end_with_ancestor(run: Run, job: int) -> None:
-    cause = run.progress.follows[job]
+def _end_with_ancestor(stages: _Stages, job: int) -> None:
+    run, cause = stages.run, stages.cause[job]
     if cause != NONE:
+        run.progress.follows[job] = cause
         close_job(run, job, run.progress.ending[cause] + 0)
