@@ -1,4 +1,4 @@
-"""`conflict-sched league`: sizing policies against tuned simple rules, over many scenarios."""
+"""`conflict-sched league`: sizings or placements against tuned simple rules."""
 
 from pathlib import Path
 from typing import Annotated
@@ -17,8 +17,26 @@ def league(
         Argument(help="Scenario files, built-in scenarios' names, or all. Default: all."),
     ] = None,
     policy: Annotated[
-        str, Option(metavar="NAME,...", help="Sizing policies, built in or as module:Name.")
-    ] = "nash",
+        str | None,
+        Option(
+            metavar="NAME,...",
+            help="Sizing policies, built in or as module:Name. Default: nash. "
+            "In a league of placements, the one sizing of all.",
+        ),
+    ] = None,
+    placement: Annotated[
+        list[str] | None,
+        Option(metavar="NAME,...", help="Enter placements, against the best built-in one."),
+    ] = None,
+    own: Annotated[
+        list[str] | None,
+        Option(
+            "--with",
+            metavar="KEY=VALUE",
+            help="A key for the placements that enter, and not for their opponents. Without "
+            "--placement, the scenario's own enters. May be repeated.",
+        ),
+    ] = None,
     traces: Annotated[
         list[Path] | None,
         Option(
@@ -38,15 +56,18 @@ def league(
     metrics: MetricNames = None,
     exports: Exports = None,
 ) -> None:
-    """Set a sizing policy against the best simple rule, tuned for each of many scenarios."""
+    """Set a sizing or a placement against the best simple rule, tuned for each scenario."""
     from conflict_sched.experiments.league.league import PLOT, TABLE
     from conflict_sched.experiments.league.league import league as play
 
-    policies, export = names_in([policy]), exporter(exports)
+    policies, export = None if policy is None else names_in([policy]), exporter(exports)
+    keys = overrides(own)
+    entrants = [{"schedulers.placement": name} | keys for name in names_in(placement)]
     try:
         done = play(
             policies,
             scenarios,
+            placement=entrants if placement else keys or None,
             traces=traces or (),
             seeds=seeds,
             out=out,

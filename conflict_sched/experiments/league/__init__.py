@@ -1,1 +1,1 @@
-"""A sizing policy against tuned simple rules, over many scenarios."""
+"""A sizing or a placement against tuned simple rules, over many scenarios."""

@@ -30,6 +30,17 @@ def short_tasks(
     return from_pandas(table, name="synthetic, short tasks")
 
 
+def mixed_sizes(jobs: int, cpus: float, seed: int) -> Workload:
+    """Jobs of a minute or so, of which a fifth need 4 CPUs a task and the rest a half or one."""
+    table = short_tasks(jobs, cpus, seed, tasks=4, seconds=60).jobs
+    cpu = np.random.default_rng([seed, 1]).choice([0.5, 1.0, 4.0], jobs, p=[0.4, 0.4, 0.2])
+    table = table.assign(cpu=cpu, memory=2 * cpu)
+    span = (table["tasks"] * table["duration"] * cpu).sum() / cpus
+    table["submit_time"] *= span / table["submit_time"].max()
+    columns = ["job_id", "submit_time", "tasks", "duration", "cpu", "memory"]
+    return from_pandas(table[columns], name="synthetic, mixed sizes")
+
+
 def equal_slots(jobs: int, cpus: float, seed: int) -> Workload:
     """The synthetic Google jobs with one CPU a task, arriving so as to keep so many CPUs busy."""
     workload = load(jobs=jobs, seed=seed)

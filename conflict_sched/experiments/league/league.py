@@ -1,7 +1,7 @@
-"""Sizing policies against the best simple rule, tuned for each of many scenarios."""
+"""Sizings or placements against the best simple rule, tuned for each of many scenarios."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from os import PathLike
@@ -24,9 +24,12 @@ from conflict_sched.experiments.batch.statistics import (
     left_out_of,
 )
 from conflict_sched.experiments.batch.store import Store
+from conflict_sched.experiments.league import placements
+from conflict_sched.experiments.league.placements import Keys
 from conflict_sched.experiments.league.scenarios import Choice, Location, choose
 from conflict_sched.experiments.league.tuning import best_rules
 from conflict_sched.game.student import interval
+from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.workload.loading import load_workload
 
@@ -91,9 +94,10 @@ class League(Tabulated):
 
 
 def league(
-    policy: Any = "nash",
+    policy: Any = None,
     scenarios: Choice = None,
     *,
+    placement: Any = None,
     traces: Location | Iterable[Location] = (),
     seeds: Seeds = 5,
     out: str | Path | None = None,
@@ -104,9 +108,15 @@ def league(
 ) -> League:
     """Set a sizing policy, or a list or dict of them, against each scenario's best simple rule.
 
+    `policy` is "nash" by default. With `placement`, the league is one of placements instead, whose
+    rule is the best built-in placement. An entrant is a placement, or a dict of scenario keys that
+    apply to it alone, and there may be a list or dict of them. All then share one sizing: `policy`,
+    or else the scenario's.
+
     `scenarios` lists built-in scenarios, "all" and scenario files, or is a dict of scenarios by
     name. By default it is all that are built in: the generated ones, and those of Google's 2011
     trace if it has been fetched. `traces` adds a folder of that trace, or a .tr file.
+    Placements have default scenarios of their own, and only the traces that are given.
     `overrides` sets keys in every scenario, for the rules too.
 
     The policies are scored on `seeds`, and the rules tuned on the two seeds after them. `out`,
@@ -116,12 +126,29 @@ def league(
     Examples:
         >>> small = {"small": {"workload.jobs": 50}}
         >>> standings = conflict_sched.league("root:4", small, seeds=2, workers=1).standings
+        >>> game = {"schedulers.placement_game": True}
+        >>> done = conflict_sched.league(scenarios=small, placement=game, seeds=1, workers=1)
     """
     measures = read_metrics(metrics)
-    grid = Grid.of({_SIZING: policy}, seeds, 0)
-    for change in grid.changes():
-        prepare(load_scenario(None, change))
-    fixtures = choose(scenarios, [traces] if isinstance(traces, str | PathLike) else traces)
+    grid = Grid.of({_SIZING: "nash" if policy is None else policy}, seeds, 0)
+    sizings = {label: {_SIZING: sizing} for label, sizing in grid.axes[_SIZING].items()}
+    for keys in sizings.values():
+        prepare(load_scenario(None, keys))
+    if placement is None:
+        contest = _Contest(sizings, best_rules, lambda rule: {_SIZING: rule})
+    else:
+        entrants = placements.entrants(placement)
+        contest = _Contest(entrants, placements.best_placements, placements.opponent_keys)
+        if len(sizings) > 1:
+            raise InputError("A league of placements has one sizing for all, so name one policy.")
+        if policy is not None:
+            overrides = {**(overrides or {}), **next(iter(sizings.values()))}
+    paths = [traces] if isinstance(traces, str | PathLike) else traces
+    fixtures = choose(scenarios, paths, for_placements=placement is not None)
+    # Tuning is slow, so an entrant that cannot run is refused first.
+    for fixture in fixtures.values():
+        for keys in contest.entrants.values():
+            check_support(load_scenario(load_scenario(fixture.scenario, overrides), keys))
     rows: list[dict[str, Any]] = []
     for name, fixture in fixtures.items():
         workload = fixture.generate() if fixture.generate else None
@@ -131,11 +158,20 @@ def league(
         response = RESPONSE_TIME if played.graph is None else WORKFLOW_RESPONSE_TIME
         given = "deadline" in jobs and jobs["deadline"].notna().any()
         metric = _MISSES if given or runner.scenario.workload.deadline_factor else response
-        rows += _Match(name, runner, metric, measures).play(grid.axes[_SIZING], grid.seeds)
+        rows += _Match(name, runner, metric, measures).play(contest, grid.seeds)
     done = League(pd.DataFrame(rows), tuple(grid.seeds))
     if out is not None:
         _save(done, Store(out))
     return done
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """Who enters, by label, and how the rules that oppose them are found and set."""
+
+    entrants: Mapping[str, Keys]
+    best_rules: Callable[[Callable[[Sequence[str]], list[Any]]], list[str]]
+    rule_keys: Callable[[str], Keys]
 
 
 @dataclass(frozen=True)
@@ -147,16 +183,19 @@ class _Match:
     metric: str
     measures: Metrics
 
-    def play(self, policies: Mapping[str, Any], seeds: list[int]) -> Iterator[dict[str, Any]]:
+    def play(self, contest: _Contest, seeds: list[int]) -> Iterator[dict[str, Any]]:
+        def ranks(rules: Sequence[str], seeds: list[int]) -> list[tuple[float, float]]:
+            return self._ranks(list(map(contest.rule_keys, rules)), seeds)
+
         tuning = [max(seeds) + 1, max(seeds) + 2]
-        finalists = best_rules(lambda rules: self._ranks(rules, tuning))
+        finalists = contest.best_rules(lambda rules: ranks(rules, tuning))
         # Choosing among the finalists in hindsight leaves any luck on the rules' side.
-        _, rule = min(zip(self._ranks(finalists, seeds), finalists, strict=True))
+        _, rule = min(zip(ranks(finalists, seeds), finalists, strict=True))
         self.runner.metrics = self.measures
-        theirs, *others = self._runs([rule, *policies.values()], seeds)
+        theirs, *others = self._runs([contest.rule_keys(rule), *contest.entrants.values()], seeds)
         if not np.isfinite(theirs[self.metric]).all():
             raise InputError(f"No job finishes in {self.name}, so it cannot score a policy.")
-        for label, ours in zip(policies, others, strict=True):
+        for label, ours in zip(contest.entrants, others, strict=True):
             yield {
                 "scenario": self.name,
                 "policy": label,
@@ -169,17 +208,17 @@ class _Match:
                 **theirs[columns_of(self.measures, theirs)].mean().add_prefix("rule_"),
             }
 
-    def _runs(self, sizings: Sequence[Any], seeds: list[int]) -> list[pd.DataFrame]:
-        """For each sizing, a row for each seed."""
-        changes = [{_SIZING: sizing, "seed": seed} for sizing in sizings for seed in seeds]
+    def _runs(self, players: Sequence[Keys], seeds: list[int]) -> list[pd.DataFrame]:
+        """For each player, a row for each seed."""
+        changes = [keys | {"seed": seed} for keys in players for seed in seeds]
         unfinished = dict.fromkeys(["unfinished_jobs", left_out_of(self.metric)])
         columns = [self.metric, *unfinished, "conflicts", "predicted_conflicts"]
         runs = pd.json_normalize(self.runner.summaries(changes, self.name))
         runs = runs.reindex(columns=columns + columns_of(self.measures, runs)).astype(float)
         return [runs[first : first + len(seeds)] for first in range(0, len(runs), len(seeds))]
 
-    def _ranks(self, sizings: Sequence[Any], seeds: list[int]) -> list[tuple[float, float]]:
-        runs = self._runs(sizings, seeds)
+    def _ranks(self, players: Sequence[Keys], seeds: list[int]) -> list[tuple[float, float]]:
+        runs = self._runs(players, seeds)
         return [(self._dropped(own), own[self.metric].fillna(math.inf).mean()) for own in runs]
 
     def _dropped(self, runs: pd.DataFrame) -> float:

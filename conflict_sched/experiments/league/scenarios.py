@@ -1,5 +1,6 @@
 """The league's scenarios: generated ones, those of the public traces at hand, and the user's."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.experiments.league.generated import equal_slots, short_tasks
+from conflict_sched.experiments.league.drawn import draw_cell
+from conflict_sched.experiments.league.generated import equal_slots, mixed_sizes, short_tasks
 from conflict_sched.scenario.loading import Source, load_scenario
 from conflict_sched.workload.loading import load
 from conflict_sched.workload.model.workload import Workload
@@ -49,6 +51,13 @@ _SHORT_CELLS: dict[str, dict[str, Any]] = {
     "short-tasks-deadlines": {"workload.deadline_factor": 6.0},
     "short-tasks-packed": {"cluster.machines": 1300, "schedulers.placement": "best-fit"},
 }
+#: Small, because most placements score every machine in each decision.
+_PLACING_CELL = _SHORT_CELL | {"cluster.machines": 300}
+_PLACING_CELLS: dict[str, dict[str, Any]] = {
+    "busy": {},
+    "stale": {"schedulers.refresh": 2.0},
+    "strict": {"commit.detect": "sequence", "commit.accept": "all-or-nothing"},
+}
 #: For jobs that take one slot a task: the share of the cell's slots that they offer to fill.
 _SLOT_LOADS = {"busy": 0.9, "overload": 1.5}
 _SLOTS_A_MACHINE, _GENERATED_SLOTS = 4, 4700
@@ -62,14 +71,20 @@ class Fixture:
     generate: Callable[[], Workload] | None = None
 
 
-def choose(choice: Choice, traces: Iterable[Location]) -> dict[str, Fixture]:
+def choose(
+    choice: Choice, traces: Iterable[Location], for_placements: bool = False
+) -> dict[str, Fixture]:
     """Scenarios by name. A choice is a built-in scenario's name, "all", or a scenario file."""
     if isinstance(choice, Mapping):
         chosen = {str(name): Fixture(load_scenario(source)) for name, source in choice.items()}
     else:
-        known, chosen = _generated() | _from_traces(traces), {}
+        paths = [Path(trace).expanduser() for trace in traces]
+        sizing, placing, given = _generated(), _placing(), _from_traces(paths)
+        fetched = {} if any(path.is_dir() for path in paths) else _fetched()
+        known, chosen = sizing | placing | fetched | given, {}
+        usual = (placing if for_placements else sizing | fetched) | given
         for item in [choice] if isinstance(choice, str | PathLike) else choice or [ALL]:
-            for name, fixture in _look_up(str(item), known).items():
+            for name, fixture in (usual if item == ALL else _look_up(str(item), known)).items():
                 if chosen.setdefault(name, fixture) is not fixture:
                     raise InputError(f"Two scenarios are named {name!r}. Rename {item}.")
     if not chosen:
@@ -78,10 +93,11 @@ def choose(choice: Choice, traces: Iterable[Location]) -> dict[str, Fixture]:
 
 
 def _look_up(item: str, known: dict[str, Fixture]) -> dict[str, Fixture]:
-    if item == ALL:
-        return known
     if item in known:
         return {item: known[item]}
+    if drawn := re.fullmatch(r"drawn-([0-9]{1,9})", item):
+        cell = draw_cell(int(drawn[1]))
+        return {item: known.setdefault(item, Fixture(cell.scenario, partial(cell.workload, 0)))}
     if Path(item).suffix == ".toml" or Path(item).is_file():
         return {Path(item).stem: Fixture(load_scenario(item))}
     raise InputError(
@@ -104,6 +120,15 @@ def _generated() -> dict[str, Fixture]:
     return fixtures
 
 
+def _placing() -> dict[str, Fixture]:
+    """Cells in which placements collide, and one in which they leave room in useless pieces."""
+    jobs = partial(short_tasks, 600, 800, seed=0, tasks=20)
+    fixtures = {name: Fixture(_PLACING_CELL | keys, jobs) for name, keys in _PLACING_CELLS.items()}
+    mixed = _PLACING_CELL | {"cluster.machines": 100, "schedulers.count": 4}
+    fixtures["fragmented"] = Fixture(mixed, partial(mixed_sizes, 1000, 320, seed=0))
+    return {f"placing-{name}": fixture for name, fixture in fixtures.items()}
+
+
 def _google_cells(prefix: str, workload: dict[str, Any]) -> dict[str, Fixture]:
     cells = _GOOGLE_CELLS.items()
     return {f"{prefix}-{name}": Fixture(workload | _CONTENDED | keys) for name, keys in cells}
@@ -120,15 +145,17 @@ def _slot_cells(prefix: str, offered: float) -> dict[str, dict[str, Any]]:
     }
 
 
-def _from_traces(traces: Iterable[Location]) -> dict[str, Fixture]:
+def _fetched() -> dict[str, Fixture]:
+    folder = cache_folder() / "google-2011"
+    try:
+        return _google(folder) if folder.is_dir() else {}
+    except InputError as error:
+        warnings.warn(f"The league leaves out Google's trace. {error}", stacklevel=1)
+        return {}
+
+
+def _from_traces(paths: Iterable[Path]) -> dict[str, Fixture]:
     fixtures: dict[str, Fixture] = {}
-    paths = [Path(trace).expanduser() for trace in traces]
-    fetched = cache_folder() / "google-2011"
-    if fetched.is_dir() and not any(path.is_dir() for path in paths):
-        try:
-            fixtures |= _google(fetched)
-        except InputError as error:
-            warnings.warn(f"The league leaves out Google's trace. {error}", stacklevel=1)
     for path in paths:
         found = _google(path) if path.is_dir() else _tr(path)
         if found.keys() & fixtures.keys():

@@ -14,15 +14,24 @@ _KEPT, _ROUNDS = 3, 4
 
 
 def best_rules(costs: Callable[[Sequence[str]], list[Any]]) -> list[str]:
-    """The three cheapest rules, best first. `costs` gives something to sort each rule by.
+    """The three cheapest rules, best first. `costs` gives something to sort each rule by."""
+    return search(costs, _COARSE, _neighbours)
+
+
+def search(
+    costs: Callable[[Sequence[str]], list[Any]],
+    coarse: Sequence[str],
+    neighbours: Callable[[str], list[str]],
+) -> list[str]:
+    """The three cheapest that are found from a coarse grid, best first.
 
     A coarse grid would flatter the policy that they are set against. So the search goes on around
     the leaders, and again around the winner for as long as that changes, even beyond the grid.
     """
-    known = dict(zip(_COARSE, costs(_COARSE), strict=True))
+    known = dict(zip(coarse, costs(coarse), strict=True))
     for turn in range(_ROUNDS):
         leaders = sorted(known, key=known.__getitem__)[: 1 if turn else _KEPT]
-        near = sorted({other for rule in leaders for other in _neighbours(rule)} - set(known))
+        near = sorted({other for rule in leaders for other in neighbours(rule)} - set(known))
         known |= zip(near, costs(near), strict=True)
         if min(known, key=known.__getitem__) == leaders[0]:
             break
