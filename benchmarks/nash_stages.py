@@ -21,7 +21,8 @@ def ratio(workload: conflict_sched.Workload, load: float, queue: str) -> str:
     machines = round(workload.offered_load()["cpu"] / load / CORES)
 
     def response(sizing: str, seeds: tuple[int, ...] = SEEDS) -> float:
-        keys = {"cluster.machines": machines, "schedulers": {"queue": queue, "sizing": sizing}}
+        cell = {"machines": machines, "cpu": float(CORES), "memory": 100.0}
+        keys = {"cluster": cell, "schedulers": {"queue": queue, "sizing": sizing}}
         runs = (conflict_sched.run(keys, {"seed": seed}, workload=workload) for seed in seeds)
         return float(np.mean([result.summary["mean_workflow_response_time"] for result in runs]))
 

@@ -263,7 +263,10 @@ def kubernetes() -> Rows:
 def stages() -> Rows:
     if bare := bare_loop():
         trace = conflict_sched.workload.load(SHARED / "traces/alibaba-2018", format="alibaba-2018")
-        keys = {"schedulers.sizing": "cap:256", "cluster.machines": 12}
+        keys = {
+            "schedulers.sizing": "cap:256",
+            "cluster": {"machines": 12, "cpu": 96.0, "memory": 100.0},
+        }
         ours, floor = least(partial(run, keys, None, trace), bare, repeats=3)
         yield ratio("Alibaba 2018 with a cap, 3.1 million tasks", ours, "bare loop", floor)
 

@@ -75,6 +75,35 @@ def alibaba() -> Scenario:
     return {"jobs": 7_255, "tasks": 7_255, "machines": 1_213, "hours": 0.1} | sample
 
 
+def gpu_pods(seed: int) -> conflict_sched.Workload:
+    """Pods that ask for 130% of a cell's GPUs, drawn from Alibaba's or from made-up ones."""
+    if path := os.environ.get("NOTEBOOKS_ALIBABA"):
+        trace = conflict_sched.workload.load(path, format="alibaba-gpu-2023")
+        pods, nodes, name = trace.jobs, trace.machines, trace.name
+    else:
+        if seed == 0:
+            print("The workload is synthetic. Set NOTEBOOKS_ALIBABA to read Alibaba's trace.")
+        pods = pd.DataFrame({"gpu": [0, 0.25, 0.45, 0.8, 1, 1, 2], "cpu": [8, 2, 4, 4, 8, 12, 24]})
+        pods, name = pods.assign(memory=16), "synthetic pods"
+        nodes = pd.DataFrame({"count": sized(500, 30), "cpu": 96, "memory": 384, "gpu": [2, 8]})
+        nodes = nodes.loc[nodes.index.repeat(nodes["count"])]
+    amounts, wanted = ["cpu", "memory", "gpu"], 1.3 * nodes["gpu"].sum()
+    drawn = pods[amounts].sample(
+        round(wanted / pods["gpu"].mean()), replace=True, random_state=seed
+    )
+    jobs = drawn.assign(job_id=range(len(drawn)), submit_time=0, tasks=1, duration=1)
+    tables = (table.reset_index(drop=True) for table in (jobs, nodes[amounts]))
+    return conflict_sched.workload.from_pandas(*tables, name=name)
+
+
+def workflows() -> conflict_sched.Workload:
+    """Alibaba's jobs in stages, or synthetic ones like them."""
+    if path := os.environ.get("NOTEBOOKS_STAGES"):
+        return conflict_sched.workload.load(path, format="alibaba-2018")
+    print("The workload is synthetic. Set NOTEBOOKS_STAGES to read Alibaba's 2018 trace.")
+    return conflict_sched.workload.load(workflows=sized(2000, 60))
+
+
 def short_tasks() -> Scenario:
     """Generated tasks of seconds and 16 busy schedulers, where conflicts matter more than room."""
     folder = Path(__file__).parents[1] / "examples"

@@ -42,8 +42,8 @@ def execute(monkeypatch, tmp_path):
     monkeypatch.setenv("CONFLICT_SCHED_CACHE", str(tmp_path))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(FOLDER.parent))
-    for name in ("NOTEBOOKS_GOOGLE", "NOTEBOOKS_ALIBABA", "NOTEBOOKS_SACCT", "NOTEBOOKS_RAY"):
-        monkeypatch.delenv(name, raising=False)
+    for name in ("GOOGLE", "ALIBABA", "STAGES", "SACCT", "RAY"):
+        monkeypatch.delenv(f"NOTEBOOKS_{name}", raising=False)
     return lambda path: nbclient.execute(nbformat.read(path, 4), cwd=str(FOLDER), timeout=600)
 
 

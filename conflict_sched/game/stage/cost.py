@@ -19,7 +19,7 @@ TERMS = (
     "queue",
     "room",
     "toll",
-    "slack",
+    "workflow",
 )
 #: A logistic curve with this slope is within 0.01 of the normal distribution.
 _NORMAL_SLOPE = 1.7
@@ -147,12 +147,12 @@ def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken:
     behind = participant.queue + participant.arrival_rate * min(first, stage.history) / 2
     terms[0], terms[1], terms[2], terms[3] = first + rules.lag, retrying, waiting, running
     terms[4], terms[5] = lateness(stage, participant, finish), (first + again) * behind
-    terms[6], terms[7], terms[8] = room, rules.toll * size, _slack(participant, finish)
+    terms[6], terms[7], terms[8] = room, rules.toll * size, _wait_for_others(participant, finish)
     return finish + terms[4] + terms[5] + terms[6] + terms[7] + terms[8]
 
 
 @inline
-def _slack(participant: Participant, finish: float) -> float:
+def _wait_for_others(participant: Participant, finish: float) -> float:
     """How much longer its workflow is expected to wait for other stages than for this one."""
     if participant.doubt <= 0:
         return 0.0

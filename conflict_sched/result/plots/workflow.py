@@ -34,6 +34,7 @@ def workflow(title: str, stages: pd.DataFrame, times: pd.Series) -> Figure:
     axes.set(xlabel="Time since its submission (s)", ylabel=f"Stages{part}")
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.grid(False, axis="y")
+    axes.locator_params(axis="x", nbins=4)  # beside long names, six-digit times would overlap
     if axes.containers:
         legend(axes, list(axes.containers))
     draw_phases(right, times)
