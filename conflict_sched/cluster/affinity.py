@@ -9,17 +9,12 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.rows import (
-    DATASET,
-    check_size,
-    distinct,
-    numbers,
-    parse_labels,
-)
+from conflict_sched.cluster.rows import check_size, distinct, numbers, parse_labels
 from conflict_sched.compiled.kernels import inline
 from conflict_sched.compiled.state import FlagGrid, FloatGrid, Floats, Ints, State
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.ranking import RankingSettings
+from conflict_sched.workload.model.labels import DATASET
 
 
 class Affinity(State):

@@ -7,7 +7,7 @@ containers by domain. Like the board, tallies are always current, however stale 
 import numpy as np
 
 from conflict_sched.compiled.kernels import inline, kernel
-from conflict_sched.compiled.state import Int32Grid, Int32s, IntGrid, Ints, State
+from conflict_sched.compiled.state import Floats, Int32Grid, Int32s, IntGrid, Ints, State
 
 #: The domain of a machine that a tally leaves out.
 UNCOUNTED = -1
@@ -33,6 +33,10 @@ class Neighbours(State):
     least: Ints  # of its counts
     at_least: Ints  # domains that have that count
     counts: Int32s  # of one tally's domains after another's
+    stopped: Floats  # when one of its containers last did
+    started: Floats  # likewise
+    starter: Ints  # the scheduler of that one
+    other_started: Floats  # the last start by any other scheduler
 
     # For each kind, where its part of the next array begins:
     first_tally: Ints
@@ -63,6 +67,8 @@ def new_neighbours(
         least=np.zeros(len(rows)),
         at_least=sizes,
         counts=np.zeros(sizes.sum(), np.int32),
+        starter=np.zeros(len(rows)),
+        **{name: np.full(len(rows), -np.inf) for name in ("stopped", "started", "other_started")},
         first_tally=np.cumsum([0, *map(len, counted_in)]),
         tallies=[tally for own in counted_in for tally in own],
         first_rule=np.cumsum([0, *map(len, rules)]),
@@ -84,20 +90,55 @@ def rules_of(neighbours: Neighbours, constraint: int) -> int:
 @kernel
 def admits(neighbours: Neighbours, kind: int, machine: int) -> bool:
     """Whether one more container of a kind keeps its rules on a machine."""
-    rules, first_count = neighbours.rules, neighbours.first_count
     for rule in range(neighbours.first_rule[kind], neighbours.first_rule[kind + 1]):
-        tally = rules[rule, TALLY]
-        domain = neighbours.domains[neighbours.row[tally], machine]
-        if domain != UNCOUNTED:
-            count = neighbours.counts[first_count[tally] + domain] + 0
-            if rules[rule, SKEW] != APART:
-                has_enough = (
-                    first_count[tally + 1] - first_count[tally] >= rules[rule, LEAST_DOMAINS]
-                )
-                count += rules[rule, OWN] - neighbours.least[tally] * has_enough
-            if count > rules[rule, SKEW]:
+        if breaks(neighbours, rule, machine):
+            return False
+    return True
+
+
+@inline
+def breaks(neighbours: Neighbours, rule: int, machine: int) -> bool:
+    rules, first_count = neighbours.rules, neighbours.first_count
+    tally = rules[rule, TALLY]
+    domain = neighbours.domains[neighbours.row[tally], machine]
+    if domain == UNCOUNTED:
+        return False
+    count = neighbours.counts[first_count[tally] + domain] + 0
+    if rules[rule, SKEW] != APART:
+        has_enough = first_count[tally + 1] - first_count[tally] >= rules[rule, LEAST_DOMAINS]
+        count += rules[rule, OWN] - neighbours.least[tally] * has_enough
+    return count > rules[rule, SKEW]
+
+
+@kernel
+def still_admits(neighbours: Neighbours, kind: int, machine: int, by: int, since: float) -> bool:
+    """As `admits`, for a claim that a scheduler planned on the tallies of an earlier time.
+
+    Containers that end can widen a skew. That is no conflict, unless a rival's has started too.
+    """
+    for rule in range(neighbours.first_rule[kind], neighbours.first_rule[kind + 1]):
+        if breaks(neighbours, rule, machine):
+            tally = neighbours.rules[rule, TALLY]
+            is_own = neighbours.starter[tally] == by
+            rivals = neighbours.other_started[tally] if is_own else neighbours.started[tally]
+            is_excused = rivals < since <= neighbours.stopped[tally]
+            if neighbours.rules[rule, SKEW] == APART or not is_excused:
                 return False
     return True
+
+
+@inline
+def note_start(neighbours: Neighbours, tally: int, machine: int, by: int, now: float) -> None:
+    if neighbours.domains[neighbours.row[tally], machine] != UNCOUNTED:
+        if neighbours.starter[tally] != by:
+            neighbours.other_started[tally] = neighbours.started[tally]
+        neighbours.starter[tally], neighbours.started[tally] = by, now
+
+
+@inline
+def note_stop(neighbours: Neighbours, tally: int, machine: int, now: float) -> None:
+    if neighbours.domains[neighbours.row[tally], machine] != UNCOUNTED:
+        neighbours.stopped[tally] = now
 
 
 @kernel

@@ -8,8 +8,6 @@ import pandas as pd
 from conflict_sched.compiled.state import FlagGrid, Floats, Ints
 from conflict_sched.errors import InputError
 
-#: The label that names a job's data. Unlike its other labels, a machine need not carry it.
-DATASET = "dataset"
 MAX_GRID_BYTES = 1 << 30
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from conflict_sched.cluster.cell import Cell, adjust, adjust_devices, device_columns, fits, part_of
 from conflict_sched.cluster.devices import NO_DEVICES, PREFERRED, suffice
 from conflict_sched.cluster.fit import DOWN, fits_in
-from conflict_sched.cluster.neighbours import PLAIN, admits, count_in, kind_of
+from conflict_sched.cluster.neighbours import PLAIN, admits, count_in, kind_of, still_admits
 from conflict_sched.cluster.room import tightest_in
 from conflict_sched.commit.transaction import (
     NO_MACHINE,
@@ -58,6 +58,8 @@ class CommitLayer(State):
     books: bool  # whether room is kept in calendars, and not in the cell
 
     serial: int  # transactions so far
+    #: The snapshot time of the transaction in hand. Pending claims are judged by the present alone.
+    planned_at: float
     #: For each machine: its last claim's scheduler, and the other scheduler before that. Every
     #: claim writes here, so the rows are narrow enough to stay in the processor's cache.
     claimants: Int32Grid
@@ -76,6 +78,7 @@ def commit_layer(cell: Cell, schedulers: int, by_sequence: bool, whole: bool) ->
         by_sequence=by_sequence,
         all_or_nothing=whole,
         receipt=Receipt(),
+        planned_at=np.inf,
         claimants=np.full((len(cell.free), 2), NOBODY),
         claimed_at=np.zeros(len(cell.free) * by_sequence),
         shown=np.zeros((schedulers * by_sequence, len(cell.free)), np.int64),
@@ -84,7 +87,7 @@ def commit_layer(cell: Cell, schedulers: int, by_sequence: bool, whole: bool) ->
 
 
 @kernel
-def commit(layer: CommitLayer, number: int, now: float) -> None:
+def commit(layer: CommitLayer, number: int, planned_at: float, now: float) -> None:
     """Put one of the transactions to each check and then to the room, and write the receipt."""
     transaction, receipt, checks = layer.transactions[number], layer.receipt, layer.checks
     transaction.time, receipt.hold = now, NOT_HELD
@@ -94,7 +97,9 @@ def commit(layer: CommitLayer, number: int, now: float) -> None:
         if receipt.hold != NOT_HELD:
             return
     call(layer.preemption.test, number)
+    layer.planned_at = planned_at
     call(layer.room, number)
+    layer.planned_at = np.inf
     call(layer.preemption.apply, number)
     for check in range(len(checks)):
         call(checks[check].apply, number)
@@ -168,7 +173,10 @@ def _choose_candidate(layer: CommitLayer, transaction: Transaction, claim: int, 
     """
     machines, others = transaction.machines, transaction.others
     fitted = _claim_fits(layer.cell, transaction, claim)
-    if fitted and _is_open(layer, transaction, machines[claim] + 0, kind):
+    is_admitted = kind == PLAIN or still_admits(
+        layer.cell.neighbours, kind, machines[claim] + 0, transaction.scheduler, layer.planned_at
+    )
+    if fitted and is_admitted and _is_open(layer, transaction, machines[claim] + 0, PLAIN):
         return True
     for rank in range(others.shape[1]):
         other = others[claim, rank] + 0
@@ -178,7 +186,7 @@ def _choose_candidate(layer: CommitLayer, transaction: Transaction, claim: int, 
             if layer.cell.device > 0:
                 transaction.devices[claim] = NO_DEVICES
             return True
-    return kind == PLAIN or admits(layer.cell.neighbours, kind, machines[claim] + 0)
+    return is_admitted
 
 
 @kernel

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from conflict_sched.result.fit import is_pending
 from conflict_sched.result.lead import by_partition, lead
 from conflict_sched.result.quantities import count, number, seconds
 from conflict_sched.result.record import STATUSES, Record
@@ -34,6 +35,8 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     report = take("workload_report")
     if ignored := report.get("notes", {}).get("columns ignored"):
         yield "", f"columns ignored: {ignored}"
+    if unseen := report.get("notes", {}).get("schedulers that bound no pod"):
+        yield "", f"schedulers that bound no pod in the dump: {unseen}"
     for line in change_lines(report):
         yield "", line
     yield (
@@ -46,8 +49,16 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     ended = {status: take(f"{status}_jobs") for status in STATUSES[1:]}
     finished, unfinished = take("finished_jobs"), take("unfinished_jobs")
     yield "Jobs", f"{finished:,} finished, {unfinished:,} unfinished{_parts(ended)}"
-    if unfinished:
-        yield from (("", reason) for reason in _reasons(result.jobs))
+    pending = take("pending_jobs", 0)
+    if unfinished > pending:
+        others = result.jobs[~is_pending(result.jobs)] if pending else result.jobs
+        yield from (("", reason) for reason in _reasons(others))
+    if pending:
+        yield "Pending", f"{count(pending, 'job')} left without room"
+        yield from (("", reason) for reason in _reasons(result.jobs[is_pending(result.jobs)]))
+    if outranking := take("jobs_outranking_neighbours", 0):
+        jobs = count(outranking, "job")
+        yield "Not modelled", f"eviction for anti-affinity or spread, which might help {jobs}"
     if take("workflows", None) is not None:
         counts = (f"{take(f'{n}_workflows'):,} {n}" for n in ("finished", "unfinished"))
         yield "Workflows", ", ".join(counts)

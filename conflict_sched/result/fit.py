@@ -37,7 +37,24 @@ def measure_fit(jobs: pd.DataFrame, workload_report: Mapping[str, Any]) -> Fit |
         if 2 * poor["jobs"].sum() > fit["jobs"]:  # their errors may cancel in the whole
             fit["verdict"] = POOR
         fit["partitions"] = _records(_most_telling(partitions))
+    if "recorded_pending" in jobs:
+        fit |= _pending(jobs[jobs["measured"]])
+        recorded = fit["recorded_pending"]
+        if abs(fit["simulated_pending"] - recorded) > TOLERANCE * recorded:
+            fit["verdict"] = POOR
     return fit
+
+
+def is_pending(jobs: pd.DataFrame) -> pd.Series:
+    """Whether a job that `expires` was left without room, then or as soon as that was certain."""
+    return (jobs["status"] == "unschedulable") & pd.notna(jobs.get("expires", np.nan))
+
+
+def _pending(jobs: pd.DataFrame) -> Fit:
+    """Jobs that were added to the log's neither started there nor were pending."""
+    recorded = jobs["recorded_pending"].eq(True)
+    simulated = is_pending(jobs) & (recorded | jobs["recorded_start"].notna())
+    return {"recorded_pending": int(recorded.sum()), "simulated_pending": int(simulated.sum())}
 
 
 def fit_of(record: Record) -> Fit | None:

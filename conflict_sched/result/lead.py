@@ -72,6 +72,11 @@ def _sentences(fit: Fit) -> Iterator[str]:
         yield f"{never:,} of the {jobs} that ran in the log never started here."
     if never < fit["jobs"]:
         yield from _waits(fit, "the other " if never else "")
+    if fit.get("recorded_pending") or fit.get("simulated_pending"):
+        yield (
+            f"Pending at the end: {fit['recorded_pending']:,} in the log, and "
+            f"{fit['simulated_pending']:,} here."
+        )
     if fit["verdict"] == POOR:
         yield (
             "If this run is meant to be the system that wrote the log, check its machines and "

@@ -9,6 +9,8 @@ import pandas as pd
 FORMAT_VERSION = 1
 #: How a job can end.
 STATUSES = ("finished", "abandoned", "rejected", "unschedulable")
+#: How the `status_reason` of a job begins, if it had no claim when it expired.
+STILL_PENDING = "was still pending when it expired"
 
 
 def ready_times(jobs: pd.DataFrame) -> pd.Series:

@@ -94,7 +94,9 @@ def _with_system(scenario: Scenario, workload: Workload) -> Scenario:
         further = _by_default(chosen, table, **{name: defaults[key]})
         chosen = further if key not in OPTIONAL or is_supported(further) else chosen
     # A log can be the workload of any experiment, and one on another architecture is no replay.
-    is_other = scenario.commit.architecture not in ("shared", "monolithic")
+    # Kubernetes' schedulers are given node pools in earnest, so a partition is still its own.
+    own = ("shared", "monolithic", *["partitioned"] * (system == "kubernetes"))
+    is_other = scenario.commit.architecture not in own
     if settings.system == "auto" and (is_other or not is_supported(chosen)):
         return _with(scenario, "schedulers", system="none")
     check_support(chosen)

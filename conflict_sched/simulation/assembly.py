@@ -22,6 +22,7 @@ from conflict_sched.simulation.core.elastic import look_over
 from conflict_sched.simulation.core.empty import empty_run
 from conflict_sched.simulation.core.events import RESIZE, handle
 from conflict_sched.simulation.core.eviction import allow_losses
+from conflict_sched.simulation.core.expiry import install_expiry
 from conflict_sched.simulation.core.flights import install_flights
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.neighbours import install_tallies
@@ -129,6 +130,8 @@ def assemble(setup: Setup, extensions: list[Extension], outside: bool) -> Run:
         handle(run, RESIZE, hook(look_over, run))
     if "part_of" in setup.workload.jobs:
         install_parts(run, setup.workload.jobs["part_of"].to_numpy())
+    if "expires" in setup.workload.jobs:
+        install_expiry(run, setup.workload.jobs["expires"].to_numpy(float, copy=True))
     for extension in extensions:
         extension.install(run, setup)
     # Last, so that every observer has heard of a parent's end before its children are queued.

@@ -228,6 +228,9 @@ def draw_scenario(seed, architecture=None):
         settings |= _some_of(GAMES, own)
         add_stages(case, own)
         settings.pop("workload.warmup", None)  # it could take in every workflow
+    if (own := random.Random(f"expiry {seed}")).random() < 0.25:
+        after = [np.nan, np.nan, 0, 1, 5, 40, 1e5]
+        case.jobs = [job | {"expires": job["submit_time"] + own.choice(after)} for job in case.jobs]
     if settings.get("commit.preempt") == "fair" and len({job["owner"] for job in case.jobs}) == 1:
         settings.pop("schedulers.shared_queue", None)
     case.settings = _combinable(_with_rivals(settings, case.jobs))

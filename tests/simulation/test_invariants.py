@@ -88,6 +88,9 @@ def check_statuses(case, result):
         elif outcome.status_reason.startswith("follows job"):
             parents = result.jobs.iloc[list(map(int, job["parents"].split(";")))]
             assert outcome.status in set(parents["status"])
+        elif "still pending" in outcome.status_reason:
+            assert outcome.status == "unschedulable"
+            assert job["expires"] >= job["submit_time"]
         elif "other parts" in outcome.status_reason:
             assert sum(other["part_of"] == job["part_of"] != "" for other in case.jobs) > 1
         elif outcome.status == "unschedulable":

@@ -62,6 +62,28 @@ def test_a_candidate_that_the_neighbours_admit_is_taken():
     assert rows(result.containers, "machine", "start_time") == [(0, 1), (2, 1)]
 
 
+@pytest.mark.parametrize(("rival", "conflicts"), [(False, 0), (True, 1)])
+def test_a_skew_that_only_an_end_has_widened_is_no_conflict(rival, conflicts):
+    """The claim for zone a is in flight from 21 to 26, and zone b empties at 23."""
+    counted = {"pod_labels": "app=web", "spread": ""}
+    jobs = [
+        job(0, [500.0], **counted, node_affinity="zone=a"),
+        job(1, [16.0], **counted, node_affinity="zone=b"),
+        *[job(18, [9.0], scheduler="b", **counted, node_affinity="zone=a")] * rival,
+        job(20, **SPREAD, node_affinity=""),
+    ]
+    result = simulate(jobs, ZONES[1:3], {"commit.lag": 5.0})
+    assert result.summary["conflicts_by_cause"]["neighbours"] == conflicts
+    assert (result.containers["machine"].iloc[-1], result.audit()) == (int(rival), [])
+
+
+def test_a_job_that_outranks_the_neighbour_in_its_way_is_counted():
+    jobs = [job(0, [99.0], **APART, priority=1), *(job(5, **APART, priority=n) for n in (0, 1, 2))]
+    result = simulate(jobs, ZONES[:1], {"commit.preempt": "kubernetes"})
+    assert result.summary["jobs_outranking_neighbours"] == 2  # that of 1 outranks that of 0
+    assert result.summary["evicted_containers"] == 0
+
+
 def test_a_gang_that_rules_itself_out_ends():
     result = simulate([job(0, [5.0] * 4, gang=True, **APART)], ZONES)
     assert list(result.jobs["status"]) == ["unschedulable"]

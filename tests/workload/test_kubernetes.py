@@ -36,9 +36,9 @@ def test_the_example_runs_where_its_selectors_say(examples, rows_of):
         workload = load(examples / "kubernetes")
     names = ["job_id", "submit_time", "recorded_start", "duration", "cpu", "memory", "gpu"]
     assert workload.jobs[[*names, "scheduler", "pod_labels"]].fillna(-1).to_numpy().tolist() == [
-        ["shop/web", 0, 2, 3958, 0.5, 0.5, 0, "default-scheduler", "app=web"],
+        ["shop/web", 0, 2, 3961, 0.5, 0.5, 0, "default-scheduler", "app=web"],
         ["lab/train", 300, 360, 3600, 2, 8, 1, "batch-scheduler", ""],
-        ["lab/waiting", 3600, -1, 360, 64, 0, 0, "default-scheduler", ""],
+        ["lab/waiting", 3600, -1, 361, 64, 0, 0, "default-scheduler", ""],
     ]
     assert workload.priority.tolist() == [1000, 0, 0]
     assert (rows_of(workload, "pods"), rows_of(workload, "nodes")) == ((3, 3), (2, 2))
@@ -98,7 +98,7 @@ def test_a_pod_ends_with_its_last_container_or_is_cut(dump):
         pod("d", {"phase": "Pending"}),
         pod("e", {"phase": "Failed", **ended(30)}),
     )
-    assert workload.jobs["duration"].tolist() == [1200, 1800, 0, 1800, 1800]
+    assert workload.jobs["duration"].tolist() == [1200, 1811, 0, 1811, 1800]
     assert workload.report["notes"]["tasks cut at the end of the files"] == 2
 
 

@@ -289,7 +289,7 @@ def test_pods_keep_their_order_and_pending_ones_are_kept(read):
     pods = [dumped(name, "01T00:00:00", waiting) for name in ("zzz", "b", "aa")]
     jobs = read(dumped("late", "01T00:00:09", waiting), *pods).jobs
     assert jobs["job_id"].str.removeprefix("default/").tolist() == ["zzz", "b", "aa", "late"]
-    assert jobs["duration"].tolist() == [10, 10, 10, 1]
+    assert jobs["duration"].tolist() == [11, 11, 11, 2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-8-sig", "utf-32"])

@@ -13,7 +13,6 @@ from conflict_sched.cluster.labels.filters import Filters
 from conflict_sched.cluster.labels.registry import Node, NodeRegistry
 from conflict_sched.cluster.labels.wishes import Wish, job_wish
 from conflict_sched.cluster.rows import (
-    DATASET,
     check_size,
     distinct,
     has_text,
@@ -25,6 +24,7 @@ from conflict_sched.compiled.state import FlagGrid, Ints
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.tables.ranking import RankingSettings
+from conflict_sched.workload.model.labels import DATASET
 from conflict_sched.workload.model.selectors import HOSTNAME
 
 #: The tier of a machine that is in none.

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from conflict_sched.cluster.labels.index import LabelIndex
 from conflict_sched.cluster.labels.wishes import job_wish
-from conflict_sched.cluster.rows import DATASET, distinct, parse_labels
+from conflict_sched.cluster.rows import distinct, parse_labels
 from conflict_sched.compiled.state import Flags
 from conflict_sched.workload.model import rules
+from conflict_sched.workload.model.labels import DATASET
 from conflict_sched.workload.model.rules import BARRING, CORDON, DISCOURAGING, Taint
 from conflict_sched.workload.model.selectors import NAME, Requirement, node_labels
 

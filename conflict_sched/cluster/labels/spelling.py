@@ -5,8 +5,9 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_float_dtype
 
-from conflict_sched.cluster.rows import DATASET, distinct, parse_labels
+from conflict_sched.cluster.rows import distinct, parse_labels
 from conflict_sched.workload.model import rules
+from conflict_sched.workload.model.labels import DATASET
 from conflict_sched.workload.model.machines import AMOUNTS
 from conflict_sched.workload.parsing import values
 from conflict_sched.workload.parsing.tables import plain_name

@@ -8,11 +8,11 @@ from difflib import get_close_matches
 from conflict_sched.cluster.labels import places
 from conflict_sched.cluster.labels.places import LEVELS, Codes
 from conflict_sched.errors import InputError
+from conflict_sched.workload.model.labels import LOCATION
 
 NODE = "node.geolocate.io"
 NODE_KEYS = (NODE, *(f"{NODE}/{level}" for level in LEVELS))
-_JOB = "workload.geolocate.io"
-REQUIRED, PREFERRED = f"{_JOB}/requiredLocation", f"{_JOB}/preferredLocation"
+REQUIRED, PREFERRED = f"{LOCATION}/requiredLocation", f"{LOCATION}/preferredLocation"
 
 #: Codes of cities, of countries and of continents.
 Places = tuple[Codes, ...]
@@ -52,7 +52,7 @@ def job_wish(labels: Mapping[str, str]) -> Wish:
     known = {REQUIRED.lower(): REQUIRED, PREFERRED.lower(): PREFERRED}
     wished, others = {}, set()
     for key, value in labels.items():
-        if not key.lower().startswith(_JOB):
+        if not key.lower().startswith(LOCATION):
             others.add((key, value))
         elif key.lower() not in known:
             raise InputError(f"{key} is not a location label. Write {REQUIRED} or {PREFERRED}.")

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from conflict_sched.result.audit.expiry import is_line_in_doubt
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.history import History, Moment, Request
 from conflict_sched.result.audit.shadow import CLOSE, Forecast, Shadow
@@ -31,6 +32,8 @@ def check(record: Record) -> Iterator[str]:
     is_asleep = table["ready_time"] > (table["paused"] + _LONGEST_BACKOFF) * CLOSE
     begins = table["since"].where(is_asleep, np.maximum(table["since"], table["ready_time"]))
     looks = _looks(table.assign(begins=begins), _quiet_instants(record, table))
+    in_doubt = is_line_in_doubt(record, looks["scheduler"], looks["time"])
+    looks = looks[~(looks["queue"].isin(BLOCKING) & in_doubt)].reset_index(drop=True)
     if looks.empty:
         return
     history = History(record)

@@ -21,6 +21,7 @@ class _Stays(NamedTuple):
     domain: np.ndarray
     start: np.ndarray
     end: np.ndarray
+    attempt: np.ndarray
 
 
 def check(record: Record) -> Iterator[str]:
@@ -45,7 +46,9 @@ def _stays(history: History, jobs: np.ndarray, rule: Rule) -> _Stays:
     rows = np.flatnonzero(is_among[history.job])
     rows = rows[rule.domain[history.machine[rows]] >= 0]
     domain = rule.domain[history.machine[rows]]
-    return _Stays(history.job[rows], domain, history.start[rows], history.end[rows])
+    return _Stays(
+        history.job[rows], domain, history.start[rows], history.end[rows], history.attempt[rows]
+    )
 
 
 def _overlapping(
@@ -86,5 +89,17 @@ def _skewed(history: History, rule: Rule) -> Iterator[int]:
         np.subtract.at(most, ended_in[ended:over], 1)
         started, ended = begun, over
         least = most.min() if domains >= rule.min_domains else 0
-        if counts[place] - least > rule.max_skew:
+        if counts[place] - least > rule.max_skew and not _is_excused(
+            history, others, own.attempt[place], now
+        ):
             yield own.job[place]
+
+
+def _is_excused(history: History, others: _Stays, attempt: int, now: float) -> bool:
+    """Since the snapshot, some of the spread's containers ended, and no rival's started."""
+    attempts = history.record.attempts
+    since = attempts["snapshot_time"].iloc[attempt] if attempt >= 0 else np.inf
+    if not ((since <= others.end) & (others.end <= now)).any():
+        return False
+    started = others.attempt[(since < others.start) & (others.start < now)]
+    return (attempts["scheduler"].iloc[started] == attempts["scheduler"].iloc[attempt]).all()

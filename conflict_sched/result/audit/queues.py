@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from conflict_sched.result.audit.expiry import is_line_in_doubt
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.history import History, winning_attempts
 from conflict_sched.result.audit.shadow import CLOSE, Forecast
@@ -26,6 +27,7 @@ def check(record: Record) -> Iterator[str]:
         takers = record.tables["evictions"][["evicted_by", "time"]]
         evicted = passes.merge(takers.set_axis(["job_id", "end_time"], axis=1))
         yield from fault(evicted, "job_id", "Evicted a job from behind the head of easy")
+    passes = passes[~is_line_in_doubt(record, passes["scheduler"], passes["start_time"])]
     if len(passes):
         history = History(record)
         delaying = passes.loc[list(_delaying(history, _in_a_known_cell(history, passes)))]

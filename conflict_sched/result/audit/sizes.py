@@ -59,6 +59,8 @@ def _may_leave_gpus(record: Record, containers: pd.DataFrame) -> np.ndarray:
 
 def _waiting_in_vain(record: Record) -> Iterator[str]:
     attempts = record.attempts
+    if attempts.empty or record.containers.empty:
+        return
     first = attempts["job_id"].map(record.containers.groupby("job_id")["start_time"].min())
     # Of a job's attempts that end at one instant, only the last has the containers of them all.
     is_last = ~attempts.duplicated(["job_id", "end_time"], keep="last")

@@ -8,7 +8,7 @@ import pandas as pd
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.labels import in_time, usable
 from conflict_sched.result.audit.neighbours import Neighbours
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import STILL_PENDING, Record
 from conflict_sched.result.settings import by_scheduler
 
 # A fit that is closer than this, and not exact, is left to the cell's own rounding.
@@ -22,7 +22,7 @@ def check(record: Record) -> Iterator[str]:
     if "status_reason" in jobs:  # the tables have no limits of partitions, nor a rule for parts
         jobs = jobs[
             ~jobs["status_reason"].str.contains(
-                "partition allows|other parts|^follows job", na=False
+                f"partition allows|other parts|^follows job|^{STILL_PENDING}", na=False
             )
         ]
     partitioned = record.scenario["commit"]["architecture"] == "partitioned"

@@ -41,8 +41,6 @@ def check(record: Record) -> Iterator[str]:
         return
     evictions, history = evictions.reset_index(drop=True), History(record)
     holdings, lost = Holdings(history, history.machine, history.takes), _lost(history, evictions)
-    # A job that keeps apart from others, or is spread, may evict for that and not for room.
-    lost = lost[~history.minds_neighbours[lost["taker"]]].reset_index(drop=True)
     if lost.empty:
         return
     unneeded = evictions.loc[_unneeded(history, holdings, lost)]
@@ -141,6 +139,8 @@ def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int
     room = history.empty[machines] - holdings.between(machines, plan.made, plan.committed)
     room += amounts(placed) + amounts(plan.lost)
     usable = _open_to(history, plan.taker)[machines]
+    if history.minds_neighbours[plan.taker]:  # they may have ruled out any other machine
+        usable = usable & np.isin(machines, history.machine[placed])
     # A gang stays whole or not at all. Of another job's containers on one machine, any may stay.
     victim = np.column_stack(
         [plan.rows, np.where(history.gang[jobs], -1, history.machine[plan.lost])]
@@ -160,9 +160,40 @@ def _unspared(history: History, holdings: Holdings, plan: _Plan) -> Iterator[int
             yield plan.rows[first]
 
 
+class _Flights:
+    """Under a lag, a scheduler reckons with its own claims that have yet to land."""
+
+    def __init__(self, history: History) -> None:
+        self._history, attempts = history, history.record.attempts
+        self._scheduler = pd.factorize(attempts["scheduler"])[0]
+        self._decided = attempts["decided_time"].where(attempts["claims"] > 0).to_numpy(float)
+        self._landed = attempts["end_time"].to_numpy(float)
+        commit = history.record.scenario["commit"]
+        self._has_lag = commit.get("lag", 0) > 0
+        #: Whether an attempt's containers show all the machines that it claimed.
+        self._is_shown = (attempts["claims"] == attempts["accepted"]).to_numpy() & (
+            commit.get("candidates", 1) == 1
+        )
+
+    def untouched(self, plan: _Plan) -> np.ndarray:
+        """For each machine, whether it surely had no such claim when the plan was made."""
+        history, own = self._history, self._history.attempt[plan.started[0]]
+        untouched = np.ones(len(history.capacity), bool)
+        if not self._has_lag:
+            return untouched
+        flying = (self._decided <= plan.made) & (plan.made < self._landed)
+        flying &= self._scheduler == self._scheduler[own]
+        flying[own] = False
+        untouched[history.machine[flying[history.attempt]]] = False
+        return untouched & self._is_shown[flying].all()
+
+
 def _ill_chosen(history: History, plans: list[_Plan]) -> Iterator[int]:
     """For one container, the best machine has the lowest top victim, and then the fewest."""
     plans = [one for one in plans if len(one.started) == 1 and one.made not in history.switch_times]
+    # Its neighbours may have ruled out a better machine.
+    plans = [one for one in plans if not history.minds_neighbours[one.taker]]
+    flights = _Flights(history)
     times = np.array([plan.made for plan in plans])
     # Containers that end at the instant of the decision may still have been running.
     started = history.start.searchsorted(times, "right")
@@ -174,7 +205,7 @@ def _ill_chosen(history: History, plans: list[_Plan]) -> Iterator[int]:
         victims, running = history.job[plan.lost], moment.running[moment.running != plan.started[0]]
         top, priority = history.priority[victims].max(), history.priority[history.job[running]]
         shape, usable = history.planned(plan.started[0]), _open_to(history, plan.taker)
-        request = history.asking(shape, 1, usable, False)
+        request = history.asking(shape, 1, usable & flights.untouched(plan), False)
         has_free, has_lower, has_equal = (
             request.slots(history.free(staying, moment.up)) > 0
             for staying in (running, running[priority >= top], running[priority > top])

@@ -174,7 +174,7 @@ def end_attempt(run: Run, number: int) -> None:
             _spare_gpus(run, decision)
         if run.cell.device > 0 and run.schedulers[scheduler].passing == IN_SPARE:
             _keep_to_devices(run, decision)
-        commit(run.layer, number, run.now)
+        commit(run.layer, number, run.attempts.snapshot[plan.attempt], run.now)
     record_attempt(run, decision)
     if not run.on_offer:  # where claims may yet lapse, before the offer is answered
         tell(run, SETTLED, plan.attempt)

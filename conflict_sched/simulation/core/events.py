@@ -20,7 +20,8 @@ KINDS = (
     OFFER,  # reaches its scheduler
     PASS,  # of Slurm's scheduler over its queue
     DECIDE,
-) = range(14)
+    EXPIRE,  # jobs wait no longer
+) = range(15)
 KIND_SHIFT, _SCHEDULER_SHIFT = 56, 32
 
 

@@ -66,6 +66,9 @@ class Waiting(State):
     stalled_at: Floats  # the first of those
     fruitless: Ints  # attempts that found no room
     ready: Floats  # when it last joined the queue
+    #: Both are empty if no job expires. See `expiry`.
+    expires: Floats
+    refusals: IntGrid  # of a job that has: the machines that each filter kept it from then
 
 
 class Blocks(Table):

@@ -18,6 +18,8 @@ from conflict_sched.simulation.core.ranks import JobHeap, Ranks, pop_job, preced
 
 #: The kind of a fork whose jobs are of several.
 MIXED = -1
+#: The containers that a job is said to need at once, so that every search passes it over.
+BARRED = 1 << 62
 # A key is three words: kind and containers, the interleaved bits of the needs, and the job.
 _WORDS, _WORD_BITS = 3, 62
 _OCTAVES = 16.0
@@ -115,6 +117,13 @@ def remove(trees: JobTrees, tree: int, job: int) -> None:
     _replace(trees, tree, fork, sibling)
     trees.parent[fork], trees.unused = trees.unused, fork
     _update_from(trees, trees.parent[sibling])
+
+
+@kernel
+def set_together(trees: JobTrees, job: int, containers: int) -> None:
+    """Of a job in a tree, which keeps its place there."""
+    trees.needs.together[job] = containers
+    _update_from(trees, trees.parent[job])
 
 
 @inline

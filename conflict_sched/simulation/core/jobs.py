@@ -17,8 +17,8 @@ from conflict_sched.simulation.core.state import Run
 
 #: How a job can end, and the status that each gives it. `record.reasons` puts them in words.
 DONE, TOO_LARGE, NO_ROOM, MACHINES_GONE, OTHER_PARTS, OVER_QUOTA, NOT_ADMITTED = range(7)
-OUT_OF_ATTEMPTS, LOSSES, OUTAGES, DROPPED = range(7, 11)
-_STATUS = (FINISHED, *[UNSCHEDULABLE] * 4, *[REJECTED] * 2, *[ABANDONED] * 4)
+OUT_OF_ATTEMPTS, LOSSES, OUTAGES, DROPPED, EXPIRED = range(7, 12)
+_STATUS = (FINISHED, *[UNSCHEDULABLE] * 4, *[REJECTED] * 2, *[ABANDONED] * 4, UNSCHEDULABLE)
 
 
 @inline

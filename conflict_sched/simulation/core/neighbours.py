@@ -2,8 +2,16 @@
 
 import numpy as np
 
-from conflict_sched.cluster.neighbours import APART, SKEW, TALLY, UNCOUNTED, change_tally
-from conflict_sched.compiled.kernels import hook, kernel
+from conflict_sched.cluster.neighbours import (
+    APART,
+    SKEW,
+    TALLY,
+    UNCOUNTED,
+    change_tally,
+    note_start,
+    note_stop,
+)
+from conflict_sched.compiled.kernels import call, hook, kernel
 from conflict_sched.compiled.state import Flags, State
 from conflict_sched.simulation.core.freeing import mark_freed
 from conflict_sched.simulation.core.notices import STARTED, STOPPED, observe
@@ -30,13 +38,20 @@ def install_tallies(run: Run) -> None:
 
 def _hear(state: _Tallying, notice: int, claim: int) -> int:
     run, neighbours = state.run, state.run.cell.neighbours
-    kind, machine = neighbours.kind[run.claims.job[claim]], run.claims.machine[claim] + 0
+    job, machine = run.claims.job[claim], run.claims.machine[claim] + 0
+    kind = neighbours.kind[job]
     for place in range(neighbours.first_tally[kind], neighbours.first_tally[kind + 1]):
         tally = neighbours.tallies[place]
         least = neighbours.least[tally]
         change_tally(neighbours, tally, machine, 1 if notice == STARTED else -1)
+        if notice == STARTED:
+            note_start(neighbours, tally, machine, run.progress.decider[job], run.now)
+        else:
+            note_stop(neighbours, tally, machine, run.now)
         if run.sleep.count == 0:
             continue
+        if notice == STOPPED or neighbours.least[tally] > least:
+            call(run.sleep.unbar, tally)
         if notice == STOPPED and state.is_wide[tally]:
             _look_at(run, tally, machine, False)
         elif state.is_spread[tally] and neighbours.least[tally] > least:

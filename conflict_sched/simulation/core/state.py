@@ -119,6 +119,8 @@ class Sleep(State):
 
     begin: Hook  # (job) returns 1 if it has put the job to sleep
     lift: Hook  # (job) gives up the room that was nominated for it
+    cancel: Hook  # (job) the same, and it is a sleeper no more
+    unbar: Hook  # (tally) has changed, so that its rules may admit more
     count: int  # of sleepers
     is_due: bool  # a WAKE event is
     freed: Int32s  # the first `changes` are the machines that may have room for a sleeper
@@ -190,7 +192,7 @@ class Run(State):
     answered: int  # likewise, an answer that has yet to be taken
     arrived: int
     closed: int
-    machine_events: int  # pending, but not enough to keep a run going
+    machine_events: int  # and expiries: pending, but not enough to keep a run going
     returns: int  # machines that are down and due back
     busy_until: float  # no work given out so far ends later
 

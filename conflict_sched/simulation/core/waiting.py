@@ -75,6 +75,9 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
     waiting.fruitless[job] += not found_room and receipt.hold == NOT_HELD
     rejected, short = receipt.claims - receipt.accepted, run.progress.unplaced[job]
     reason = FOR_CONFLICT if rejected > short - rejected else FOR_ROOM
+    if waiting.expires.size > 0 and waiting.expires[job] <= run.now and not has_claims(run, job):
+        give_up(run, job, jobs.EXPIRED)
+        return
     if receipt.hold == UNTIL_FREED:
         _wait(run, job, FOR_QUOTA + receipt.held_by, ON_ROOM)
         review_place(run, job)

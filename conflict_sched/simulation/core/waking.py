@@ -6,6 +6,9 @@ keeps no rival from claiming it. After the job's attempt, what it has left wakes
 No sleeper could start in the room that is not nominated. So only a machine that has been freed
 since the last look can make a difference, and only those are asked first.
 
+A sleeper whose neighbours rule out every machine is barred: no release of room can help it, so
+it is not asked until one of its tallies changes.
+
 The cell cannot tell whom a user's preemption policy would evict. Under one, a sleeper also has an
 alarm, and one whose policy named too few victims is woken whenever room is freed.
 """
@@ -14,8 +17,9 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import by_resource, has_enough
+from conflict_sched.cluster.cell import by_resource, has_enough, permits
 from conflict_sched.cluster.fit import DOWN, fits_in
+from conflict_sched.cluster.neighbours import PLAIN, TALLY, rules_of
 from conflict_sched.cluster.requests import (
     Requests,
     could_fit_on,
@@ -26,7 +30,7 @@ from conflict_sched.cluster.requests import (
 )
 from conflict_sched.cluster.room import add_room, copy_room, deduct
 from conflict_sched.compiled.kernels import FloatHook, Hook, PairHook, call, hook, inline, kernel
-from conflict_sched.compiled.state import Int32s, IntGrid, Ints, State
+from conflict_sched.compiled.state import Flags, Int32s, IntGrid, Ints, State
 from conflict_sched.compiled.table import Table, append
 from conflict_sched.schedulers.preemption.rights import FAIR, NO_RULE, OWN, may_evict, may_preempt
 from conflict_sched.schedulers.preemption.victims import Choice, choose, empty_choice
@@ -34,6 +38,7 @@ from conflict_sched.simulation.core.events import WAKE, handle
 from conflict_sched.simulation.core.freeing import mark_freed
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.job_tree import (
+    BARRED,
     MIXED,
     JobTrees,
     empty_trees,
@@ -41,6 +46,7 @@ from conflict_sched.simulation.core.job_tree import (
     first_passing,
     insert,
     remove,
+    set_together,
 )
 from conflict_sched.simulation.core.jobs import has_claims, review_place
 from conflict_sched.simulation.core.notices import pair, unpair
@@ -57,6 +63,13 @@ class _Nominations(Table):
 
 class _Hopeful(Table):
     job: Ints  # its policy named victims, so that a little more room may be enough
+
+
+class _Barred(Table):
+    """For each tally, a list of the sleepers that were barred since it last changed."""
+
+    job: Ints
+    earlier: Ints  # the next row of that list, or NONE
 
 
 class _Survey(State):
@@ -80,6 +93,9 @@ class _Waker(State):
     choice: Choice
     is_fair_on: PairHook
     hopeful: _Hopeful
+    is_asleep: Flags
+    barred: _Barred
+    last_barred: Ints  # for each tally, where its list begins
 
     nominations: _Nominations
     first: Ints  # of each job's nominations
@@ -100,6 +116,9 @@ def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
         anywhere=_Survey(room=np.empty_like(free), machines=run.cell.machines.copy()),
         choice=empty_choice(run.rights),
         hopeful=_Hopeful(room=1),
+        is_asleep=np.zeros(jobs, bool),
+        barred=_Barred(room=1),
+        last_barred=np.full(run.cell.neighbours.row.size, NONE),
         nominations=_Nominations(amounts=np.empty((0, free.shape[1]))),
         first=np.zeros(jobs, np.int64),
         count=np.zeros(jobs, np.int64),
@@ -112,6 +131,7 @@ def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
         run.sleep.alarm = np.full(jobs, math.inf)
     run.sleep.freed, run.sleep.is_freed = np.zeros(len(free), np.int32), np.zeros(len(free), bool)
     run.sleep.begin, run.sleep.lift = hook(_sleep, waker), hook(_lift, waker)
+    run.sleep.cancel, run.sleep.unbar = hook(_cancel, waker), hook(_unbar, waker)
     handle(run, WAKE, hook(_wake, waker))
 
 
@@ -135,10 +155,42 @@ def _sleep(waker: _Waker, job: int) -> int:
         run.ranks.rank[job] = 0.0  # so the oldest is woken first
     insert(waker.sleepers, waker.tree[scheduler], job, run.smallest, 0.0)
     run.sleep.count += 1
+    waker.is_asleep[job] = True
+    if rules_of(run.cell.neighbours, run.jobs.constraint[job]) != PLAIN:
+        _bar_if_ruled_out(waker, job)
     if run.rights.rule == OWN and run.decisions[run.concluding].plan.searched:
         row = append(waker.hopeful, 1)
         waker.hopeful.job[row] = job
     return 1
+
+
+@kernel
+def _bar_if_ruled_out(waker: _Waker, job: int) -> None:
+    cell, constraint, barred = waker.run.cell, waker.run.jobs.constraint[job], waker.barred
+    for machine in cell.machines:
+        if permits(cell, constraint, machine):
+            return
+    set_together(waker.sleepers, job, BARRED)
+    neighbours, kind = cell.neighbours, rules_of(cell.neighbours, constraint)
+    for rule in range(neighbours.first_rule[kind], neighbours.first_rule[kind + 1]):
+        tally, row = neighbours.rules[rule, TALLY], append(barred, 1)
+        barred.job[row], barred.earlier[row] = job, waker.last_barred[tally]
+        waker.last_barred[tally] = row
+
+
+def _unbar(waker: _Waker, tally: int) -> int:
+    row, waker.last_barred[tally] = waker.last_barred[tally], NONE
+    while row != NONE:
+        job, row = waker.barred.job[row], waker.barred.earlier[row]
+        if waker.is_asleep[job]:
+            set_together(waker.sleepers, job, waker.run.smallest.together[job])
+    return 0
+
+
+def _cancel(waker: _Waker, job: int) -> int:
+    if waker.is_asleep[job]:
+        _take_out(waker, job)
+    return _lift(waker, job)
 
 
 def _wake(waker: _Waker, value: int) -> int:
@@ -174,11 +226,17 @@ def _wake(waker: _Waker, value: int) -> int:
 
 @kernel
 def _rouse(waker: _Waker, job: int) -> None:
+    _take_out(waker, job)
+    enqueue(waker.run, job)
+
+
+@kernel
+def _take_out(waker: _Waker, job: int) -> None:
+    waker.is_asleep[job] = False
     remove(waker.sleepers, waker.tree[waker.run.jobs.scheduler[job]], job)
     waker.run.sleep.count -= 1
     if waker.run.sleep.alarm.size > 0:
         waker.run.sleep.alarm[job] = math.inf
-    enqueue(waker.run, job)
 
 
 @kernel
@@ -205,6 +263,8 @@ def _evicts(run: Run, needs: Requests, node: int, job: int) -> bool:
 
 def _could_wake(waker: _Waker, node: int) -> int:
     run, sleepers, needs = waker.run, waker.sleepers, waker.sleepers.needs
+    if needs.together[node] == BARRED:
+        return 0
     if run.rights.rule not in (NO_RULE, OWN) and sleepers.kind[node] == MIXED:
         return 1
     cell, job, shape = run.cell, sleepers.first[node], needs.shape[node]

@@ -14,9 +14,11 @@ from conflict_sched.cluster.partitions import over_limits
 from conflict_sched.cluster.rows import has_text
 from conflict_sched.cluster.units import to_units
 from conflict_sched.compiled.state import IntGrid, Ints
+from conflict_sched.result.record import STILL_PENDING
 from conflict_sched.scenario.defaults import site_of
 from conflict_sched.simulation.core import jobs as endings
 from conflict_sched.simulation.core.eviction import LOSSES_PER_CONTAINER
+from conflict_sched.simulation.core.expiry import BY_ANTI_AFFINITY, BY_SPREAD, IS_DOWN
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.core.waiting import (
@@ -26,6 +28,7 @@ from conflict_sched.simulation.core.waiting import (
 )
 from conflict_sched.simulation.setup import Setup
 
+_REFUSED = "machines refused by "
 _REASONS = {
     endings.NO_ROOM: f"found no room in {HOPELESS_ATTEMPTS} attempts on an idle cell: its "
     "placement declines the machines that it fits, or they are down for good",
@@ -36,6 +39,7 @@ _REASONS = {
     endings.OUT_OF_ATTEMPTS: 'ran out of attempts under jobs.retry = "omega"',
     endings.LOSSES: f"lost {LOSSES_PER_CONTAINER:,} containers for each that it asked for",
     endings.DROPPED: "found no room, under jobs.drop",
+    endings.EXPIRED: STILL_PENDING,
     endings.OUTAGES: f"too many machines were down in {STALLED_ATTEMPTS:,} attempts, or for "
     f"{STALLED_SECONDS:,.0f} s",
 }
@@ -74,6 +78,10 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
                 text = f"{text if len(machines) else 'it may use no machine'}; {by_filters}"
             texts.append(text)
         codes[job] = known[key]
+    if (expired := np.flatnonzero(ending == endings.EXPIRED)).size:
+        own, worded = pd.factorize(np.array(_still_pending(run, setup, expired), object))
+        codes[expired] = len(texts) + own
+        texts += list(worded)
     causes, cause = np.unique(follows[followers], return_inverse=True)
     named = zip(given["job_id"].take(causes).tolist(), codes[causes].tolist(), strict=True)
     codes[followers] = len(texts) + cause
@@ -81,10 +89,26 @@ def reasons(run: Run, setup: Setup, pods: Callable[[int], IntGrid] | None = None
     return pd.array(texts, dtype="str").take(codes)
 
 
+def _still_pending(run: Run, setup: Setup, jobs: Ints) -> list[str]:
+    names = {place: f"insufficient_{name}" for place, name in enumerate(setup.resources)}
+    names = {IS_DOWN: "down", **names, BY_SPREAD: "spread", BY_ANTI_AFFINITY: "anti_affinity"}
+
+    @cache
+    def worded(fixed: str, *counts: int) -> str:
+        found = [f"{name} {counts[place]:,}" for place, name in names.items() if counts[place]]
+        listed = ", ".join(filter(None, [fixed.removeprefix(_REFUSED), *found]))
+        return f"{STILL_PENDING}; {_REFUSED}{listed}" if listed else STILL_PENDING
+
+    counts = run.waiting.refusals[jobs].tolist()
+    return [worded(fixed, *own) for fixed, own in zip(_refusals(setup, jobs), counts, strict=True)]
+
+
 def _refusals(setup: Setup, jobs: Ints) -> list[str]:
     """For each of these jobs, how many machines Kubernetes' filters refuse it, in words."""
     given, machines = setup.workload.jobs, setup.machines
-    has_rules = "taints" in machines or any(n in given for n in ("node_affinity", "spread"))
+    has_rules = "taints" in machines or any(
+        n in given for n in ("node_affinity", "spread", "expires")
+    )
     if not len(jobs) or not (has_rules or "pod_labels" in given):
         return [""] * len(jobs)
     filters = Filters(machines)
@@ -95,7 +119,7 @@ def _refusals(setup: Setup, jobs: Ints) -> list[str]:
         refused = filters.refusals(job)
         refused["spread"] = ~filters.keyed(job["spread"]) & ~np.any([*refused.values()], axis=0)
         counts = [f"{name} {flags.sum():,}" for name, flags in refused.items() if flags.any()]
-        return f"machines refused by {', '.join(counts)}" if counts else ""
+        return _REFUSED + ", ".join(counts) if counts else ""
 
     cells = given.iloc[jobs].reindex(columns=COLUMNS, fill_value="").fillna("")
     return [worded(*row) for row in cells.itertuples(index=False)]

@@ -8,7 +8,7 @@ import pandas as pd
 from conflict_sched.cluster.machines import cell_source
 from conflict_sched.commit.layer import CAUSES, NEIGHBOURS, ROLLED_BACK, VICTIM
 from conflict_sched.compiled.state import Flags, Floats
-from conflict_sched.result.fit import measure_fit
+from conflict_sched.result.fit import is_pending, measure_fit
 from conflict_sched.result.metrics import bounded_slowdown
 from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
 from conflict_sched.result.workflows import report_workflows
@@ -19,6 +19,7 @@ from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.gpu_devices import POOLED
 from conflict_sched.simulation.record.gpus import report_gpus
 from conflict_sched.simulation.record.losses import report_losses
+from conflict_sched.simulation.record.neighbours import outranking_neighbours
 from conflict_sched.simulation.record.tables import (
     block_shapes,
     granted_shapes,
@@ -68,6 +69,7 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
     statuses = np.bincount(run.progress.status[measured], minlength=len(STATUSES))
     notes = dict(zip(NOTES, attempts["notes"].T, strict=True))
     fit = measure_fit(jobs, setup.workload.report)
+    outranking = outranking_neighbours(run, measured)
     return {
         "format_version": FORMAT_VERSION,
         "version": __version__,
@@ -76,6 +78,8 @@ def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
         "workload": setup.workload.name,
         **overall,
         **{f"{status}_jobs": int(n) for status, n in zip(STATUSES, statuses, strict=True)},
+        **({"pending_jobs": int(is_pending(jobs)[measured].sum())} if "expires" in jobs else {}),
+        **({"jobs_outranking_neighbours": outranking} if outranking else {}),
         **_percentiles("response_time", jobs["response_time"].to_numpy()[measured]),
         "mean_start_delay": _mean(delay),
         **_percentiles("start_delay", delay),

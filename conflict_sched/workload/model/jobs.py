@@ -25,7 +25,7 @@ from conflict_sched.workload.parsing.values import Floats
 REQUIRED = ("job_id", "submit_time", "tasks", "duration")
 _TEXT = ("scheduler", "job_class", "owner", "gpu_models", "labels", "part_of")
 #: Instants on the clock of `submit_time`, which are NaN where a job has none.
-INSTANTS = ("deadline", "recorded_start")
+INSTANTS = ("deadline", "recorded_start", "expires")
 _TIMES = ("submit_time", "duration", *INSTANTS, "estimate", "transfer_time")
 _CPU_RANGE = ("cpu_min", "cpu_max")
 _FURTHER_NUMBERS = ("base_containers", "param", *_CPU_RANGE)
@@ -36,8 +36,14 @@ _COUNTS = ("tasks", "base_containers", "parallelism")
 _GENERAL = (*_TEXT, *INSTANTS, "estimate", "transfer_time", *_FURTHER_NUMBERS, *_FLAGS)
 _OF_PODS = ("namespace", "pod_labels", *rules.OF_JOBS, "preempts", "parallelism", *_SCORED)
 _OPTIONAL = (*_GENERAL, *_OF_PODS, *stages.COLUMNS)
-# The others of pods are too like columns that logs have, such as `iterations` and `preempted`.
-_SUGGESTED = (*_GENERAL, "node_affinity", "anti_affinity", "preferred_nodes")
+# The others of pods are too like columns that logs have, such as `iterations` and `preempted`,
+# and so is `expires`.
+_SUGGESTED = (
+    *(name for name in _GENERAL if name != "expires"),
+    "node_affinity",
+    "anti_affinity",
+    "preferred_nodes",
+)
 NUMBERS = (*_TIMES, "tasks", *_FURTHER_NUMBERS, "parallelism", *_SCORED)
 KNOWN = (*REQUIRED, *_OPTIONAL, "task_durations")
 

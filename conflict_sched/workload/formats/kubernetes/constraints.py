@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from conflict_sched.workload.formats.kubernetes import schema
 from conflict_sched.workload.formats.kubernetes.schema import Pod, PodSpec, label_text
+from conflict_sched.workload.model.labels import is_reserved
 from conflict_sched.workload.model.selectors import (
     EVERYTHING,
     NAME,
@@ -22,13 +23,24 @@ LOST_NODE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 
+def bound(pod: Pod) -> Pod:
+    """One that passes no scheduler. The kubelet heeds only NoExecute, and not for a static pod."""
+    own = schema.Toleration(operator="Exists", effect="" if is_static(pod) else "NoSchedule")
+    spec = pod.spec.model_copy(update={"tolerations": [*pod.spec.tolerations, own]})
+    return pod.model_copy(update={"spec": spec})
+
+
+def is_static(pod: Pod) -> bool:
+    return any(owner.kind == "Node" for owner in pod.metadata.owner_references)
+
+
 def columns(pod: Pod, namespaces: Namespaces, node: str = "") -> dict[str, str]:
     """`node` names the only node that the pod is for."""
     spec, affinity = pod.spec, pod.spec.affinity.node_affinity
     preferred = ((one.weight, _of_nodes(one.preference)) for one in affinity.preferred)
     apart = spec.affinity.pod_anti_affinity.required
     return {
-        "labels": label_text(spec.node_selector),
+        "labels": label_text({k: v for k, v in spec.node_selector.items() if not is_reserved(k)}),
         "pod_labels": label_text(pod.metadata.labels),
         "tolerations": ";".join(map(_toleration, spec.tolerations)),
         "node_affinity": _node_affinity(spec, node),
@@ -75,6 +87,8 @@ def _toleration(one: schema.Toleration) -> str:
 
 def _node_affinity(spec: PodSpec, node: str) -> str:
     required, named = spec.affinity.node_affinity.required, _having({NAME: node} if node else {})
+    # In `labels` these keys would mean something else.
+    named += _having({k: v for k, v in spec.node_selector.items() if is_reserved(k)})
     if required is None:
         return _text(named) if named else ""
     # A term with nothing in it matches no node.

@@ -18,6 +18,16 @@ MAX_REPEATED_CHARACTERS = 100_000_000
 MAX_DEPTH = 100
 _NAME = re.compile(r"(?i)[^.].*\.(json|jsonl|ya?ml)(\.gz|\.bz2|\.zst)?")
 
+REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+MAKING_PODS = ("Pod", *REPLICATED, "DaemonSet", "Job", "CronJob")
+#: Objects that change which pods exist, where they may run or which are evicted.
+UNMODELLED_KINDS = (
+    *("PodDisruptionBudget", "ResourceQuota", "HorizontalPodAutoscaler", "VerticalPodAutoscaler"),
+    *("KubeSchedulerConfiguration", "PodGroup", "ClusterQueue", "LocalQueue"),
+)
+_SETTINGS = ("Node", "Namespace", "PriorityClass", "RuntimeClass", "LimitRange")
+_SPELLINGS = {kind.lower(): kind for kind in (*MAKING_PODS, *UNMODELLED_KINDS, *_SETTINGS)}
+
 
 class Object(NamedTuple):
     kind: str
@@ -49,7 +59,8 @@ def read_objects(path: Path) -> list[Object]:
             where = f"{file}, item {number}"
             if not isinstance(fields, dict):
                 raise InputError(f"{where} is not a Kubernetes object. Use kubectl's -o json.")
-            objects.append(Object(str(fields.get("kind") or kind or _kind(fields)), fields, where))
+            kind = str(fields.get("kind") or "").strip() or kind or _kind(fields)
+            objects.append(Object(_SPELLINGS.get(kind.lower(), kind), fields, where))
     return objects
 
 
@@ -115,7 +126,7 @@ def _items(document: Any) -> Iterator[tuple[str, Any]]:
     """Each item, with the kind that a list such as a PodList implies."""
     for one in document if isinstance(document, list) else [document]:
         if isinstance(one, dict) and isinstance(one.get("items", 0), list | None):
-            kind = str(one.get("kind") or "").removesuffix("List")
+            kind = re.sub("(?i)list$", "", str(one.get("kind") or "").strip())
             yield from ((kind, item) for item in one["items"] or ())
         elif one is not None:
             yield "", one

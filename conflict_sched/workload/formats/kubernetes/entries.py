@@ -17,6 +17,9 @@ class Entry(NamedTuple):
     #: The only node that they may use, if there is one.
     node: str = ""
 
+    def having(self, **columns: Any) -> "Entry":
+        return self._replace(columns=self.columns | columns)
+
 
 @dataclass(frozen=True)
 class Findings:

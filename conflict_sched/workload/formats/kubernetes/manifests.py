@@ -1,14 +1,12 @@
 """The pods that manifests would create. They have no times, so they are applied one by one."""
 
 import math
-import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 from conflict_sched.errors import InputError
 from conflict_sched.workload.formats.kubernetes import constraints, schema
 from conflict_sched.workload.formats.kubernetes.admission import Admission
-from conflict_sched.workload.formats.kubernetes.documents import Object
+from conflict_sched.workload.formats.kubernetes.documents import REPLICATED, Object
 from conflict_sched.workload.formats.kubernetes.entries import Entry, Findings, full_name
 from conflict_sched.workload.formats.kubernetes.nodes import CONDITION_TAINTS, taint_text
 from conflict_sched.workload.formats.kubernetes.schema import Pod, Toleration, parsed, parsed_all
@@ -16,8 +14,6 @@ from conflict_sched.workload.limits import MAX_MANIFEST_PODS
 from conflict_sched.workload.model import rules
 from conflict_sched.workload.model.selectors import matches, node_labels
 
-_REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
-KINDS = ("Pod", *_REPLICATED, "DaemonSet", "Job", "CronJob")
 _HOUR = 3600
 _OF_DAEMONS = [
     *(Toleration(key=key, operator="Exists", effect="NoExecute") for key in constraints.LOST_NODE),
@@ -28,33 +24,30 @@ _OF_DAEMONS = [
     ),
 ]
 _OF_HOST_NETWORK = Toleration(key=CONDITION_TAINTS["NetworkUnavailable"], operator="Exists")
-#: A pod that names its node passes no scheduler, and the kubelet heeds only NoExecute.
-_OF_BOUND_PODS = Toleration(operator="Exists", effect="NoSchedule")
 
 
 def from_manifests(
-    objects: list[Object], admission: Admission, findings: Findings, path: Path
+    objects: list[Object], nodes: list[Object], admission: Admission, findings: Findings
 ) -> list[Entry]:
+    """Their times are seconds from the first."""
     has_daemons = any(one.kind == "DaemonSet" for one in objects)
-    nodes = parsed_all(schema.Node, objects) if has_daemons else []
-    entries, pods, last = [], 0, 0
+    hosts = parsed_all(schema.Node, nodes) if has_daemons else []
+    entries, pods = [], 0
     for one in objects:
-        if one.kind in KINDS:
-            # A second for each pod before it, so that those are settled when it arrives.
-            arrival = pods
-            for entry in _entries(one, nodes, admission, findings):
-                entries.append(entry._replace(columns=entry.columns | {"submit_time": arrival}))
-                pods, last = pods + len(entry.names), arrival
-                _check_count(pods, one)
-    # Long enough that the last pods meet all the others.
-    duration = _HOUR * math.ceil(2 * (last + 1) / _HOUR)
-    if entries:
-        findings.notes["times"] = (
-            "manifests have none, so they arrive as listed, a second later for each pod before "
-            f"them, and run for {duration:,} s"
-        )
-        warnings.warn(f"{path}: {findings.notes['times']}.", stacklevel=1)
-    return [entry._replace(columns=entry.columns | {"duration": duration}) for entry in entries]
+        # A second for each pod before it, so that those are settled when it arrives.
+        arrival = pods
+        for entry in _entries(one, hosts, admission, findings):
+            entries.append(entry.having(submit_time=arrival))
+            pods += len(entry.names)
+            _check_count(pods, one)
+    # Long enough that the last pods meet all the others, and that none leaves before `settled`.
+    duration = _HOUR * math.ceil(2 * pods / _HOUR)
+    return [entry.having(duration=duration) for entry in entries]
+
+
+def settled(entries: list[Entry]) -> int:
+    """When a pod that has no room counts as pending: after a second for each, and a minute."""
+    return sum(len(entry.names) for entry in entries) + 60 * bool(entries)
 
 
 def _check_count(pods: int, one: Object) -> None:
@@ -79,7 +72,7 @@ def _entries(
         findings.left_out["DaemonSet with no node in the same files"] += not hosts
         findings.unmodelled["DaemonSet with no nodes listed beside it"] += not nodes
         yield from (Entry([f"{name}-{host}"], pod, {"tasks": 1}, host) for host in hosts)
-    elif one.kind in _REPLICATED:
+    elif one.kind in REPLICATED:
         _check_count(spec.replicas, one)
         in_turn = one.kind == "StatefulSet" and spec.pod_management_policy != "Parallel"
         findings.unmodelled["StatefulSet's wait for each pod"] += in_turn and spec.replicas > 1
@@ -124,7 +117,7 @@ def _pod_of(controller: schema.Controller, kind: str) -> Pod:
     tolerations, volumes = list(pod.spec.tolerations), list(pod.spec.volumes)
     if kind in ("Job", "CronJob"):
         labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
-    elif kind in _REPLICATED:
+    elif kind in REPLICATED:
         # Any value serves that only this controller's pods have.
         labels = {"pod-template-hash": name} if kind == "Deployment" else {}
         owners = [schema.Owner(kind="ReplicaSet" if kind == "Deployment" else kind)]
@@ -132,17 +125,16 @@ def _pod_of(controller: schema.Controller, kind: str) -> Pod:
         volumes += [schema.Volume(persistent_volume_claim=claim) for claim in claims]
     elif kind == "DaemonSet":
         tolerations += _OF_DAEMONS + [_OF_HOST_NETWORK] * pod.spec.host_network
-    if pod.spec.node_name:
-        tolerations.append(_OF_BOUND_PODS)
     about = {
         "namespace": controller.metadata.namespace,
         "labels": labels | pod.metadata.labels,
         "owner_references": owners,
     }
-    return Pod(
+    pod = Pod(
         metadata=pod.metadata.model_copy(update=about),
         spec=pod.spec.model_copy(update={"tolerations": tolerations, "volumes": volumes}),
     )
+    return constraints.bound(pod) if pod.spec.node_name else pod
 
 
 def _hosts(pod: Pod, nodes: list[schema.Node]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The `kubernetes` format: a dump of pods, or else manifests, and any nodes that come with them.
+"""The `kubernetes` format: a dump of pods, manifests or both, and any nodes that come with them.
 
 A pod is a job of one task. CPU is in cores, and memory and storage in GiB.
 """
@@ -6,6 +6,7 @@ A pod is a job of one task. CPU is in cores, and memory and storage in GiB.
 import warnings
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,12 @@ import pandas as pd
 from conflict_sched.errors import InputError
 from conflict_sched.workload.formats.kubernetes import constraints, dump, manifests, nodes, schema
 from conflict_sched.workload.formats.kubernetes.admission import Admission
-from conflict_sched.workload.formats.kubernetes.documents import Object, read_objects
+from conflict_sched.workload.formats.kubernetes.documents import (
+    MAKING_PODS,
+    UNMODELLED_KINDS,
+    Object,
+    read_objects,
+)
 from conflict_sched.workload.formats.kubernetes.entries import Entry, Findings
 from conflict_sched.workload.formats.kubernetes.pods import SCORED_DEFAULTS, effective_request
 from conflict_sched.workload.formats.kubernetes.schema import Pod, counted, label_text, parsed_all
@@ -26,24 +32,11 @@ from conflict_sched.workload.model.workload import PRIORITY, USUAL_MACHINE, Work
 from conflict_sched.workload.parsing.tables import SourceTable, listed
 from conflict_sched.workload.settings import WorkloadSettings
 
-#: Objects that change which pods exist, where they may run or which are evicted.
-_UNMODELLED_KINDS = (
-    *("PodDisruptionBudget", "ResourceQuota", "HorizontalPodAutoscaler", "VerticalPodAutoscaler"),
-    *("KubeSchedulerConfiguration", "PodGroup", "ClusterQueue", "LocalQueue"),
-)
-
 
 def read(path: Path, settings: WorkloadSettings) -> Workload:
     objects, findings = read_objects(path), Findings()
-    admission, pods = Admission(objects, findings.unmodelled), parsed_all(Pod, objects)
-    kinds = Counter(one.kind for one in objects)
-    if is_dump := dump.is_dump(pods):
-        entries = dump.from_dump(pods, findings, path)
-    else:
-        entries = manifests.from_manifests(objects, admission, findings, path)
-    for kind in kinds:
-        if kind not in ("Node", *(["Pod"] if is_dump else manifests.KINDS)):
-            findings.left_out[f"{listed([kind])}, not a pod"] += kinds[kind]
+    admission, kinds = Admission(objects, findings.unmodelled), Counter(o.kind for o in objects)
+    entries = _entries(objects, admission, findings, path)
     if not entries:
         found = counted(Counter(listed([one.kind]) for one in objects)) or "none"
         raise InputError(
@@ -58,12 +51,42 @@ def read(path: Path, settings: WorkloadSettings) -> Workload:
     if kinds["Node"]:
         workload = replace(workload, machines=checked_machines(nodes.node_table(objects, path)))
         rows["nodes"] = account(kinds["Node"], kinds["Node"], {})
-    findings.unmodelled.update({kind: kinds[kind] for kind in _UNMODELLED_KINDS})
+    findings.unmodelled.update({kind: kinds[kind] for kind in UNMODELLED_KINDS})
     named = counted(findings.unmodelled + nodes.unmodelled(objects))
     if findings.notes.setdefault("constraints not modelled", named):
         warnings.warn(f"{path}: these are not modelled: {named}.", stacklevel=1)
     report = {"system": "kubernetes", "rows": rows, "notes": findings.notes}
     return replace(workload, name=path.name, report=report)
+
+
+def _entries(
+    objects: list[Object], admission: Admission, findings: Findings, path: Path
+) -> list[Entry]:
+    pods = parsed_all(Pod, objects)
+    is_dump, new, is_kept = dump.is_dump(pods), [], []
+    for one in objects:
+        is_new = one.kind in MAKING_PODS and not (is_dump and dump.is_applied(one))
+        if is_new:
+            new.append(one)
+        elif one.kind not in ("Node", "Pod"):
+            findings.left_out[f"{listed([one.kind])}, not a pod"] += 1
+        if one.kind == "Pod":
+            is_kept.append(not is_new)
+    entries = manifests.from_manifests(new, objects, admission, findings)
+    settled = manifests.settled(entries)
+    if entries:
+        duration = entries[0].columns["duration"]
+        findings.notes["times"] = (
+            f"manifests have none, so they arrive {'after the dump and ' * is_dump}as listed, a "
+            f"second later for each pod before them, and run for {duration:,} s"
+        )
+        warnings.warn(f"{path}: {findings.notes['times']}.", stacklevel=1)
+    if is_dump:
+        return dump.from_dump(list(compress(pods, is_kept)), entries, settled, findings, path)
+    # Where every pod ends, as a Job's do, the room that they leave is really freed.
+    if any(entry.pod.spec.restart_policy == "Always" for entry in entries):
+        return [entry.having(expires=settled) for entry in entries]
+    return entries
 
 
 def _table(
@@ -105,7 +128,7 @@ def _table(
         "preempts": table["preempts"].all(),
         "parallelism": not (table.get("parallelism", table["tasks"]) < table["tasks"]).any(),
         # Without the column, schedulers.count is free to vary.
-        "scheduler": (table["scheduler"] == "default-scheduler").all(),
+        "scheduler": (table["scheduler"] == schema.DEFAULT_SCHEDULER).all(),
     }
     return table[[name for name in table if not idle.get(name, False)]]
 
@@ -131,6 +154,8 @@ def _workload(
     table["job_id"] += ("#" + (repeat + 1).astype("str")).where(repeat > 0, "")
     if "recorded_start" in table and table["recorded_start"].isna().all():
         del table["recorded_start"]
+    if "recorded_start" not in table or "expires" not in table:
+        table = table.drop(columns="recorded_pending", errors="ignore")
     source = SourceTable(table.set_axis(table.index + 1), str(path))
     kept = chosen_resources(resources, settings.resources, path)
     workload = checked_jobs(source, kept, ties_as_listed=True)

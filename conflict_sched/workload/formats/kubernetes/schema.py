@@ -24,6 +24,7 @@ from conflict_sched.workload.parsing.json_files import checked
 from conflict_sched.workload.parsing.quantities import GIB, quantity
 from conflict_sched.workload.parsing.tables import plain_name
 
+DEFAULT_SCHEDULER = "default-scheduler"
 _GPU = re.compile(r".+/(gpu|gpu-count)|gpu\.intel\.com/(i915|xe)")
 _BYTES = re.compile(r"memory|ephemeral-storage|hugepages-.+")
 #: Kinds of volume that tie a pod to a zone or count against a node's limit of disks.
@@ -239,7 +240,7 @@ class PodSpec(Part):
     overhead: Amounts = {}
     priority: Priority | None = None
     priority_class_name: str = ""
-    scheduler_name: str = "default-scheduler"
+    scheduler_name: str = DEFAULT_SCHEDULER
     restart_policy: str = "Always"
     node_name: str = ""
     node_selector: dict[Label, Label] = {}
@@ -295,6 +296,13 @@ class Pod(Part):
     metadata: Metadata = Metadata()
     spec: PodSpec
     status: PodStatus = PodStatus()
+
+
+class Described(Part):
+    """Any object."""
+
+    metadata: Metadata = Metadata()
+    status: dict[str, Any] = {}
 
 
 class ControllerSpec(Part):
