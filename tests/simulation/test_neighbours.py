@@ -77,6 +77,20 @@ def test_a_skew_that_only_an_end_has_widened_is_no_conflict(rival, conflicts):
     assert (result.containers["machine"].iloc[-1], result.audit()) == (int(rival), [])
 
 
+def test_a_job_that_its_spread_bars_everywhere_wakes_as_the_least_count_rises():
+    counted = {"pod_labels": "app=web", "spread": ""}
+    jobs = [
+        job(0, [500.0], **counted, node_affinity="zone=a"),
+        job(
+            5,
+            **SPREAD | {"spread": "app=web per zone nodeAffinityPolicy=Ignore"},
+            node_affinity="zone=a",
+        ),
+        job(50, [500.0], **counted, node_affinity="zone=b"),
+    ]
+    assert list(simulate(jobs, ZONES[1:3]).jobs["start_time"]) == [1, 52, 51]
+
+
 def test_a_job_that_outranks_the_neighbour_in_its_way_is_counted():
     jobs = [job(0, [99.0], **APART, priority=1), *(job(5, **APART, priority=n) for n in (0, 1, 2))]
     result = simulate(jobs, ZONES[:1], {"commit.preempt": "kubernetes"})

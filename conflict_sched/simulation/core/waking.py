@@ -17,7 +17,7 @@ import math
 
 import numpy as np
 
-from conflict_sched.cluster.cell import by_resource, has_enough, permits
+from conflict_sched.cluster.cell import by_resource, has_enough
 from conflict_sched.cluster.fit import DOWN, fits_in
 from conflict_sched.cluster.neighbours import PLAIN, TALLY, rules_of
 from conflict_sched.cluster.requests import (
@@ -167,9 +167,9 @@ def _sleep(waker: _Waker, job: int) -> int:
 @kernel
 def _bar_if_ruled_out(waker: _Waker, job: int) -> None:
     cell, constraint, barred = waker.run.cell, waker.run.jobs.constraint[job], waker.barred
-    for machine in cell.machines:
-        if permits(cell, constraint, machine):
-            return
+    shape = waker.run.smallest.shape[job]
+    if count_slots(cell, cell.capacity, cell.machines, shape, constraint, 1) > 0:
+        return
     set_together(waker.sleepers, job, BARRED)
     neighbours, kind = cell.neighbours, rules_of(cell.neighbours, constraint)
     for rule in range(neighbours.first_rule[kind], neighbours.first_rule[kind + 1]):
