@@ -83,8 +83,8 @@ def _entries(
         warnings.warn(f"{path}: {findings.notes['times']}.", stacklevel=1)
     if is_dump:
         return dump.from_dump(list(compress(pods, is_kept)), entries, settled, findings, path)
-    # Where every pod ends, as a Job's do, the room that they leave is really freed.
-    if any(entry.pod.spec.restart_policy == "Always" for entry in entries):
+    # Jobs end, so where there is nothing else the room that they leave is really freed.
+    if any(one.kind not in ("Job", "CronJob") for one in new):
         return [entry.having(expires=settled) for entry in entries]
     return entries
 
