@@ -20,9 +20,11 @@ from .experiments.league.league import league as league
 from .experiments.sweep.sweep import Sweep as Sweep
 from .experiments.sweep.sweep import sweep as sweep
 from .result.explanation import Explanation as Explanation
+from .schedulers.users.builtin import builtin as builtin
 from .schedulers.users.hooks import Later as Later
+from .schedulers.users.outcome import LostClaim as LostClaim
+from .schedulers.users.outcome import Outcome as Outcome
 from .schedulers.users.view import Job as Job
-from .schedulers.users.view import Outcome as Outcome
 from .schedulers.users.view import View as View
 from .workload.model.workload import Workload as Workload
 

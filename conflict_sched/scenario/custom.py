@@ -7,8 +7,8 @@ import inspect
 import pickle
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -18,8 +18,10 @@ import cloudpickle
 
 from conflict_sched.errors import InputError
 from conflict_sched.scenario import pickling
+from conflict_sched.scenario.policies import look_up
 from conflict_sched.scenario.user_code import files as user_files
 from conflict_sched.scenario.user_code.memory import describe
+from conflict_sched.scenario.user_code.mentions import Mentions, mentions
 
 #: Tells objects that have come from another process apart from this one's.
 _PROCESS = uuid.uuid4().hex
@@ -59,9 +61,13 @@ class Custom:
                 self._target = _import(self.name, self._places)
         return self._target
 
-    def leave_out(self) -> None:
-        """Keep the name but never import it, for a run that has its answers already."""
+    def leave_out(self, parts: Iterable[str] = ()) -> None:
+        """Keep the name but never import it, for a run that has its answers already.
+
+        The run provides for `parts` as if the policy named them.
+        """
         self._target = object()
+        self.mentions = Mentions(set(), set(parts), True)
 
     @cached_property
     def _places(self) -> list[Path]:
@@ -111,6 +117,22 @@ class Custom:
         return method
 
     @cached_property
+    def mentions(self) -> Mentions:
+        return mentions(self.load())
+
+    def parts(self, kind: str, parameters: Mapping[str, Any]) -> list[str]:
+        """The built-ins of a kind that it may call: those that it, or a parameter, names."""
+        if not self.mentions.has_parts:
+            return []
+        given = [value for name, value in parameters.items() if self.accepts(name)]
+        names = set()
+        for text in self.mentions.texts | mentions(given).texts:
+            with suppress(InputError):  # most texts are no policy's name
+                if (found := look_up(kind, text)) and found[0].is_part:
+                    names.add(found[0].spelt(found[1]))
+        return sorted(names)
+
+    @cached_property
     def _description(self) -> str:
         return describe(self.load(), {})
 
@@ -141,7 +163,7 @@ class Custom:
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
-        known = ("identity", "version", "_files", "_home")
+        known = ("identity", "version", "_files", "_home", "mentions")
         return _arrive, (self.name, payload, {name: getattr(self, name) for name in known})
 
 

@@ -6,7 +6,8 @@ from functools import cache
 from typing import Any
 
 from conflict_sched.scenario.loading import Scenario, keys, values_of
-from conflict_sched.scenario.policies import POLICIES, built_in, places_pods
+from conflict_sched.scenario.policies import POLICIES, places_pods
+from conflict_sched.scenario.policy import Policy
 from conflict_sched.scenario.tables.live import SIMULATED
 
 
@@ -19,9 +20,13 @@ def _sizes(scenario: Scenario) -> bool:
     return not (is_whole or scenario.commit.traits.probes)
 
 
+def _built_ins(scenario: Scenario, kind: str) -> list[Policy]:
+    tables = (scenario.schedulers, *map(scenario.schedulers.of, scenario.schedulers.each))
+    return [policy for one in tables for policy in one.built_ins(kind)]
+
+
 def _plays_game(scenario: Scenario) -> bool:
-    policies = (built_in("sizing", one) for one in values_of(scenario, "schedulers.sizing"))
-    return _sizes(scenario) and any(policy and policy.plays_game for policy in policies)
+    return _sizes(scenario) and any(one.plays_game for one in _built_ins(scenario, "sizing"))
 
 
 def _may_backfill(scenario: Scenario) -> bool:
@@ -122,6 +127,6 @@ def _unmet(scenario: Scenario, key: str) -> str | None:
             words, met = _NEEDS[name]
             return None if met(scenario) else words
     readers = [one.name for one in POLICIES["placement"] if set(covers) & set(one.reads)]
-    if readers and not any(one in readers for one in values_of(scenario, "schedulers.placement")):
+    if readers and not any(one.name in readers for one in _built_ins(scenario, "placement")):
         return f"one of the placements {', '.join(readers)}"
     return None

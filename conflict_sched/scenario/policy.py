@@ -11,6 +11,12 @@ class Parameter:
     valid: Callable[[float], bool]
 
 
+class Part:
+    """A built-in policy that a user's own holds. See `schedulers.users.builtin`."""
+
+    name: str
+
+
 @dataclass(frozen=True)
 class Policy:
     name: str
@@ -39,6 +45,8 @@ class Policy:
     reads_running: bool = False
     #: Whether it reads what is free on each GPU, even if no job asks for a share of one.
     reads_devices: bool = False
+    #: Whether it reads what kube-scheduler assumes of containers that request nothing.
+    reads_stand_ins: bool = False
     #: The scenario's keys, or whole tables, that only some policies read.
     reads: tuple[str, ...] = ()
     #: Whether it reads `Decision.waiting`, the next jobs of its queue.
@@ -50,6 +58,14 @@ class Policy:
     def can_weigh(self) -> bool:
         """Whether it scores or draws machines, and so can play the placement game."""
         return self.builder.startswith("scoring.") or self.span > 0
+
+    @property
+    def is_part(self) -> bool:
+        """Whether a user's policy may call it. The others change what a job asks of the cell."""
+        return not (self.selective or self.books)
+
+    def spelt(self, arguments: tuple[float, ...]) -> str:
+        return ":".join([self.name, *(f"{argument:.15g}" for argument in arguments)])
 
     @property
     def usage(self) -> str:

@@ -1,6 +1,5 @@
 """From the names in a scenario to a scheduler's hooks."""
 
-from importlib import import_module
 from typing import Any
 
 from conflict_sched.compiled.kernels import Hook
@@ -9,6 +8,7 @@ from conflict_sched.scenario.custom import METHODS
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings
+from conflict_sched.schedulers.by_name import built_in_hook
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.preemption.own import by_own_policy
 from conflict_sched.schedulers.preemption.planning import by_rule
@@ -54,9 +54,7 @@ def check_parameters(scenario: Scenario) -> None:
 
 
 def _build(context: Context, kind: str, choice: Any) -> Hook:
-    policy = built_in(kind, choice)
-    if policy is None:
+    if built_in(kind, choice) is None:
         return python_policy(context, kind, choice)
-    module, function = ((context.plays and policy.as_scores) or policy.builder).split(":")
-    builder = getattr(import_module(f"conflict_sched.schedulers.{kind}.{module}"), function)
-    return builder(context, *map(float, choice.removeprefix(policy.name).split(":")[1:]))
+    context = context.for_sizing() if kind == "sizing" else context
+    return built_in_hook(context, kind, choice, context.plays)

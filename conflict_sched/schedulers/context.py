@@ -1,12 +1,13 @@
 """What a policy is built from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from conflict_sched.compiled.state import Floats
+from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings
 from conflict_sched.schedulers.decision import Decision, Scheduler
@@ -31,6 +32,8 @@ class Context:
     #: What this scheduler sees besides machines, by name. Only the cell's extensions write to them.
     published: dict[str, Any]
     common: dict[Any, Any]
+    #: A built-in placement that stands in `settings` for the user's own, which calls it.
+    placement: str | None = None
 
     @property
     def jobs(self) -> pd.DataFrame:
@@ -42,7 +45,14 @@ class Context:
 
     @property
     def settings(self) -> SchedulerSettings:
-        return self.scenario.schedulers.of(self.names[self.decision.scheduler])
+        own = self.scenario.schedulers.of(self.names[self.decision.scheduler])
+        return own.model_copy(update={"placement": self.placement}) if self.placement else own
+
+    def for_sizing(self) -> "Context":
+        """A sizing takes a user's placement that names just one built-in to behave like that."""
+        own, parameters = self.settings.placement, self.settings.parameters
+        parts = own.parts("placement", parameters) if isinstance(own, Custom) else []
+        return replace(self, placement=parts[0]) if len(parts) == 1 else self
 
     @property
     def plays(self) -> bool:

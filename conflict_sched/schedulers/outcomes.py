@@ -5,6 +5,10 @@ from conflict_sched.compiled.table import Table
 
 KINDS = ("commit", "finish", "evicted", "failed")
 COMMIT, FINISH, EVICTED, FAILED = range(4)
+#: Rows of these kinds come just before a COMMIT that lost claims: one for each claim that was not
+#: accepted, and a further one for each at fault. In place of the three counts they have the claim's
+#: machine, its cause and the winner.
+NOT_ACCEPTED, AT_FAULT = range(4, 6)
 
 
 class Outcomes(Table):

@@ -8,8 +8,9 @@ import pandas as pd
 
 from conflict_sched.cluster.devices import GPU, MAX_DEVICES
 from conflict_sched.errors import InputError
+from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.scenario.policies import built_in, places_pods
+from conflict_sched.scenario.policies import places_pods
 from conflict_sched.workload.model.gpus import are_inexpressible
 from conflict_sched.workload.model.workload import Workload
 
@@ -39,8 +40,12 @@ def on_devices(
         message = "A booking cannot share a GPU, so a pod that asks for a share books a whole one."
         warnings.warn(message, stacklevel=1)
         return replace(workload, jobs=jobs.assign(**{GPU: np.ceil(asked)})), WHOLE
-    policies = (built_in("placement", placement) for placement in placements)
-    is_needed = has_shares or any(policy and policy.reads_devices for policy in policies)
+    tables = [scenario.schedulers.of(name) for name in names]
+    policies = (policy for one in tables for policy in one.built_ins("placement"))
+    is_needed = has_shares or any(policy.reads_devices for policy in policies)
+    if machines[GPU].max() <= MAX_DEVICES:  # a user's placement may tell whole ones apart
+        own = (one for one in placements if isinstance(one, Custom))
+        is_needed |= any("free_gpus" in one.mentions.names for one in own)
     if is_needed and (most := machines[GPU].max()) > MAX_DEVICES:
         raise InputError(
             f"A machine has {most:g} GPUs. Where jobs share them, or under fgd, the limit is "

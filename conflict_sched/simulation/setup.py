@@ -23,6 +23,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.scenario.defaults import for_workload, site_of
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
+from conflict_sched.scenario.policy import Policy
 from conflict_sched.scenario.tables.schedulers import game_time
 from conflict_sched.schedulers.board import Board, empty_board
 from conflict_sched.schedulers.building import install_policies
@@ -71,6 +72,12 @@ class Draft:
         return [self.scenario.schedulers.of(name).placement for name in self.names]
 
     @cached_property
+    def built_ins(self) -> set[Policy]:
+        """The built-in placements that the cell must provide for, with those that users' call."""
+        tables = map(self.scenario.schedulers.of, self.names)
+        return {policy for one in tables for policy in one.built_ins("placement")}
+
+    @cached_property
     def plays(self) -> Flags:
         """For each scheduler, whether it plays the placement game."""
         return np.array([self.scenario.plays_placement_game(name) for name in self.names])
@@ -87,8 +94,7 @@ class Draft:
     @cached_property
     def places_by_running(self) -> bool:
         """Whether a placement reads the index of running claims."""
-        policies = (built_in("placement", placement) for placement in self.placements)
-        return any(policy and policy.reads_running for policy in policies)
+        return any(policy.reads_running for policy in self.built_ins)
 
     @cached_property
     def in_parts(self) -> list[bool]:

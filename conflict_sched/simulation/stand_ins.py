@@ -14,7 +14,7 @@ _PLENTY = 1e9
 
 def extend(draft: Draft) -> Extension | None:
     jobs = draft.workload.jobs
-    if not any(str(placement).startswith("kubernetes") for placement in draft.placements):
+    if not any(policy.reads_stand_ins for policy in draft.built_ins):
         return None
     extension, plenty = Extension(), np.full(len(draft.machines), _PLENTY)
     extension.resources = {

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from conflict_sched import Later
+from conflict_sched import Later, builtin
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.defaults import OPTIONAL, SYSTEMS
@@ -45,6 +45,25 @@ def last_fit(job, containers, view):
 
 def declines_at_times(job, containers, view):
     return last_fit(job, containers, view)[: containers // 2 if view.attempts % 2 == 0 else None]
+
+
+def half_of_nash(job, view):
+    return builtin("nash")(job, view) / 2
+
+
+class Avoiding:
+    """Wraps two placements, and keeps off the machines where it last lost claims, if it can."""
+
+    lost = ()
+
+    def place(self, job, containers, view):
+        others = [machine for machine in range(len(view.slots)) if machine not in self.lost]
+        chosen = builtin("fgd")(job, containers, view, among=others)
+        return chosen + builtin("nomad")(job, containers - len(chosen), view, beside=chosen)
+
+    def observe(self, outcome):
+        assert len(outcome.lost_claims) == outcome.conflicts
+        self.lost = {claim.machine for claim in outcome.lost_claims}
 
 
 def newest_first(job, count, view):
@@ -165,6 +184,8 @@ GAMES = {
     "jobs.startup": [None, None, 0.5, 6.0],
     "schedulers.queue": [None] * 6 + ["critical-path", "least-work"],
 }
+#: Likewise.
+PARTS = {"schedulers.sizing": [None, half_of_nash], "schedulers.placement": [None, Avoiding]}
 QUOTAS = {
     "quota.enforce": [None] * 9 + [False],
     "quota.period": [None, 0.0, 10.0, 60.0],
@@ -231,6 +252,9 @@ def draw_scenario(seed, architecture=None):
     if (own := random.Random(f"expiry {seed}")).random() < 0.25:
         after = [np.nan, np.nan, 0, 1, 5, 40, 1e5]
         case.jobs = [job | {"expires": job["submit_time"] + own.choice(after)} for job in case.jobs]
+    own = random.Random(f"parts keep {seed}")
+    if own.random() < 0.08 and not books(settings.get("schedulers.placement")):
+        settings |= _some_of(PARTS, own)
     if settings.get("commit.preempt") == "fair" and len({job["owner"] for job in case.jobs}) == 1:
         settings.pop("schedulers.shared_queue", None)
     case.settings = _combinable(_with_rivals(settings, case.jobs))

@@ -17,9 +17,11 @@ from conflict_sched.engine.live.race import Race, World
 from conflict_sched.engine.repeat import source_of
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
+from conflict_sched.scenario.loading import Scenario
 from conflict_sched.schedulers.decision import Decision, complete, is_put_off
 from conflict_sched.schedulers.notes import PLACEMENT_REGRET
 from conflict_sched.schedulers.preemption.planning import by_rule
+from conflict_sched.simulation.assembly import set_up
 from conflict_sched.simulation.rooms.calendar import Pods
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.model.workload import Workload
@@ -46,11 +48,9 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
     if "commits" not in recorded.tables:
         raise InputError("Only a run of the live engine has a commit log. Others can be run again.")
     scenario, workload = source_of(recorded, workload)
-    for settings in (scenario.schedulers, *scenario.schedulers.each.values()):
-        for policy in scenario.own_choices(settings).values():
-            policy.leave_out()
     # A log that names no devices is from a release in which a machine's GPUs were one pool.
     pooled = "devices" not in recorded.tables["commits"]
+    _leave_out_policies(scenario, workload, recorded.tables["commits"])
     with closing(Simulation(scenario, workload, outside=True, pooled=pooled)) as simulation:
         race = _Replay(simulation).follow(recorded)
         replayed = simulation.result()
@@ -60,6 +60,20 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
             if not replayed.tables[name][column].equals(recorded.tables[name][column]):
                 raise _misfit(f"it leads to another {column} in the {name} table")
     return Result(**vars(replayed))
+
+
+def _leave_out_policies(scenario: Scenario, workload: Workload, log: pd.DataFrame) -> None:
+    """The user's code is not run, so the log must show what the cell kept for the parts in it."""
+    tables = (scenario.schedulers, *scenario.schedulers.each.values())
+    policies = [policy for one in tables for policy in scenario.own_choices(one).values()]
+    parts = ["fgd"] if any(map(len, log.get("devices", ()))) else []
+    for policy in policies:
+        policy.leave_out(parts)
+    logged = max(map(len, log.get("shape", ())), default=0)
+    has_more = policies and logged > len(workload.resources)
+    if has_more and logged > len(set_up(scenario, workload)[0].resources):
+        for policy in policies:
+            policy.leave_out([*parts, "kubernetes"])
 
 
 class _Replay:

@@ -7,7 +7,8 @@ import tomli_w
 from pydantic import AfterValidator, Field, PlainValidator, Strict, ValidationInfo, model_validator
 
 from conflict_sched.scenario.custom import Custom
-from conflict_sched.scenario.policies import look_up
+from conflict_sched.scenario.policies import built_in, look_up
+from conflict_sched.scenario.policy import Policy
 from conflict_sched.settings import Seconds, Settings
 
 MAX_SCHEDULERS = 10_000
@@ -25,7 +26,7 @@ def _policy(value: Any, info: ValidationInfo) -> "str | Custom":
     if found is None:
         return Custom(value.strip(), (info.context or {}).get("folder"))
     policy, arguments = found
-    return ":".join([policy.name, *(f"{argument:.15g}" for argument in arguments)])
+    return policy.spelt(arguments)
 
 
 def game_time(job_time: Any, container_time: Any) -> Any:
@@ -92,6 +93,13 @@ class SchedulerSettings(Settings):
     def choices(self) -> dict[str, Any]:
         """The policies that make its decisions, by kind. Its queue is kept by the cell."""
         return {"sizing": self.sizing, "placement": self.placement}
+
+    def built_ins(self, kind: str) -> list[Policy]:
+        """Its built-in sizing or placement, and any that the user's own policies may call."""
+        choices = self.choices()
+        own = [one for one in choices.values() if isinstance(one, Custom)]
+        names = [choices[kind], *(name for one in own for name in one.parts(kind, self.parameters))]
+        return [policy for name in names if (policy := built_in(kind, name))]
 
 
 class SchedulersSettings(SchedulerSettings):

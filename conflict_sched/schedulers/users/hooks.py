@@ -1,28 +1,26 @@
 """Calls a user's policy from the compiled loop, and checks what it returns."""
 
 import math
-import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from conflict_sched.cluster.units import to_units
-from conflict_sched.compiled.kernels import Hook, entry, python_hook
-from conflict_sched.compiled.state import Ints
+from conflict_sched.compiled.kernels import Hook, python_hook
 from conflict_sched.errors import RunError
-from conflict_sched.result.record import STATUSES
 from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import Decision, has_room, take
-from conflict_sched.schedulers.outcomes import KINDS
-from conflict_sched.schedulers.users.view import Job, Outcome, View
+from conflict_sched.schedulers.users.gpus import NamedGpus
+from conflict_sched.schedulers.users.outcome import take_outcomes
+from conflict_sched.schedulers.users.parts import machines_of, take_all
+from conflict_sched.schedulers.users.view import Job, View
 from conflict_sched.settings import MAX_SECONDS
 
 #: A job that is put off for ever would keep its run going for ever.
 MAX_ATTEMPTS_PUT_OFF = 100_000
-_STATUSES = (*STATUSES, "open")
 
 
 @dataclass(frozen=True)
@@ -35,21 +33,24 @@ class Later:
 def python_policy(context: Context, kind: str, custom: Custom) -> Hook:
     method = custom.method(METHODS[kind], context.scheduler.own[kind])
     view, decision = View(context, kind), context.decision
+    parts, gpus = view._parts, NamedGpus(decision)
 
     def size(job: Job) -> int:
         answer = method(job, view)
+        parts.adopt(answer)
         if isinstance(answer, Later | tuple):
             answer = _other_answer(context, job, answer)
         return min(max(math.ceil(answer), 1), job.tasks)
 
     def place(job: Job) -> int:
         answer = method(job, decision.wanted, view)
-        machines = np.fromiter(map(operator.index, answer), np.int64)
+        answer = list(answer) if isinstance(answer, Iterator) else answer
+        machines = machines_of(answer)
         if len(machines) > decision.wanted:
             raise ValueError(f"{len(machines)} machines for {decision.wanted} containers")
-        taken = entry(_take_all)(decision, machines)
-        if taken < len(machines):
-            raise ValueError(f"machine {machines[taken]} has no room for it; see view.slots")
+        take_all(decision, machines)
+        if decision.cell.device > 0:
+            gpus.note(answer)
         return 0
 
     def guarded(index: int) -> int:
@@ -59,6 +60,20 @@ def python_policy(context: Context, kind: str, custom: Custom) -> Hook:
         except Exception as error:
             raise failure(f"The {kind} policy {custom.name}", job, error) from error
 
+    def devices(machine: int) -> int:
+        try:
+            return gpus.devices(machine)
+        except ValueError as error:
+            job = Job(context, decision.job)
+            raise failure(f"The placement policy {custom.name}", job, error) from error
+
+    if kind == "placement":
+        context.scheduler.devices = python_hook(devices)
+    elif custom.mentions.has_parts:
+        context.scheduler.review = python_hook(parts.review)
+        for name in custom.parts(kind, context.settings.parameters):
+            if (policy := built_in(kind, name)) and policy.plays_game:
+                parts.follow(name)
     return python_hook(guarded)
 
 
@@ -93,15 +108,12 @@ def _other_answer(context: Context, job: Job, answer: Later | tuple[Any, ...]) -
 
 def observer(context: Context) -> Hook:
     """Tells the waiting outcomes, in order, to each of the scheduler's policies that listens."""
-    outcomes, choices = context.decision.outcomes, context.scenario.own_choices(context.settings)
+    choices = context.scenario.own_choices(context.settings)
     distinct = {id(own): (choices[kind], own) for kind, own in context.scheduler.own.items()}
     listening = [(name, own.observe) for name, own in distinct.values() if hasattr(own, "observe")]
 
     def tell(_: int) -> int:
-        rows = zip(*(column.tolist() for column in outcomes.columns().values()), strict=True)
-        outcomes.count = 0
-        for kind, index, *figures, status in rows:
-            outcome = Outcome(KINDS[kind], Job(context, index), *figures, _STATUSES[status])  # type: ignore[call-arg]
+        for outcome in take_outcomes(context):
             for name, observe in listening:
                 try:
                     observe(outcome)
@@ -110,11 +122,3 @@ def observer(context: Context) -> Hook:
         return 0
 
     return python_hook(tell)
-
-
-def _take_all(decision: Decision, machines: Ints) -> int:
-    for machine in machines:
-        if not (0 <= machine < decision.taken.size and has_room(decision, machine)):
-            break
-        take(decision, machine)
-    return decision.plan.count

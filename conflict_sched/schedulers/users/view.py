@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.cell import part_of, utilisation
-from conflict_sched.cluster.requests import slots_on
+from conflict_sched.cluster.cell import device_columns, part_of, utilisation
+from conflict_sched.cluster.devices import GPU
+from conflict_sched.cluster.fit import DOWN
 from conflict_sched.commit.price import overlap, rise
 from conflict_sched.commit.running import list_running
 from conflict_sched.compiled.kernels import entry
@@ -17,8 +18,9 @@ from conflict_sched.compiled.state import FloatGrid, Floats, Ints
 from conflict_sched.game.stage.curves import value_at
 from conflict_sched.schedulers.board import IDLE, offered_load
 from conflict_sched.schedulers.context import Context
-from conflict_sched.schedulers.decision import Decision, decision_time
+from conflict_sched.schedulers.decision import decision_time
 from conflict_sched.schedulers.jobs import PATH_LEFT, WORK_LEFT
+from conflict_sched.schedulers.users.parts import Parts, slots_left
 from conflict_sched.seeds import generator
 
 
@@ -146,22 +148,6 @@ class Container:
     shape: dict[str, float] = field(compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """Something that has become of one of the scheduler's jobs."""
-
-    #: "commit": an attempt has ended. "finish": the job has. "evicted": it lost containers to
-    #: another job. "failed": it lost containers with their machine, or has ended unfinished.
-    kind: str
-    job: Job
-    time: float
-    accepted: int  # claims
-    conflicts: int  # claims rejected
-    lost: int  # containers
-    charge: float  # seconds, under `commit.price`. It is all told as the job ends
-    status: str  # of the job, which is "open" until it ends
-
-
 class View:
     """A scheduler's snapshot of the cell and the board. Machines are numbered from 0."""
 
@@ -173,6 +159,7 @@ class View:
         self.resources = context.resources
         #: This policy's own stream, from the scenario's seed.
         self.random = generator(context.scenario.seed, f"python {kind}", context.decision.scheduler)
+        self._parts = Parts(context, kind)
         self._listed: dict[int, Container] = {}  # by claim, as `containers` last found them
 
     @property
@@ -211,6 +198,19 @@ class View:
         return np.maximum(self._decision.cell.free[:, :count], 0) / self._context.scale[:count]
 
     @property
+    def free_gpus(self) -> FloatGrid:
+        """The share that is free, by machine and GPU. It is 0 for a GPU that a machine lacks."""
+        cell = self._decision.cell
+        if GPU not in self.resources:
+            return np.zeros((len(cell.free), 0))
+        if cell.device > 0:
+            is_up = cell.free[:, :1] != DOWN
+            return np.maximum(cell.free[:, device_columns(cell)], 0) * is_up / cell.device
+        # The run keeps only each machine's sum, so the free ones come first.
+        numbers = np.arange(math.ceil(self._context.machines[GPU].max()))
+        return np.clip(self.free[:, self.resources.index(GPU), None] - numbers, 0, 1)
+
+    @property
     def ages(self) -> Floats:
         """For each machine, the seconds since this view of it was refreshed."""
         ages, machines = self._decision.ages, len(self._decision.taken)
@@ -219,9 +219,7 @@ class View:
     @property
     def slots(self) -> Ints:
         """How many of this job's containers each machine has room for; 0 where it may not run."""
-        counts = np.empty(len(self._decision.taken), np.int64)
-        entry(_count_slots)(self._decision, counts)
-        return counts
+        return slots_left(self._decision)
 
     @property
     def containers(self) -> list[Container]:
@@ -330,10 +328,3 @@ class View:
     def __reduce__(self) -> tuple[Any, ...]:
         """A view that a policy has kept does not come back from Ray."""
         return type(None), ()
-
-
-def _count_slots(decision: Decision, counts: Ints) -> None:
-    cell, constraint = decision.cell, decision.jobs.constraint[decision.job]
-    for machine in range(counts.size):
-        slots = slots_on(cell, cell.free, machine, decision.plan.shape, constraint)
-        counts[machine] = max(slots - decision.taken[machine], 0)

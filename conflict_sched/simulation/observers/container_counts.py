@@ -4,7 +4,6 @@ import numpy as np
 
 from conflict_sched.compiled.kernels import hook, inline
 from conflict_sched.compiled.state import Ints, State
-from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.placement.scoring import usage
 from conflict_sched.simulation.core.notices import (
     REFRESHED,
@@ -31,8 +30,7 @@ class _Counter(State):
 
 
 def extend(draft: Draft) -> Extension | None:
-    policies = (built_in("placement", placement) for placement in draft.placements)
-    return _ContainerCounts(draft) if any(one and one.counts for one in policies) else None
+    return _ContainerCounts(draft) if any(one.counts for one in draft.built_ins) else None
 
 
 class _ContainerCounts(Extension):

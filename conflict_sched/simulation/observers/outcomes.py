@@ -4,7 +4,14 @@ from conflict_sched.compiled.kernels import hook, kernel
 from conflict_sched.compiled.state import Flags, State
 from conflict_sched.compiled.table import append
 from conflict_sched.schedulers.jobs import FINISHED
-from conflict_sched.schedulers.outcomes import COMMIT, EVICTED, FAILED, FINISH
+from conflict_sched.schedulers.outcomes import (
+    AT_FAULT,
+    COMMIT,
+    EVICTED,
+    FAILED,
+    FINISH,
+    NOT_ACCEPTED,
+)
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.notices import CLEARED, LOST, SETTLED, observe
 from conflict_sched.simulation.core.state import Run
@@ -39,6 +46,8 @@ def _hear(observing: _Observing, kind: int, subject: int) -> int:
     attempts, losses = observing.run.attempts, observing.run.losses
     if kind == SETTLED:
         accepted, claims = int(attempts.accepted[subject]), int(attempts.claims[subject])
+        if accepted < claims:
+            _note_lost_claims(observing, subject)
         return _note(observing, COMMIT, int(attempts.job[subject]), accepted, claims - accepted, 0)
     if kind == LOST:
         cause = FAILED if losses.by[subject] == NONE else EVICTED
@@ -46,6 +55,21 @@ def _hear(observing: _Observing, kind: int, subject: int) -> int:
     # A job's end is told only once it holds nothing, since its charge grows until then.
     finished = observing.run.progress.status[subject] == FINISHED
     return _note(observing, FINISH if finished else FAILED, subject, 0, 0, 0)
+
+
+@kernel
+def _note_lost_claims(observing: _Observing, attempt: int) -> None:
+    """The attempt's transaction has only just been judged, so its conflicts are the last."""
+    run, attempts, conflicts = observing.run, observing.run.attempts, observing.run.layer.conflicts
+    plan = run.redeeming if run.on_offer else run.layer.transactions[run.concluding]
+    job, first = int(attempts.job[attempt]), conflicts.count
+    for machine in plan.machines[attempts.accepted[attempt] : attempts.claims[attempt]]:
+        _note(observing, NOT_ACCEPTED, job, int(machine), 0, 0)
+    while first > 0 and conflicts.attempt[first - 1] == attempt:
+        first -= 1
+    for row in range(first, conflicts.count):
+        cause, winner = int(conflicts.cause[row]), int(conflicts.winner[row])
+        _note(observing, AT_FAULT, job, int(conflicts.machine[row]), cause, winner)
 
 
 @kernel

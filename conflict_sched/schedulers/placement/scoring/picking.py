@@ -11,7 +11,7 @@ from conflict_sched.compiled.random import Random, below, stream
 from conflict_sched.compiled.state import Floats, Int32s, State
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, complete, has_room, take
-from conflict_sched.schedulers.placement.scoring.shortlist import Shortlist, shortlist_for
+from conflict_sched.schedulers.placement.scoring.shortlist import SCORER, Shortlist, shortlist_for
 from conflict_sched.schedulers.placement.scoring.weighing import weighed
 
 
@@ -37,6 +37,7 @@ def placement(
     `rescore(place)`, a machine keeps its score for the whole plan and so is filled before the next.
     With `afresh`, `score` is called for each container, and must count those in the plan.
     """
+    context.common[SCORER] = score
     pick, rescore = partial(_picking, context, afresh), rescore or Hook()
     return weighed(context, score, rescore, afresh, pick) if context.plays else pick(score, rescore)
 

@@ -55,8 +55,8 @@ def _build(context: Context, habit: int, by_free: float, by_number: float) -> Ho
         by_number=by_number / len(context.machines),
         random=stream(context.scenario.seed, "placement", context.decision.scheduler),
     )
-    scores = (_draw_all, _draw_again) if habit == DRAWS else (_score_all, _score_again)
-    return placement(context, *(hook(one, state) for one in scores))
+    score, again = (_draw_all, _draw_again) if habit == DRAWS else (_score_all, _score_again)
+    return placement(context, hook(score, state), hook(again, state))
 
 
 def _draw_all(state: _Plain, _length: int) -> int:

@@ -6,6 +6,9 @@ from conflict_sched.cluster.cell import Cell
 from conflict_sched.compiled.state import Floats, Int32s, State
 from conflict_sched.schedulers.context import Context
 
+#: In `Context.common`: the hook that fills the shortlist for the placement that was built last.
+SCORER = "scorer"
+
 
 class Shortlist(State):
     """The first `count` machines have room. The highest score wins, and then the earliest place."""
