@@ -225,7 +225,8 @@ def test_a_required_gpu_model_is_met_without_labels(models, is_met):
 
 @pytest.mark.parametrize(("models", "is_due"), [("T4", True), ("V100", False)])
 def test_a_container_leaves_only_gpus_of_another_model(models, is_due):
-    faults = claimed(on_a_t4(), jobs={"gpu_models": models}, containers={"gpu": 0.0})
+    without = {"gpu": 0.0, "devices": ""}
+    faults = claimed(on_a_t4(), jobs={"gpu_models": models}, containers=without)
     assert faults == ["Held less gpu than it asked for: job_id 0."] * is_due
 
 
