@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from conflict_sched.cluster.devices import GPU
+from conflict_sched.cluster.devices import GPU, MAX_DEVICES
 from conflict_sched.engine.result import Result
 from conflict_sched.engine.running import inputs, simulate
 from conflict_sched.errors import InputError
@@ -19,6 +20,7 @@ _STAY = 1e8
 #: These would have jobs arrive, start or end at other times.
 _TIMES = [
     "deadline",
+    "expires",
     "recorded_start",
     "estimate",
     "time_limit",
@@ -37,7 +39,8 @@ _RULES = {
 class Filling:
     """`steps` has a row for each job, in the order that they were placed or dropped.
 
-    Its `requested`, `allocated` and `fragment` are the cell's totals by then, in GPUs.
+    Its `requested`, `allocated` and `fragment` are the cell's totals by then, in GPUs. The
+    fragment is missing if no job was ever placed on a machine with GPUs.
     """
 
     result: Result
@@ -70,7 +73,8 @@ def fill(
 
     The arguments are those of `run`. A job is placed whole, as a gang. Unless the scenario says
     otherwise there is one scheduler; several share a queue, in which the loser of a conflict goes
-    first; and `fgd` takes its typical shapes from the whole workload.
+    first; and `fgd` takes its typical shapes from the whole workload. Priorities change the order
+    only if `schedulers.queue` goes by them.
 
     Examples:
         >>> cell = {"cluster.machines": 1, "cluster.resources.gpu": 2}
@@ -84,8 +88,17 @@ def fill(
     jobs = jobs.assign(submit_time=0.0, duration=_STAY, gang=jobs["tasks"] > 1)
     result = simulate(checked, replace(workload, jobs=jobs, task_durations=None))
     if "gpus" not in result.tables:
-        raise InputError("To fill a cell, it needs jobs, and machines with the resource gpu.")
+        raise InputError(_why_no_devices(result))
     return Filling(result, _steps(result))
+
+
+def _why_no_devices(result: Result) -> str:
+    most = result.machines[GPU].max() if GPU in result.machines else 0
+    if most > MAX_DEVICES:
+        return f"A machine has {most:g} GPUs. To fill a cell, the limit is {MAX_DEVICES}."
+    if most > 0 and GPU in result.jobs and (result.jobs[GPU] % 1 > 0).any():
+        return "To fill a cell, its GPUs must be devices. This workload's fractions need pools."
+    return "To fill a cell, it needs jobs and machines that both have the resource gpu."
 
 
 def _with_defaults(scenario: Scenario) -> Scenario:
@@ -94,6 +107,13 @@ def _with_defaults(scenario: Scenario) -> Scenario:
             f"Under {scenario.commit.architecture} a job with no room waits on a machine, so "
             "none would be dropped. Fill the cell under another architecture."
         )
+    if "backfill" in values_of(scenario, "schedulers.queue"):
+        raise InputError(
+            "The backfill queue tries only the jobs that have room, so none would be dropped. "
+            "Fill the cell with another schedulers.queue."
+        )
+    if scenario.commit.preempt != "none":
+        raise InputError("No job leaves a cell that is being filled, so remove commit.preempt.")
     defaults: dict[str, Any] = {"schedulers.count": 1, "commit.retry_delay": 0.0}
     if not (scenario.commit.traits.conflicts or scenario.failures.enabled):
         del defaults["commit.retry_delay"]
@@ -117,6 +137,8 @@ def _steps(result: Result) -> pd.DataFrame:
     # A job that fits no empty machine has no attempt, and is dropped after the one before it.
     last = last.reindex(jobs.index).ffill().fillna(-1).sort_values(["end_time", "index"])
     jobs = jobs.loc[last.index]
+    # Once all have left, the cell is as it was before the first came.
+    when_empty = series["fragment"].iloc[-1] if len(series) else np.nan
     series = series[series["time"] < _STAY]
     totals = series[series["starts"]].groupby("job_id")[["allocated", "fragment"]].last()
     totals = totals.reindex(jobs.index).ffill()
@@ -125,7 +147,7 @@ def _steps(result: Result) -> pd.DataFrame:
             "placed": jobs["start_time"] < _STAY,
             "requested": (jobs[GPU] * jobs["tasks"]).cumsum(),
             "allocated": totals["allocated"].fillna(0.0),
-            "fragment": totals["fragment"].fillna(result.tables["gpus"]["fragment"].iloc[-1]),
+            "fragment": totals["fragment"].fillna(when_empty),
         }
     )
     return steps.reset_index()

@@ -242,13 +242,19 @@ CLASHES = (
         "A booking has a fixed end, after which its room is another's. A real task has none.",
     ),
 )
+_DROPS_IN_PASSES = Clash(
+    Feature("jobs.drop", lambda scenario: scenario.jobs.drop),
+    _is("schedulers.queue", "backfill"),
+    "Its passes try only the jobs that have room, so none would be dropped.",
+)
 
 
 def _first_clash(scenario: Scenario) -> Clash | None:
     def uses(feature: Feature) -> bool:
         return bool(feature.used and feature.used(scenario))
 
-    return next((clash for clash in CLASHES if uses(clash.one) and uses(clash.other)), None)
+    clashes = (*CLASHES, _DROPS_IN_PASSES)
+    return next((clash for clash in clashes if uses(clash.one) and uses(clash.other)), None)
 
 
 def is_supported(scenario: Scenario) -> bool:

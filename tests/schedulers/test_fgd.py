@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import conflict_sched
+from conflict_sched.schedulers.placement.scoring import fgd
 from conflict_sched.workload import from_pandas
 from tests.simulation.cells import job, simulate
 
@@ -106,3 +107,56 @@ def test_what_cannot_be_filled_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("job_id,submit_time,tasks,duration,cpu,memory\n1,0,1,1,1,1\n")
     with pytest.raises(conflict_sched.InputError, match="column gpu"):
         conflict_sched.fill(FGD, {"ranking.typical_file": tmp_path / "t.csv"})
+
+
+def fill_two_gpus(asked, keys=None, **columns):
+    jobs = pd.DataFrame([job(gpu=gpu) for gpu in asked]).assign(job_id=range(len(asked)), **columns)
+    cell = {"cluster.machines": 1, "cluster.resources.gpu": 2}
+    given = from_pandas(jobs, priority="priority" if "priority" in columns else None)
+    return conflict_sched.fill(cell, keys, workload=given)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"schedulers.queue": "backfill"}, "another schedulers.queue"),
+        ({"commit.preempt": "kubernetes"}, "remove commit.preempt"),
+        ({"cluster.resources.gpu": 64}, "has 64 GPUs. To fill a cell, the limit is 60"),
+    ],
+)
+def test_a_filling_that_is_refused_names_the_cause(keys, message):
+    with pytest.raises(conflict_sched.InputError, match=message):
+        fill_two_gpus([1, 1], keys, priority=[0, 1])
+
+
+def test_dropping_is_refused_under_backfill():
+    with pytest.raises(conflict_sched.InputError, match=r"drop does not support .*backfill"):
+        simulate([job()], [1], {"jobs.drop": True, "schedulers.queue": "backfill"})
+
+
+def test_a_cell_in_which_nothing_fits_stays_empty():
+    filled = fill_two_gpus([4, 4])
+    assert (filled.allocated, filled.conflicts_per_job) == (0, 0)
+    assert filled.steps[["placed", "requested"]].values.tolist() == [[False, 4], [False, 8]]
+
+
+@pytest.mark.parametrize(
+    ("queue", "placed"), [("ready", [0, 1]), ("easy", [0, 1]), ("priority", [2, 3])]
+)
+def test_priorities_order_a_filling_only_under_their_queue(queue, placed):
+    steps = fill_two_gpus([1] * 4, {"schedulers.queue": queue}, priority=[0, 0, 1, 1]).steps
+    assert steps["placed"].tolist() == [True, True, False, False]
+    assert steps["job_id"][:2].tolist() == placed
+
+
+def test_no_job_expires_in_a_filling():
+    assert fill_two_gpus([0.5] * 4, expires=0.15).allocated == 1
+
+
+def test_schedulers_that_learn_share_what_is_kept_for_each_job(monkeypatch):
+    made, make = [], fgd._no_scores
+    monkeypatch.setattr(fgd, "_no_scores", lambda *given: made.append(make(*given)) or made[-1])
+    jobs = [job(10 * n, gpu=0.5, scheduler=name) for n, name in enumerate("ab")]
+    simulate(jobs, [{"cpu": 8, "memory": 1, "gpu": 2}], FGD)
+    one, other = made
+    assert np.shares_memory(one.shape, other.shape)

@@ -53,8 +53,8 @@ class _Scores(State):
     seen: int  # changes of the cell
     clock: int
     changed_at: Ints  # of each machine
-    row: Ints  # of each job. Shapes take turns at a row if there are too many
-    # For each row:
+    shape: Ints  # of each job. All schedulers share it
+    # For each row, at which shapes take turns if there are too many:
     cpu: Ints
     gpu: Ints
     scored_at: IntGrid  # by machine
@@ -106,7 +106,7 @@ def _no_scores(context: Context, learns: bool) -> _Scores:
         typical=typical,
         seen=-1,
         changed_at=np.zeros(machines),
-        row=own.shape % rows,
+        shape=own.shape,
         cpu=np.zeros(rows),
         gpu=np.zeros(rows),
         scored_at=np.zeros((rows, machines), np.int64),
@@ -153,7 +153,8 @@ def _score_all(policy: _Fgd, _length: int) -> int:
 def _catch_up(policy: _Fgd) -> int:
     """Forget the scores that no longer stand. Returns the job's row."""
     decision, scores = policy.decision, policy.scores
-    cell, shape, row = scores.cell, decision.plan.shape, scores.row[decision.job]
+    cell, shape = scores.cell, decision.plan.shape
+    row = scores.shape[decision.job] % scores.cpu.size
     scores.clock += 1
     # Jobs are in order of arrival, so all up to this one have arrived.
     if policy.learns and decision.job + 1 > _GROWTH * scores.typical.counted:
