@@ -14,6 +14,11 @@ def by_scheduler(record: Record, key: str, absent: Any = None) -> dict[str, Any]
     }
 
 
+def has_earlier_rules(record: Record) -> bool:
+    """Whether its release came before today's rules of queues, waking, preemption and sizes."""
+    return str(record.summary.get("version", "0.1.0")).startswith(("0.1.", "0.2."))
+
+
 def preemption(record: Record) -> str:
     return record.scenario["commit"].get("preempt", "none")
 

@@ -87,6 +87,14 @@ def test_a_job_that_could_pass_the_head_does(head, seconds, could_pass):
     assert faults == [f"{KEPT_BACK}: job_id 2."] * could_pass
 
 
+@pytest.mark.parametrize(("seconds", "could_pass"), [(94.85, True), (94.95, False)])
+def test_a_job_that_could_pass_has_time_for_the_placement_game(seconds, could_pass):
+    """It comes at 5, the shadow time is 101, and a decision takes 1.1 s."""
+    result = simulate([gang(0, 3, 100), gang(2, 4, 10), gang(5, 1, seconds)], [4], FCFS)
+    faults = claimed(result, EASY | {"schedulers.placement_game": True})
+    assert faults == [f"{KEPT_BACK}: job_id 2."] * could_pass
+
+
 def asleep(**more):
     return simulate(
         [job(0, [500], cpu=3, priority=0), job(5, cpu=2, priority=1, **more)], [4], WAKE
@@ -236,4 +244,32 @@ def test_the_containers_need_not_be_listed_by_their_start():
     result.tables["containers"] = result.containers.sort_values(
         "job_id", ascending=False, kind="stable"
     )
+    assert result.audit() == []
+
+
+def test_a_victim_is_not_needless_if_the_scheduler_had_counted_on_a_claim_that_then_lost():
+    """Job 4 names both victims while job 3 is in flight to the free room, which job 2 gets."""
+    jobs = [job(0, [500], cpu=2, priority=1), job(0, [500], cpu=1, priority=0)]
+    jobs += [job(50, [500], cpu=2, priority=9), job(50.5, cpu=3, priority=0, scheduler="b")]
+    jobs.append(job(51, cpu=3, priority=5, scheduler="b"))
+    result = simulate(jobs, [6], KUBERNETES | {"commit.lag": 5.0})
+    assert sorted(result.tables["evictions"]["job_id"]) == [0, 1]
+    assert result.conflicts["job_id"].tolist() == [3]
+
+
+def test_a_run_of_an_earlier_release_is_told_of_later_promises_and_fails_only_its_own():
+    result = simulate([gang(0, 3, 100), gang(2, 4, 10), gang(5, 1, 50)], [4], FCFS)
+    result.summary["version"] = "0.2.0"
+    with pytest.warns(UserWarning, match=f"An earlier release .* {KEPT_BACK}: job_id 2"):
+        assert claimed(result, EASY) == []
+    assert claimed(result, FCFS, machines={"cpu": 3.0}) != []
+
+
+def test_an_earlier_release_shared_by_scheduler_and_cut_no_request_down():
+    jobs = [job(0, [100] * 4, priority=0), job(5, cpu=3, priority=1, scheduler="b")]
+    result = simulate([*jobs, job(900, cpu=16, priority=0)], [4], BORG)
+    changes = {"commit.preempt": "fair"}
+    columns = {"owner": ["x", "x", "y"], "cpu_min": [1.0, 3.0, 4.0]}
+    assert len(claimed(result, changes, jobs=columns)) > 1
+    result.summary["version"] = "0.2.0"
     assert result.audit() == []

@@ -8,7 +8,7 @@ import pandas as pd
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.history import History, Holdings
 from conflict_sched.result.record import Record
-from conflict_sched.result.settings import preemption
+from conflict_sched.result.settings import has_earlier_rules, preemption
 
 _SLACK = 1e-9
 
@@ -22,7 +22,8 @@ def check(record: Record) -> Iterator[str]:
     if preemption(record) == "fair":
         party, count = _parties(record)
         allowed = party[victims] != party[takers]
-        yield from _unequal(history, evictions, party, count)
+        if not has_earlier_rules(record):
+            yield from _unequal(history, evictions, party, count)
     elif ":" in preemption(record):  # a user's policy, which may evict any other job
         allowed = victims != takers
     else:
@@ -52,7 +53,8 @@ def check(record: Record) -> Iterator[str]:
 def _parties(record: Record) -> tuple[np.ndarray, int]:
     """Whose share each job counts in, and how many share the cell."""
     jobs = record.jobs
-    if "owner" in jobs and (owners := jobs["owner"].nunique(dropna=False)) > 1:
+    by_owner = "owner" in jobs and not has_earlier_rules(record)
+    if by_owner and (owners := jobs["owner"].nunique(dropna=False)) > 1:
         return pd.factorize(jobs["owner"], use_na_sentinel=False)[0], owners
     return pd.factorize(jobs["scheduler"])[0], len(record.summary["schedulers"])
 

@@ -6,6 +6,7 @@ judged: those at which no decision is under way. A sample of them keeps the cost
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from conflict_sched.result.audit.shadow import CLOSE, Forecast, Shadow
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import starts_at_commit
 from conflict_sched.result.waits import BLOCKING, NOBODY, first_waiting, waits
+from conflict_sched.scenario.tables.schedulers import game_time
 
 #: Pairs of a wait and an instant. They are shared out evenly among the longest waits.
 _LOOKS = 2000
@@ -103,11 +105,14 @@ def _longest_start(record: Record, containers: int) -> float:
     """No scheduler takes longer to decide on so many containers and have them committed."""
     shared = record.scenario["schedulers"]
     tables = [shared, *(shared | own for own in shared["each"].values())]
-    deciding = max(own["job_time"] + own["container_time"] * containers for own in tables)
-    if any(own.get("placement_game") for own in tables):
-        deciding *= 2  # a bound on what the game adds
+    deciding = max(_job_time(own) + own["container_time"] * containers for own in tables)
     commit = record.scenario["commit"]
     return deciding + commit.get("lag", 0.0) + commit["service_time"]
+
+
+def _job_time(settings: dict[str, Any]) -> float:
+    plain, each = settings["job_time"], settings["container_time"]
+    return float(game_time(plain, each) if settings.get("placement_game") else plain)
 
 
 def _could_pass(

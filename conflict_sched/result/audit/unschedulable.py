@@ -9,7 +9,7 @@ from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.labels import in_time, usable
 from conflict_sched.result.audit.neighbours import Neighbours
 from conflict_sched.result.record import STILL_PENDING, Record
-from conflict_sched.result.settings import by_scheduler
+from conflict_sched.result.settings import by_scheduler, has_earlier_rules
 
 # A fit that is closer than this, and not exact, is left to the cell's own rounding.
 _MARGIN = 1e-12
@@ -34,6 +34,8 @@ def check(record: Record) -> Iterator[str]:
         if not last.all():
             # A request is cut down to fit the whole cell, and not again for the machines that last.
             jobs = jobs.drop(columns="cpu_min", errors="ignore")
+    if has_earlier_rules(record):  # no request was cut down to fit
+        jobs = jobs.drop(columns="cpu_min", errors="ignore")
     # Containers that must start together may be kept apart by their own rules.
     is_limited = pd.Series(Neighbours(record).limited(), record.jobs.index)
     jobs = jobs[~(is_limited[jobs.index] & (jobs["tasks"] > 1))]

@@ -45,12 +45,14 @@ def check(record: Record) -> Iterator[str]:
         return
     unneeded = evictions.loc[_unneeded(history, holdings, lost)]
     yield from fault(unneeded, "job_id", "Evicted, though its room was not needed")
-    plans = list(_plans(history, lost))
-    unspared = evictions.loc[[row for plan in plans for row in _unspared(history, holdings, plan)]]
+    plans, flights = list(_plans(history, lost)), _Flights(history)
+    # A claim in flight hides room from its scheduler, and leaves no trace there if it loses.
+    known = (plan for plan in plans if not flights.during(plan).any())
+    unspared = evictions.loc[[row for plan in known for row in _unspared(history, holdings, plan)]]
     yield from fault(unspared, "job_id", "Evicted, though the other victims left enough room")
     if preempts_by_priority(record) and len(history.capacity) <= _ALL_ARE_CANDIDATES:
         what = "Evicted, though another machine had fewer or lower victims"
-        yield from fault(evictions.loc[list(_ill_chosen(history, plans))], "job_id", what)
+        yield from fault(evictions.loc[list(_ill_chosen(history, flights, plans))], "job_id", what)
 
 
 def _lost(history: History, evictions: pd.DataFrame) -> pd.DataFrame:
@@ -175,25 +177,32 @@ class _Flights:
             commit.get("candidates", 1) == 1
         )
 
+    def during(self, plan: _Plan) -> np.ndarray:
+        """For each attempt, whether it may have had such claims when the plan was made."""
+        if not self._has_lag:
+            return np.zeros(len(self._landed), bool)
+        own = self._history.attempt[plan.started[0]]
+        flying = (self._decided <= plan.made) & (plan.made <= self._landed)
+        flying &= self._scheduler == self._scheduler[own]
+        flying[own] = False
+        return flying
+
     def untouched(self, plan: _Plan) -> np.ndarray:
         """For each machine, whether it surely had no such claim when the plan was made."""
-        history, own = self._history, self._history.attempt[plan.started[0]]
+        history = self._history
         untouched = np.ones(len(history.capacity), bool)
         if not self._has_lag:
             return untouched
-        flying = (self._decided <= plan.made) & (plan.made < self._landed)
-        flying &= self._scheduler == self._scheduler[own]
-        flying[own] = False
+        flying = self.during(plan)
         untouched[history.machine[flying[history.attempt]]] = False
         return untouched & self._is_shown[flying].all()
 
 
-def _ill_chosen(history: History, plans: list[_Plan]) -> Iterator[int]:
+def _ill_chosen(history: History, flights: _Flights, plans: list[_Plan]) -> Iterator[int]:
     """For one container, the best machine has the lowest top victim, and then the fewest."""
     plans = [one for one in plans if len(one.started) == 1 and one.made not in history.switch_times]
     # Its neighbours may have ruled out a better machine.
     plans = [one for one in plans if not history.minds_neighbours[one.taker]]
-    flights = _Flights(history)
     times = np.array([plan.made for plan in plans])
     # Containers that end at the instant of the decision may still have been running.
     started = history.start.searchsorted(times, "right")
