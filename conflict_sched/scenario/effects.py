@@ -89,7 +89,8 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
     "schedulers.parameters": ("a policy of your own", lambda s: bool(s.own_policies())),
     # The workload decides whether these count.
     **dict.fromkeys(
-        ("pods.queue", "moldable.core", "moldable.serial_fraction"), ("", lambda _: True)
+        ("pods.queue", "moldable.core", "moldable.serial_fraction", "ranking.typical_file"),
+        ("", lambda _: True),
     ),
 }
 #: Scenarios that earlier releases stored list these, though nobody chose them.

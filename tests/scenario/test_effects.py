@@ -41,3 +41,11 @@ def test_a_stored_scenario_which_lists_every_key_gives_no_warning():
 def test_a_former_default_in_a_stored_scenario_gives_no_warning():
     assert warned({"commit.production_priority": 9}) == []
     assert warned({"commit.production_priority": 5}) == ["commit.production_priority"]
+
+
+def test_typical_jobs_count_under_any_placement(tmp_path):
+    """The summary's fragmentation goes by them."""
+    path = tmp_path / "typical.csv"
+    path.write_text("job_id,submit_time,tasks,duration,cpu,memory,gpu\n1,0,1,1,1,1,0.5\n")
+    assert warned({"ranking.typical_file": path}) == []
+    assert warned({"ranking.typical": "workload"}) == ["ranking.typical"]
