@@ -104,6 +104,13 @@ def test_each_league_has_its_own_scenarios_and_may_name_any():
         ({"placement": {"schedulers.placment_game": True}}, "Did you mean 'placement_game'"),
         ({"placement": {"cluster.machines": 9000}}, "cannot bring its own cluster.machines"),
         ({"placement": {"schedulers": {"sizing": "max"}}}, "its own schedulers.sizing"),
+        *(
+            ({"placement": {key: 2}}, f"cannot bring its own {key}")
+            for key in (
+                *("schedulers.count", "schedulers.job_time", "schedulers.each.s0.container_time"),
+                *("commit.lag", "cluster.resources.gpu", "ranking.mismatch_slowdown"),
+            )
+        ),
         ({"placement": {"seed": 3}}, "cannot set seed"),
         ({"placement": []}, "at least one placement"),
         ({"placement": ["lrp", "lrp"]}, "same name"),

@@ -19,8 +19,14 @@ OPPONENTS = tuple(
     for one in PLACEMENT
     if one.can_weigh and not one.parameter and one.name not in _LEFT_OUT
 )
-#: An entrant that set these would not be playing the same match as its opponents.
-_SHARED = ("workload", "cluster", "failures", "schedulers.sizing")
+#: The keys, and the table, that only say how machines are chosen. An entrant that set any other
+#: would not be playing the same match as its opponents.
+_OWN = (
+    *(_PLACEMENT, "schedulers.placement_game", "schedulers.parameters", "schedulers.batch"),
+    *("commit.candidates", "moldable.max_cores", "pods.clustering", "pods.inflation", "ranking"),
+)
+#: These are in that table, but describe the cell.
+_OF_THE_CELL = ("ranking.mismatch_slowdown", "ranking.links", "ranking.require_node_label")
 _WITH_TOP = " top="
 
 
@@ -46,12 +52,21 @@ def _keys(entrant: Any) -> Keys:
     given = entrant if isinstance(entrant, Mapping) else {_PLACEMENT: entrant}
     (keys,) = Grid.of({ARM: [given]}, 1, 0).axes[ARM].values()
     for key in keys:
-        if key in _SHARED or key.partition(".")[0] in _SHARED:
+        if _is_shared(key):
             raise InputError(
                 f"A placement cannot bring its own {key}, which it shares with its opponents. "
                 "Set it for all with overrides, or --set."
             )
     return keys
+
+
+def _is_shared(key: str) -> bool:
+    """A misspelt key is not, so that the scenario's own check can suggest the right one."""
+    table, _, rest = key.partition(".")
+    name, field = rest.partition(".")[0], Scenario.model_fields.get(table)
+    if field is None or name not in getattr(field.annotation, "model_fields", ()):
+        return False
+    return f"{table}.{name}" in _OF_THE_CELL or not {table, f"{table}.{name}"} & {*_OWN}
 
 
 def _label(keys: Keys) -> str:
