@@ -128,3 +128,36 @@ def test_the_warm_up_and_deadlines_go_by_workflow():
     assert workload.measured(5).tolist() == [False, True, False]
     timed = apply_settings(workload, WorkloadSettings(deadline_factor=2))
     assert timed.jobs["deadline"].tolist() == [20, 26, 40]
+
+
+@pytest.mark.parametrize("nothing", ["-", "N/A", " none ", "NULL"])
+def test_a_cell_that_says_nothing_joins_no_jobs(nothing):
+    names = [nothing, nothing, "w", "w"]
+    assert from_pandas(table(workflow=names)).graph.workflow.tolist() == [0, 1, 2, 2]
+    assert from_pandas(table(part_of=names)).jobs["part_of"].tolist() == ["", "", "w", "w"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "parent_names",
+        "prev",
+        "previous_job",
+        "follows",
+        "waits_on",
+        "pred",
+        "predecessor_list",
+        "child_of",
+        "inputs",
+    ],
+)
+def test_other_spellings_of_edges_are_refused(name):
+    with pytest.raises(InputError, match=f"'{name}'. List the jobs"):
+        from_pandas(table(job_id=["map", "reduce"], **{name: ["", "map"]}))
+
+
+def test_columns_that_only_look_like_edges_or_resources_are_kept():
+    own = {"inputs": ["a.txt", ""], "prev_state": ["x", "y"], "dag_id": [7, 7], "stage": [1, 2]}
+    workload = from_pandas(table(disk=[1, 2], **own))
+    assert workload.resources == ("cpu", "memory", "disk")
+    assert workload.jobs[list(own)].to_dict("list") == own

@@ -1,5 +1,6 @@
 """A jobs table's further columns: each is a resource, or is kept for the user."""
 
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -28,6 +29,8 @@ _OF_SOME_RESULTS = (
 _RESERVED = (*_OF_RESULTS, "machine", "count", "service", "stretch", "end_time", "ready_time")
 #: What partitions read of a job. They are no resources, even if they hold numbers.
 OF_SITES = ("partition", "time_limit")
+# Numbers under these headings say which, not how much.
+_NAMING = re.compile(r"\w+_id|(dag|pipeline|stage|step)(_?(id|name|no|num|number|index))?")
 _EXACT = 2**53  # a double holds every whole number up to here
 
 
@@ -49,6 +52,8 @@ def find_resources(
 
 
 def _is_resource(column: pd.Series) -> bool:
+    if _NAMING.fullmatch(str(column.name)):
+        return False
     # Whatever is written under gpu is a request, and is better refused than taken for a remark.
     return values.holds_numbers(column) or (column.name == "gpu" and bool(column.notna().any()))
 

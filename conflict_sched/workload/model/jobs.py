@@ -269,6 +269,8 @@ def _read_words(table: SourceTable) -> dict[str, Any]:
         listed = words["gpu_models"].str.contains(r"^[\[({]")
         table.refuse(listed, "gpu_models", "Write the models as plain text, such as T4|V100M32.")
         words["gpu_models"] = values.models(words["gpu_models"])
+    if "part_of" in words:
+        words["part_of"] = values.names(words["part_of"])
     if "labels" in words:
         words["labels"] = values.labels(table, "labels")
     if "scheduler" in words:

@@ -29,11 +29,16 @@ _SYNONYMS = {
     "workflow_id": "workflow",
 }
 # These may hold edges, but also a time, the job that launched this one, or edges the other way.
-_DOUBTFUL = re.compile(
-    r"(job_?)?(parents?|child(ren)?|depend\w*|deps?|(run_?|start_?)?after(_?(ok|any))?|needs"
-    r"|requires|prereq\w*|predecessors?|successors?|upstream|downstream|blocked_?by|waits?_?for)"
-    r"(_?(job|task|stage)s?)?(_?ids?)?"
+_RELATION = (
+    r"parents?|child(ren)?|depend\w*|deps?|after(ok|any)?|needs|requires|prereq\w*|pre(d|v)s?"
+    r"|previous|preced(es|ence|ing|ents?)|predecessors?|succs?|successors?|ancestors?|descendants?"
+    r"|upstreams?|downstreams?|follows|following|followed|blocks|blocked_?(by|on)|blockers?"
+    r"|waits?_?(for|on)|waiting_?(for|on)|awaits|triggered_?by|edges"
 )
+_FILLER = r"job|task|stage|step|node|id|name|list|num|number|index|run|start|of|on|by|ok|any"
+_DOUBTFUL = re.compile(rf"(({_FILLER})s?_?)*({_RELATION})(_?({_FILLER})s?)*(_?\(?s\)?)?")
+# These more often mean something else, so they are doubted only if they hold the ids of jobs.
+_VAGUE = re.compile(r"inputs?|outputs?|sources?|from|before|next")
 _IDS_SHOWN = 8
 
 
@@ -53,23 +58,36 @@ def with_usual_names(table: SourceTable) -> SourceTable:
             "for each run of a workflow, and give the other a name such as pipeline."
         )
     refuse_other_edges(table)
+    for name in filter(_VAGUE.fullmatch, map(str, table.frame)):
+        if "job_id" in table.frame and _holds_ids(table.frame[name], table.frame["job_id"]):
+            _refuse_column(table, name)
     return table
+
+
+def _holds_ids(column: pd.Series, ids: pd.Series) -> bool:
+    cells = values.names(column)
+    first = cells[cells != ""].str.replace(r"(?s)\s*[;,|].*", "", regex=True)
+    return not first.empty and bool(first.isin(values.text(ids)).all())
 
 
 def refuse_other_edges(table: SourceTable) -> None:
     for name in filter(suggests_edges, map(str, table.frame)):
-        raise InputError(
-            f"{table.source} has a column {name!r}. List the jobs that must finish before each "
-            "job in one column named parents, with ; between their ids. If this column means "
-            f"something else, rename it, as to given_{name}."
-        )
+        _refuse_column(table, name)
+
+
+def _refuse_column(table: SourceTable, name: str) -> None:
+    raise InputError(
+        f"{table.source} has a column {name!r}. List the jobs that must finish before each "
+        "job in one column named parents, with ; between their ids. If this column means "
+        f"something else, rename it, as to given_{name}."
+    )
 
 
 def read_columns(table: SourceTable, columns: dict[str, Any]) -> dict[str, Any]:
     """Those of the two that the table has, checked and in their plain form."""
     read: dict[str, Any] = {}
     if "workflow" in table.frame:
-        read["workflow"] = values.as_integers(_names(table.frame["workflow"])).array
+        read["workflow"] = values.as_integers(values.names(table.frame["workflow"])).array
     if "parents" in table.frame:
         read["parents"] = table.frame["parents"].array
     if not read:
@@ -96,7 +114,8 @@ def graph_of(jobs: pd.DataFrame, source: str = "The workload") -> "Graph | None"
         return None
     table = SourceTable(jobs, source)
     parent, child = _edges(table) if "parents" in jobs else np.empty((2, 0), np.int64)
-    names = {name: _names(jobs[name]) for name in ("workflow", "part_of") if name in jobs}
+    readers = {"workflow": values.names, "part_of": values.text}
+    names = {n: read(jobs[n]).reset_index(drop=True) for n, read in readers.items() if n in jobs}
     is_named = names["workflow"].ne("").to_numpy() if "workflow" in names else np.zeros(0, bool)
     if not len(parent) and not is_named.any():
         return None
@@ -112,10 +131,6 @@ def graph_of(jobs: pd.DataFrame, source: str = "The workload") -> "Graph | None"
     if is_named.any():
         _check_names(table, graph, is_named, ties["workflow"])
     return graph
-
-
-def _names(column: pd.Series) -> pd.Series:
-    return values.text(column).reset_index(drop=True)
 
 
 def _first_alike(names: pd.Series) -> Rows:

@@ -33,6 +33,12 @@ def text(column: pd.Series) -> pd.Series:
     return column if column.str.isascii().all() else column.str.normalize("NFC")
 
 
+def names(column: pd.Series) -> pd.Series:
+    """A column as text, with "" also where it says that there is none, as with N/A."""
+    cells = text(column)
+    return cells.mask(cells.str.lower().isin(NOTHING), "")
+
+
 def identifiers(table: SourceTable, name: str) -> pd.Series:
     """A column of unique names: integers if all are written as such, else text."""
     column = table.frame[name]
@@ -79,8 +85,7 @@ def flags(table: SourceTable, name: str) -> NDArray[np.bool_]:
 
 def models(column: pd.Series) -> pd.Series:
     """Names of GPU models with "|" between them, and "" for any or none."""
-    cells = text(column).str.replace(r"\s*\|\s*", "|", regex=True)
-    return cells.mask(cells.str.lower().isin(NOTHING), "")
+    return names(column).str.replace(r"\s*\|\s*", "|", regex=True)
 
 
 def labels(table: SourceTable, name: str) -> pd.Series:
