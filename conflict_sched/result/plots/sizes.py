@@ -27,10 +27,11 @@ def slowdown_by_size(axes: Axes, jobs: pd.DataFrame) -> None:
         size_classes(jobs), observed=True
     )
     places = np.arange(groups.ngroups)
+    # Not the groups' own median and quantile, which take quadratic time on some orders of values.
     lines = {
-        "median": groups.median(),
+        "median": groups.agg(pd.Series.quantile, 0.5),
         "mean": groups.mean(),
-        "99th percentile": groups.quantile(0.99),
+        "99th percentile": groups.agg(pd.Series.quantile, 0.99),
     }
     for (name, values), marker in zip(lines.items(), "os^", strict=True):
         axes.plot(places, values, marker=marker, label=name)
