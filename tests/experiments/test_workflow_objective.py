@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import conflict_sched
+from conflict_sched.experiments.league.scenarios import choose
 from conflict_sched.experiments.report.report import write_report
 
 METRIC = "mean_workflow_response_time"
@@ -39,14 +40,23 @@ def test_the_league(scenario):
     assert (row.metric, row.score, row.ratio, row.unfinished_workflows) == (METRIC, 40, 2, 1)
 
 
-def test_the_game(scenario):
+def test_the_game(scenario, tmp_path):
     game = conflict_sched.empirical_game(
         scenario, ["min", "max"], seeds=1, fresh_seeds=5, workers=1
     )
     runs = game.runs[game.runs["sizing"] == "max"].groupby("scheduler")
     figures = runs[["mean_response_time", "mean_containers", "unfinished_jobs"]].mean()
     assert figures.to_numpy().tolist() == [[10, 4, 1], [30, 4, 0]]
-    assert "a workflow counts as one job" in str(game)
+    game.save(tmp_path / "game")
+    for text in (str(game), str(type(game).load(tmp_path / "game"))):
+        assert "unfinished workflows" in text
+        assert "s per workflow" in text
+        assert "per job" not in text
+    assert game.plot().axes[0].get_ylabel() == "mean workflow response time (s)"
+
+
+def test_the_league_takes_an_example_by_name():
+    assert choose("stages", [])["stages"].scenario.workload.workflows == 300
 
 
 def test_a_warm_up_leaves_out_whole_workflows(scenario):

@@ -13,16 +13,19 @@ from conflict_sched.game.empirical.table import Players
 Section = tuple[str, pd.DataFrame]
 
 
-def sections(findings: Findings, workload: str, runs: int) -> list[Section]:
-    """Captions, each with its table."""
+def sections(findings: Findings, workload: str, runs: int, unit: str) -> list[Section]:
+    """Captions, each with its table. `unit` is what the figures are of: "job" or "workflow"."""
     named = {"equilibrium": findings.equilibrium}
     if findings.tolled:
         named["best toll"] = findings.tolled
-    parts = [(_caption(findings, workload, runs), _outcomes(findings, named))]
-    parts += [(_verdict(name, each), _deviations(findings, each)) for name, each in named.items()]
+    parts = [(_caption(findings, workload, runs), _outcomes(findings, named, unit))]
+    parts += [
+        (_verdict(name, each, unit), _deviations(findings, each, unit))
+        for name, each in named.items()
+    ]
     if _drops_jobs(findings):
         warning = (
-            "Means are over finished jobs, and some did not finish: dropping can pass for gain."
+            f"Means are over finished {unit}s, and some did not finish: dropping can pass for gain."
         )
         parts.append((warning, pd.DataFrame()))
     return parts
@@ -61,6 +64,10 @@ def mover(players: Players, equilibrium: EmpiricalEquilibrium, deviation: Deviat
     return rule if len(players.groups) == 1 else f"{deviation.scheduler}: {rule}"
 
 
+def time_heading(unit: str) -> str:
+    return "mean response time (s)" if unit == "job" else f"mean {unit} response time (s)"
+
+
 def _caption(findings: Findings, workload: str, runs: int) -> str:
     players, plan = findings.players, findings.plan
     size = players.count(len(players.strategies))
@@ -74,7 +81,9 @@ def _caption(findings: Findings, workload: str, runs: int) -> str:
     )
 
 
-def _outcomes(findings: Findings, named: Mapping[str, EmpiricalEquilibrium]) -> pd.DataFrame:
+def _outcomes(
+    findings: Findings, named: Mapping[str, EmpiricalEquilibrium], unit: str
+) -> pd.DataFrame:
     players, optimum = findings.players, findings.optimum
     rows = [
         (
@@ -88,16 +97,16 @@ def _outcomes(findings: Findings, named: Mapping[str, EmpiricalEquilibrium]) -> 
     ]
     sizing, time = lineup(players, optimum.sizing.values()), _margin(optimum.mean_response_time)
     rows.insert(1, ("optimum", sizing, time, f"{optimum.unfinished_jobs:,.4g}", ""))
-    columns = ["", "sizing", "mean response time (s)", "unfinished jobs", "price of anarchy"]
+    columns = ["", "sizing", time_heading(unit), f"unfinished {unit}s", "price of anarchy"]
     return pd.DataFrame(rows, columns=columns)
 
 
-def _verdict(name: str, equilibrium: EmpiricalEquilibrium) -> str:
+def _verdict(name: str, equilibrium: EmpiricalEquilibrium, unit: str) -> str:
     toll = f", {equilibrium.toll:g} s per container" if equilibrium.toll or "toll" in name else ""
     regret, bound = number(equilibrium.regret), number(equilibrium.regret_bound)
-    lines = [f"Regret at the {name}{toll}: {regret} s per job, at most {bound} s (95%)."]
+    lines = [f"Regret at the {name}{toll}: {regret} s per {unit}, at most {bound} s (95%)."]
     if equilibrium.mean_charge:
-        lines.append(f"Costs include charges, of {number(equilibrium.mean_charge)} s per job.")
+        lines.append(f"Costs include charges, of {number(equilibrium.mean_charge)} s per {unit}.")
     if equilibrium.established:
         return "\n".join(lines)
     if not equilibrium.converged:
@@ -111,7 +120,7 @@ def _verdict(name: str, equilibrium: EmpiricalEquilibrium) -> str:
     return "\n".join(lines)
 
 
-def _deviations(findings: Findings, equilibrium: EmpiricalEquilibrium) -> pd.DataFrame:
+def _deviations(findings: Findings, equilibrium: EmpiricalEquilibrium, unit: str) -> pd.DataFrame:
     deviations = sorted(equilibrium.deviations, key=lambda each: -each.gain.mean)
     table = {
         "one that plays": [mover(findings.players, equilibrium, each) for each in deviations],
@@ -121,7 +130,9 @@ def _deviations(findings: Findings, equilibrium: EmpiricalEquilibrium) -> pd.Dat
     if len({each.seeds for each in deviations} - {None, findings.plan.fresh_seeds}):
         table["seeds"] = [f"{each.seeds:,}" for each in deviations]
     if any(each.extra_unfinished_jobs for each in deviations):
-        table["unfinished jobs"] = [f"{each.extra_unfinished_jobs:+,.4g}" for each in deviations]
+        table[f"unfinished {unit}s"] = [
+            f"{each.extra_unfinished_jobs:+,.4g}" for each in deviations
+        ]
     return pd.DataFrame(table)
 
 

@@ -104,8 +104,8 @@ def empirical_game(
         )
     ]
     findings = play(simulator, plan, base.schedulers.toll, find_toll, families)
-    name = jobs.name if jobs.graph is None else f"{jobs.name} (a workflow counts as one job)"
-    return EmpiricalGame(findings, _runs_table(simulator), base.resolved(), name)
+    unit = "job" if jobs.graph is None else "workflow"
+    return EmpiricalGame(findings, _runs_table(simulator), base.resolved(), jobs.name, unit)
 
 
 def _rules(

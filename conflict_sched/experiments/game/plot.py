@@ -8,26 +8,25 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from conflict_sched import plotting
-from conflict_sched.experiments.game.display import mover
+from conflict_sched.experiments.game.display import mover, time_heading
 from conflict_sched.game.empirical.findings import Findings, SimulatedProfile
 from conflict_sched.plotting import COLOURS
 
 _MOST_DEVIATIONS = 16
-_TIME = "mean response time (s)"
 
 
-def plot(findings: Findings, workload: str) -> Figure:
+def plot(findings: Findings, workload: str, unit: str) -> Figure:
     columns = 3 if findings.tolled else 2
     fig, panels = plotting.figure(1, columns, size=(5.0 * columns, 4.2))
-    _profiles(panels[0], findings)
-    _deviations(panels[1], findings)
+    _profiles(panels[0], findings, unit)
+    _deviations(panels[1], findings, unit)
     if findings.tolled:
-        _tolls(panels[2], findings, findings.tolled.toll)
+        _tolls(panels[2], findings, findings.tolled.toll, unit)
     fig.suptitle(f"The sizing game on {workload}")
     return fig
 
 
-def _profiles(axes: Axes, findings: Findings) -> None:
+def _profiles(axes: Axes, findings: Findings, unit: str) -> None:
     def draw(rows: list[SimulatedProfile], label: str, **style: Any) -> None:
         if rows:
             x, y = zip(*((row.regret, row.mean_response_time) for row in rows), strict=True)
@@ -46,11 +45,15 @@ def _profiles(axes: Axes, findings: Findings) -> None:
     if typical > 0:
         _wide_scale(axes, typical / 100)
         plotting.log_scale(axes, "y")
-    axes.set(xlabel="regret (s per job)", ylabel=_TIME, title="Profiles, on the search's seeds")
+    axes.set(
+        xlabel=f"regret (s per {unit})",
+        ylabel=time_heading(unit),
+        title="Profiles, on the search's seeds",
+    )
     axes.legend(fontsize="small")
 
 
-def _deviations(axes: Axes, findings: Findings) -> None:
+def _deviations(axes: Axes, findings: Findings, unit: str) -> None:
     equilibrium = findings.equilibrium
     shown = sorted(equilibrium.deviations, key=lambda each: each.gain.mean)[-_MOST_DEVIATIONS:]
     names = [f"{mover(findings.players, equilibrium, each)} → {each.sizing}" for each in shown]
@@ -64,20 +67,24 @@ def _deviations(axes: Axes, findings: Findings) -> None:
     axes.locator_params(axis="x", nbins=5)
     axes.set_yticks(range(len(shown)), names)
     axes.set(
-        xlabel="own gain (s per job), 95% interval",
+        xlabel=f"own gain (s per {unit}), 95% interval",
         ylim=(-0.5, len(shown) - 0.5),
         title="Switching alone, on fresh seeds",
     )
 
 
-def _tolls(axes: Axes, findings: Findings, best: float) -> None:
+def _tolls(axes: Axes, findings: Findings, best: float, unit: str) -> None:
     times = {each.toll: each.mean_response_time for each in findings.tolls}
     optimum = findings.profiles[0].mean_response_time
     axes.plot(list(times), list(times.values()), marker="o", label="equilibrium")
     axes.plot(best, times[best], "o", ms=12, mfc="none", mew=2, label="best toll")
     axes.axhline(optimum, color=COLOURS[2], linestyle="--", label="optimum")
     _wide_scale(axes, min(filter(None, times), default=1.0))
-    axes.set(xlabel="toll (s per container)", ylabel=_TIME, title="Tolls, on the search's seeds")
+    axes.set(
+        xlabel="toll (s per container)",
+        ylabel=time_heading(unit),
+        title="Tolls, on the search's seeds",
+    )
     axes.legend(fontsize="small")
 
 

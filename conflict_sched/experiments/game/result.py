@@ -28,9 +28,14 @@ class EmpiricalGame:
     """An equilibrium over sizing rules, the optimum, and the simulations behind them."""
 
     def __init__(
-        self, findings: Findings, runs: pd.DataFrame, scenario: dict[str, Any], workload: str
+        self,
+        findings: Findings,
+        runs: pd.DataFrame,
+        scenario: dict[str, Any],
+        workload: str,
+        unit: str = "job",
     ) -> None:
-        self._findings, self._workload = findings, workload
+        self._findings, self._workload, self._unit = findings, workload, unit
         #: Its `strategies`, `regret`, `regret_bound`, `price_of_anarchy` and `deviations`.
         self.equilibrium = findings.equilibrium
         #: The best profile found for everyone: its `sizing` and `mean_response_time`.
@@ -57,7 +62,7 @@ class EmpiricalGame:
     def plot(self) -> "Figure":
         from conflict_sched.experiments.game.plot import plot
 
-        return plot(self._findings, self._workload)
+        return plot(self._findings, self._workload, self._unit)
 
     def write_nfg(self, path: str | Path) -> list[str]:
         """Export for Gambit the sizing rules whose profiles were all simulated, and return them."""
@@ -73,7 +78,7 @@ class EmpiricalGame:
         write_nfg(
             empirical_export.payoff_arrays(self._findings, chosen),
             path,
-            title=f"Minus the cost in seconds a job, for {len(rules)} of "
+            title=f"Minus the cost in seconds a {self._unit}, for {len(rules)} of "
             f"{len(players.strategies)} sizing rules",
             players=players.schedulers,
             strategies=[rules] * len(players.schedulers),
@@ -85,6 +90,7 @@ class EmpiricalGame:
         about = {
             "format_version": FORMAT_VERSION,
             "workload": self._workload,
+            "unit": self._unit,
             **asdict(self._findings),
             "scenario": self.scenario,
         }
@@ -105,7 +111,11 @@ class EmpiricalGame:
             check_version(about["format_version"], FORMAT_VERSION, folder / MARKER)
             findings = TypeAdapter(Findings).validate_python(about)
             return cls(
-                findings, pd.read_parquet(folder / RUNS), about["scenario"], about["workload"]
+                findings,
+                pd.read_parquet(folder / RUNS),
+                about["scenario"],
+                about["workload"],
+                about.get("unit", "job"),
             )
         except InputError:
             raise
@@ -120,4 +130,6 @@ class EmpiricalGame:
         return "".join(as_html(*section) for section in self._sections())
 
     def _sections(self) -> list[game_display.Section]:
-        return game_display.sections(self._findings, self._workload, self.runs["run"].nunique())
+        return game_display.sections(
+            self._findings, self._workload, self.runs["run"].nunique(), self._unit
+        )

@@ -12,6 +12,7 @@ from typing import Any
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.experiments.league.drawn import draw_cell
 from conflict_sched.experiments.league.generated import equal_slots, mixed_sizes, short_tasks
+from conflict_sched.scenario.examples import example_files, scenario_file
 from conflict_sched.scenario.loading import Source, load_scenario
 from conflict_sched.workload.loading import load
 from conflict_sched.workload.model.workload import Workload
@@ -74,7 +75,7 @@ class Fixture:
 def choose(
     choice: Choice, traces: Iterable[Location], for_placements: bool = False
 ) -> dict[str, Fixture]:
-    """Scenarios by name. A choice is a built-in scenario's name, "all", or a scenario file."""
+    """Scenarios by name. A choice is a built-in scenario or example, "all", or a file."""
     if isinstance(choice, Mapping):
         chosen = {str(name): Fixture(load_scenario(source)) for name, source in choice.items()}
     else:
@@ -98,11 +99,11 @@ def _look_up(item: str, known: dict[str, Fixture]) -> dict[str, Fixture]:
     if drawn := re.fullmatch(r"drawn-([0-9]{1,9})", item):
         cell = draw_cell(int(drawn[1]))
         return {item: known.setdefault(item, Fixture(cell.scenario, partial(cell.workload, 0)))}
-    if Path(item).suffix == ".toml" or Path(item).is_file():
+    if Path(item).suffix == ".toml" or scenario_file(Path(item)).is_file():
         return {Path(item).stem: Fixture(load_scenario(item))}
     raise InputError(
         f"{item!r} is neither a scenario file nor one of the league's scenarios at hand. "
-        + suggestion(item, known)
+        + suggestion(item, known | example_files())
     )
 
 
