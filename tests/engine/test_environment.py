@@ -159,6 +159,10 @@ def test_rewards_add_up_in_a_drawn_scenario_and_in_a_copy_of_it(seed):
         seconds = table["response_time"].fillna(
             one._episode.run.progress.ended - table["submit_time"]
         )
+        if jobs.graph is not None:  # each stage bears an equal share of its workflow's time
+            stages = table.assign(end=one._episode.run.progress.ended).groupby(jobs.graph.workflow)
+            whole = stages["end"].transform("max") - stages["submit_time"].transform("min")
+            seconds = whole / stages["end"].transform("size")
         costs = (seconds + table.get("charge", 0)).where(table["measured"], 0)
         expected = {name: -costs[table["scheduler"] == name].sum() for name in env.possible_agents}
         assert totals == pytest.approx(expected, abs=1e-6)
@@ -245,3 +249,12 @@ def test_environments_with_consecutive_seeds_go_on_to_distinct_episodes():
         seeds.append(env.result().scenario["seed"])
     assert len(set(seeds)) == 6
     assert seeds[6:] == seeds[:3]
+
+
+def test_rewards_follow_the_response_times_of_workflows():
+    jobs = [job(0, [100.0], parents=""), job(0, [40.0], parents="")]
+    jobs += [job(0, [100.0], parents="0;1"), job(0, [10.0], parents="0;1", scheduler="b")]
+    jobs += [job(500, [7.0], parents="", scheduler="b")]
+    keys = PLAIN | {"schedulers.job_time": 0.0}
+    env = conflict_sched.environment(keys, workload=workload(jobs, [4]))
+    assert dict(play(env, lambda _: 1)) == pytest.approx({"a": -150, "b": -50 - 7})

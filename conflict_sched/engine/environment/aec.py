@@ -32,6 +32,7 @@ class SchedulingEnv(AECEnv, Copyable):
     """An agent takes a turn whenever its scheduler has a job's size to choose.
 
     Its rewards add up to minus the seconds that its jobs spend in the system, and their charges.
+    If the jobs are stages, the seconds are those of its workflows.
     """
 
     metadata = {"name": "conflict_sched_v0", "render_modes": [], "is_parallelizable": False}  # noqa: RUF012

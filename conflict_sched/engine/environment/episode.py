@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from conflict_sched.compiled.kernels import entry, hook
-from conflict_sched.compiled.state import Flags, Floats, State
+from conflict_sched.compiled.state import Flags, Floats, Ints, State
 from conflict_sched.engine.environment.observation import FEATURES, fill_observation
 from conflict_sched.engine.result import Result
 from conflict_sched.scenario.loading import Scenario
@@ -15,9 +15,10 @@ from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import set_size
 from conflict_sched.simulation.core.job_state import NONE
 from conflict_sched.simulation.core.loop import advance
-from conflict_sched.simulation.core.notices import CLEARED, CLOSED, ENQUEUED, observe
+from conflict_sched.simulation.core.notices import ARRIVED, CLEARED, CLOSED, ENQUEUED, observe
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.simulation import Simulation
+from conflict_sched.workload.model.graph import Graph
 from conflict_sched.workload.model.workload import Workload
 
 _EVENTS = 1 << 62
@@ -36,6 +37,17 @@ class _Accounts(State):
     features: Floats
 
 
+class _Workflows(State):
+    """A workflow is open from its first stage's submission until its last stage ends."""
+
+    accounts: _Accounts
+    workflow: Ints  # of each job
+    first_member: Ints  # of each workflow
+    members: Ints
+    left: Ints  # of each workflow, the stages that have not ended
+    scheduler: Ints  # of each job, as its workflow opened
+
+
 class Episode:
     def __init__(self, scenario: Scenario, workload: Workload, agents: Mapping[str, int]) -> None:
         self.simulation = Simulation(scenario, workload, learners=agents)
@@ -48,7 +60,11 @@ class Episode:
             features=np.zeros(len(FEATURES)),
             **{n: np.zeros(len(self.names)) for n in ("settled", "open_jobs", "submitted", "paid")},
         )
-        observe(run, (ENQUEUED, CLOSED, CLEARED), hook(_hear, accounts))
+        if workload.graph is None:
+            observe(run, (ENQUEUED, CLOSED, CLEARED), hook(_hear, accounts))
+        else:
+            workflows = _workflows(accounts, workload.graph)
+            observe(run, (ARRIVED, CLOSED, CLEARED), hook(_hear_of_stage, workflows))
         self.features = accounts.features
         self._advance, self._pay = entry(advance), entry(_observe_and_pay)
         self.decisions = [state.decision for state in run.schedulers]
@@ -91,6 +107,44 @@ def _hear(accounts: _Accounts, kind: int, job: int) -> int:
         accounts.settled[scheduler] += run.now - submit
     elif kind == CLEARED and accounts.counts[job]:
         accounts.settled[scheduler] += run.charge[job]
+    return 0
+
+
+def _workflows(accounts: _Accounts, graph: Graph) -> _Workflows:
+    stages = np.bincount(graph.workflow)
+    return _Workflows(
+        accounts=accounts,
+        workflow=graph.workflow,
+        first_member=np.cumsum([0, *stages]),
+        members=np.argsort(graph.workflow, kind="stable"),
+        left=stages,
+        scheduler=np.zeros(len(graph.workflow), np.int64),
+    )
+
+
+def _hear_of_stage(workflows: _Workflows, kind: int, job: int) -> int:
+    """Schedulers share a workflow as they share its stages, as they do in the summary."""
+    accounts, workflow, first = workflows.accounts, workflows.workflow[job], workflows.first_member
+    if not accounts.measured[job]:
+        return 0
+    run, members = accounts.run, workflows.members[first[workflow] : first[workflow + 1]]
+    share, submit = 1 / members.size, run.jobs.submit[members[0]]
+    if not accounts.counts[job]:
+        for stage in members:
+            scheduler = workflows.scheduler[stage] = run.jobs.scheduler[stage]
+            accounts.counts[stage] = True
+            accounts.open_jobs[scheduler] += share
+            accounts.submitted[scheduler] += share * submit
+    if kind == CLEARED:
+        accounts.settled[run.jobs.scheduler[job]] += run.charge[job]
+    elif kind == CLOSED:
+        workflows.left[workflow] -= 1
+        if workflows.left[workflow] == 0:
+            for stage in members:
+                scheduler = workflows.scheduler[stage]
+                accounts.open_jobs[scheduler] -= share
+                accounts.submitted[scheduler] -= share * submit
+                accounts.settled[scheduler] += share * (run.now - submit)
     return 0
 
 
