@@ -173,3 +173,42 @@ def test_nash_counts_the_start_up():
         return simulate([job(0, [10.0] * 8)], [8], keys).explain(0).costs["run_time"]
 
     assert list(terms(7.0) - terms(0.0)) == pytest.approx([7] * 5)
+
+
+class MeanSoFar:
+    def fit(self, features, seconds):
+        self.mean = seconds.mean()
+
+    def predict(self, features):
+        return np.full(len(features), self.mean)
+
+
+def test_paths_follow_a_predictor_that_learns_while_stages_are_blocked():
+    seen, count = [], 1100
+
+    def size(one, view):
+        seen.append((one.estimate, one.path_left, one.work_left))
+        return 1
+
+    chain = [stage(str(n - 1) if n else "") for n in range(count)]
+    keys = {"predictor.model": MeanSoFar, "predictor.prior": 3.0, "schedulers.sizing": size}
+    simulate(chain, [1], keys)
+    # The first lesson comes with the tenth stage's end, and nothing is known of durations before.
+    estimates = [3.0] * 10 + [10.0] * (count - 10)
+    assert seen == [(s, s * (count - n), s * (count - n)) for n, s in enumerate(estimates)]
+
+
+def test_what_a_deadline_allows_counts_from_when_the_stage_is_ready():
+    allowed = []
+
+    def size(one, view):
+        allowed.append(view.trends["deadline_allowance"])
+        return 1
+
+    jobs = [stage(deadline=20.0), stage("0", deadline=91.0)]
+    simulate(jobs, [1], {"schedulers.sizing": size})
+    assert allowed == pytest.approx([20, (20 * 80) ** 0.5])
+
+
+def test_a_run_in_which_nothing_is_tried_passes_the_audit():
+    assert simulate([stage(cpu=9), stage("0")], [1]).attempts.empty

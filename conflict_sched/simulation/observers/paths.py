@@ -23,6 +23,7 @@ from conflict_sched.simulation.core.notices import (
 )
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.extension import Extension
+from conflict_sched.simulation.observers.estimates import LESSONS
 from conflict_sched.simulation.setup import Draft, Setup
 
 #: A path's length is taken to be uncertain by this share of the longest that is left.
@@ -43,6 +44,8 @@ class _Paths(State):
     members: Ints  # children before their parents
     is_surveyed: Flags
     work_left: Floats
+    lessons: Ints  # one number, which rises when a predictor has revised its estimates
+    lessons_heeded: int
 
     # For each job:
     work: Floats
@@ -51,6 +54,7 @@ class _Paths(State):
     end: Floats  # as expected, while it is open
     #: Every path that is left begins at an open stage: one whose parents have all finished.
     is_open: Flags
+    is_closed: Flags
     before: Ints
     following: Ints
     # For each workflow:
@@ -88,7 +92,9 @@ class _Workflows(Extension):
             is_surveyed=np.zeros(graph.workflows, bool),
             work_left=setup.published[WORK_LEFT],
             path_left=setup.published[PATH_LEFT],
+            lessons=setup.published.get(LESSONS, np.zeros(1, np.int64)),
             is_open=np.zeros(jobs, bool),
+            is_closed=np.zeros(jobs, bool),
             first_open=np.full(graph.workflows, NONE),
             open_count=np.zeros(graph.workflows, np.int64),
             **{name: np.zeros(jobs) for name in ("work", "after", "end")},
@@ -100,6 +106,8 @@ class _Workflows(Extension):
 
 
 def _hear(paths: _Paths, kind: int, subject: int) -> int:
+    if paths.lessons_heeded != paths.lessons[0]:
+        _measure_again(paths)
     if kind == ASKED:
         _find_slack(paths, paths.run.decisions[subject])
     elif kind == COMMITTED:
@@ -133,17 +141,33 @@ def _usual_length(paths: _Paths, job: int) -> float:
 @kernel
 def _survey(paths: _Paths, workflow: int) -> None:
     run, paths.is_surveyed[workflow] = paths.run, True
+    _measure(paths, workflow)
     for job in paths.members[paths.first_member[workflow] : paths.first_member[workflow + 1]]:
-        longest = 0.0
+        if run.progress.awaited.size == 0 or run.progress.awaited[job] == 0:
+            _open(paths, job)
+
+
+@kernel
+def _measure_again(paths: _Paths) -> None:
+    paths.lessons_heeded = paths.lessons[0]
+    for workflow in range(paths.is_surveyed.size):
+        if paths.is_surveyed[workflow]:
+            _measure(paths, workflow)
+
+
+@kernel
+def _measure(paths: _Paths, workflow: int) -> None:
+    jobs, paths.work_left[workflow] = paths.run.jobs, 0.0
+    for job in paths.members[paths.first_member[workflow] : paths.first_member[workflow + 1]]:
+        longest, paths.after[job] = 0.0, 0.0
         for child in paths.children[paths.first_child[job] : paths.first_child[job + 1]]:
             longest = max(longest, paths.path_left[child])
             usual = _usual_length(paths, child) + paths.after[child]
             paths.after[job] = max(paths.after[job], usual)
         paths.path_left[job] = longest + _one_wave(paths, job)
-        paths.work[job] = run.jobs.estimate[job] * run.jobs.tasks[job]
-        paths.work_left[workflow] += paths.work[job]
-        if run.progress.awaited.size == 0 or run.progress.awaited[job] == 0:
-            _open(paths, job)
+        paths.work[job] = jobs.estimate[job] * jobs.tasks[job]
+        if not paths.is_closed[job]:
+            paths.work_left[workflow] += paths.work[job]
 
 
 @kernel
@@ -161,7 +185,7 @@ def _open(paths: _Paths, job: int) -> None:
 
 @kernel
 def _close(paths: _Paths, job: int) -> None:
-    run, workflow = paths.run, paths.workflow[job]
+    run, workflow, paths.is_closed[job] = paths.run, paths.workflow[job], True
     paths.work_left[workflow] = max(paths.work_left[workflow] - paths.work[job], 0.0)
     if not paths.is_open[job]:
         return

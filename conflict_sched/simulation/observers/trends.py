@@ -2,12 +2,21 @@
 
 import math
 
+import numpy as np
+
 from conflict_sched.compiled.kernels import hook, inline, kernel
-from conflict_sched.compiled.state import Floats, State
+from conflict_sched.compiled.state import Flags, Floats, State
 from conflict_sched.game.stage.curves import POINTS, add_length, horizon_after
 from conflict_sched.game.stage.run_time import run_length, straggling
 from conflict_sched.schedulers.jobs import FINISHED
-from conflict_sched.simulation.core.notices import ARRIVED, ASKED, CLOSED, CONCLUDED, observe
+from conflict_sched.simulation.core.notices import (
+    ARRIVED,
+    ASKED,
+    CLOSED,
+    CONCLUDED,
+    ENQUEUED,
+    observe,
+)
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.extension import Extension
 from conflict_sched.simulation.setup import Draft, Setup
@@ -23,6 +32,7 @@ class _Keeper(State):
     stale: int  # roughly, the containers that have come or gone since the last forecast
     deadlines: float
     log_allowed: float
+    is_blocked: Flags  # for each job, if there are stages: it came before its parents had finished
 
     # Sums over finished jobs, for the line y = bias * (1 + dispersion * x). y is run time over
     # estimate, and x is `straggling`.
@@ -44,7 +54,11 @@ class _Trends(Extension):
         if run.board.detailed:
             # As if four jobs, two at x = 0 and two at x = 1, had run exactly as estimated.
             keeper, run.board.bias = _Keeper(run=run, n=4, x=2, xx=2, y=4, xy=2), 1.0
-            observe(run, (ARRIVED, ASKED, CONCLUDED, CLOSED), hook(_hear, keeper))
+            heard = [ARRIVED, ASKED, CONCLUDED, CLOSED]
+            if setup.workload.graph is not None:
+                keeper.is_blocked = np.zeros(len(run.jobs.submit), bool)
+                heard.append(ENQUEUED)
+            observe(run, heard, hook(_hear, keeper))
 
 
 def _hear(keeper: _Keeper, kind: int, subject: int) -> int:
@@ -54,8 +68,11 @@ def _hear(keeper: _Keeper, kind: int, subject: int) -> int:
         _concluded(keeper, subject)
     elif kind == ARRIVED:
         _arrived(keeper, subject)
-    else:
+    elif kind == CLOSED:
         _closed(keeper, subject)
+    elif keeper.is_blocked[subject]:
+        keeper.is_blocked[subject] = False
+        _ready(keeper, subject)
     return 0
 
 
@@ -74,6 +91,16 @@ def _arrived(keeper: _Keeper, job: int) -> None:
         board.arrived_at[jobs.scheduler[job] + sharer] += 1 / board.sharers
     for resource in range(board.work.size):
         board.work[resource] += jobs.estimate[job] * jobs.tasks[job] * jobs.shape[job, resource]
+    if run.progress.awaited.size > 0 and run.progress.awaited[job] > 0:
+        keeper.is_blocked[job] = True
+    else:
+        _ready(keeper, job)
+
+
+@kernel
+def _ready(keeper: _Keeper, job: int) -> None:
+    """What a deadline allows counts from when its job is ready, as its response time does."""
+    board, jobs, now = keeper.run.board, keeper.run.jobs, keeper.run.now
     if jobs.deadline[job] > now:
         keeper.deadlines += 1
         keeper.log_allowed += math.log(jobs.deadline[job] - now)
