@@ -28,6 +28,17 @@ def test_schedulers_that_decide_together_keep_apart(placement):
     assert simulate(jobs, [NODE] * 16, keys | GAME).summary["conflicts"] <= 3
 
 
+def test_lanes_are_lent_by_the_view_and_not_by_the_live_cell():
+    def machines(first_job_takes):
+        jobs = [job(1, [first_job_takes] * 40, scheduler="a"), job(1200, [5.0], scheduler="c")]
+        jobs += [job(1200.05, [5.0] * 8, scheduler="b"), job(2000, [5.0], scheduler="d")]
+        keys = GAME | {"schedulers.refresh": 1000.0, "schedulers.placement": "random"}
+        keys |= {"schedulers.job_time": 0.1, "schedulers.container_time": 0.005}
+        return sorted(simulate(jobs, [1] * 64, keys).containers.query("job_id == 2")["machine"])
+
+    assert machines(1150.0) == machines(5000.0)
+
+
 @pytest.mark.parametrize("placement", ["first-fit", "best-fit", "worst-fit", "lrp", "bra", "dics"])
 def test_with_no_rival_in_sight_it_places_as_it_would_without_the_game(placement):
     draw = np.random.default_rng(0)

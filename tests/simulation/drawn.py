@@ -181,7 +181,7 @@ SHARES = {
 #: Likewise.
 GAMES = {
     "schedulers.placement_game": [None, True],
-    "jobs.startup": [None, None, 0.5, 6.0],
+    "jobs.startup": [None, None, 0.7, 6.0],
     "schedulers.queue": [None] * 6 + ["critical-path", "least-work"],
 }
 #: Likewise.

@@ -184,5 +184,6 @@ def test_the_usual_cases_exercise_every_rule():
     rules = ["woken", "woken in an idle cell", "passed in time", "passed in spare room"]
     rules += ["evicted", "gang evicted", "resized for room", "resized in a shortage"]
     rules += ["no_fit", "sequence", "machine_down", "victim", "ended with a parent"]
+    rules += ["stopped sleeping for more containers"]
     assert {rule: cases[rule] for rule in rules if cases[rule] < 3} == {}
     assert cases[OPEN_TIE] <= USUAL_CASES / 20

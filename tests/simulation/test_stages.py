@@ -20,24 +20,66 @@ def stage(parents="", durations=(10.0,), **more):
     return job(durations=durations, parents=parents, **more)
 
 
-def stages_of(case):
+def stages_of(case, scale):
     found = []
     for one in case["jobs"]:
         first = len(found)
         for own in one["stages"]:
             parents = ";".join(str(first + parent) for parent in own["parents"])
-            found.append(stage(parents, own["durations"], submit_time=one["submit"]))
+            durations = [seconds * scale for seconds in own["durations"]]
+            found.append(stage(parents, durations, submit_time=one["submit"] * scale))
     return found
 
 
+@pytest.mark.parametrize("scale", [1, 0.7, 1.1, 1000])
 @pytest.mark.parametrize("name", CASES)
-def test_every_stage_starts_and_ends_as_in_the_peer(shared, name):
+def test_every_stage_starts_and_ends_as_in_the_peer(shared, name, scale):
+    """In any unit of time, so that no timer of the toolkit's falls right by chance."""
     case = json.loads(shared(f"cases/stages/{name}.json").read_text())
     jobs = simulate(
-        stages_of(case), [case["slots"]], FREE | SLOTS | {"schedulers.queue": "fcfs"}
+        stages_of(case, scale), [case["slots"]], FREE | SLOTS | {"schedulers.queue": "fcfs"}
     ).jobs
-    expected = np.concatenate(case["expected"]["fifo"]["stage_start_end"])
+    expected = np.concatenate(case["expected"]["fifo"]["stage_start_end"]) * scale
     assert jobs[["start_time", "finish_time"]].to_numpy() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_slot_idles_while_a_ready_stage_has_a_task_left(seed):
+    draw = np.random.default_rng(seed)
+    jobs = [
+        stage(
+            ";".join(str(one) for one in range(n) if one == 0 or draw.random() < 0.3),
+            list(draw.uniform(1, 5000, draw.integers(1, 70))),
+        )
+        for n in range(7)
+    ]
+    queue = ["fcfs", "ready", "critical-path"][seed % 3]
+    result = simulate(jobs, [5], FREE | SLOTS | {"schedulers.queue": queue})
+    held = result.containers
+    last = [_last_task_starts(one, held[held["job_id"] == n]) for n, one in enumerate(jobs)]
+    for time in held["end_time"].unique():
+        running = ((held["start_time"] <= time) & (held["end_time"] > time)).sum()
+        has_task_left = (result.jobs["ready_time"] <= time) & (np.array(last) > time + 1e-6)
+        assert running == 5 or not has_task_left.any()
+
+
+def _last_task_starts(given, containers):
+    free = list(containers["start_time"])
+    for seconds in given["task_durations"]:
+        began = min(free)
+        free[free.index(began)] = began + seconds
+    return began
+
+
+def test_bookings_with_a_startup_never_overlap():
+    draw = np.random.default_rng(0)
+    keys = {"schedulers.count": 1, "schedulers.placement": "pods-best-fit", "jobs.startup": 0.7}
+    keys["cluster"] = {"machines": 1, "cpu": 1.0, "memory": 1.0}
+    jobs = pd.DataFrame({"job_id": range(40), "duration": draw.uniform(1, 10, 40).round(1)})
+    jobs = jobs.assign(submit_time=0, tasks=1, cpu=1, memory=0, deadline=1000.0)
+    held = conflict_sched.run(keys, workload=from_pandas(jobs)).containers.sort_values("start_time")
+    assert len(held) == 40
+    assert (held["start_time"].to_numpy()[1:] >= held["end_time"].to_numpy()[:-1]).all()
 
 
 def test_with_ample_room_a_workflow_takes_its_critical_path(shared):

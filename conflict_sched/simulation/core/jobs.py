@@ -7,8 +7,10 @@ from conflict_sched.simulation.core.job_state import (
     ACTIVE,
     DECIDING,
     ENDED,
+    FOR_ROOM,
     NONE,
     ON_CLAIMS,
+    ON_ROOM,
     QUEUED,
     WAITING,
 )
@@ -38,6 +40,21 @@ def is_due(run: Run, job: int) -> bool:
     """Whether the job is in an attempt, or will come to one with no further help."""
     state = run.progress.state[job]
     return state in (QUEUED, DECIDING) or (state == WAITING and run.waiting.wakes[job] != ON_CLAIMS)
+
+
+@inline
+def is_asleep(run: Run, job: int) -> bool:
+    is_for_room = run.waiting.wakes[job] == ON_ROOM and run.waiting.reason[job] == FOR_ROOM
+    return run.progress.state[job] == WAITING and is_for_room
+
+
+@inline
+def stop_sleeping(run: Run, job: int) -> None:
+    """A job that slept for more containers no longer does, nor keeps room that it was woken for."""
+    if run.sleep.to_grow and run.progress.state[job] != DECIDING:
+        call(run.sleep.cancel, job)
+        if is_asleep(run, job):
+            set_state(run, job, ACTIVE)
 
 
 @inline
@@ -110,6 +127,7 @@ def need(run: Run, job: int, containers: int) -> None:
     """Say how many more containers the job needs than it holds."""
     run.progress.unplaced[job] = containers
     if containers == 0:
+        stop_sleeping(run, job)
         if not is_due(run, job):
             set_state(run, job, ACTIVE)
             run.waiting.reason[job] = NONE
@@ -128,6 +146,7 @@ def review_place(run: Run, job: int) -> bool:
 def close_job(run: Run, job: int, ending: int) -> None:
     """Give a job its final status. `tasks.give_up` does that for one that may hold containers."""
     progress = run.progress
+    stop_sleeping(run, job)
     set_state(run, job, ENDED)
     progress.ending[job], progress.status[job], progress.ended[job] = (
         ending,

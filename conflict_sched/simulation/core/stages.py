@@ -29,6 +29,7 @@ def install_stages(run: Run, graph: Graph) -> None:
     jobs = len(graph.workflow)
     run.progress.awaited = np.diff(graph.first_parent)
     run.progress.follows = np.full(jobs, NONE)
+    run.sleep.to_grow = run.work.pull and not run.work.elastic  # see `waking`
     state = _Stages(
         run=run,
         first_child=graph.first_child,

@@ -121,6 +121,7 @@ class Sleep(State):
     lift: Hook  # (job) gives up the room that was nominated for it
     cancel: Hook  # (job) the same, and it is a sleeper no more
     unbar: Hook  # (tally) has changed, so that its rules may admit more
+    to_grow: bool  # a job that holds some of its containers sleeps for the rest
     count: int  # of sleepers
     is_due: bool  # a WAKE event is
     freed: Int32s  # the first `changes` are the machines that may have room for a sleeper

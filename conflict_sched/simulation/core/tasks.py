@@ -68,9 +68,10 @@ def start(run: Run, job: int, first: int, count: int) -> None:
             _give_tasks(run, job, first + claim, given + claim, stride, True)
     else:
         rounds, longer, duration = pool // stride, pool % stride, work.duration[job]
-        begun = now + run.pace.startup
         for claim in range(count):
-            end[first + claim] = begun + duration * (rounds + (given + claim < longer))
+            # Bookings add the two lengths first too, and so agree with this to the last bit.
+            length = run.pace.startup + duration * (rounds + (given + claim < longer))
+            end[first + claim] = now + length
     work.given[job] += count
     _watch(run, job, first, count)
     _watch_job(run, job)
@@ -97,7 +98,7 @@ def _give_tasks(run: Run, job: int, claim: int, position: int, stride: int, new:
     work, claims, pace = run.work, run.claims, run.pace
     stretch, time = 1.0, max(claims.end[claim], run.now)
     work.idle[job] += time - claims.end[claim]
-    time += pace.startup * new
+    startup = pace.startup * new
     if pace.varies:
         machine = claims.machine[claim] + 0
         stretch = stretch_on(pace, job, machine, run.progress.shape[job, 0])
@@ -106,12 +107,12 @@ def _give_tasks(run: Run, job: int, claim: int, position: int, stride: int, new:
     first, durations, can_lose = pool_start(run, job), work.task_duration, _can_lose(work)
     for place in range(first + position, first + work.pool[job], stride):
         task = work.order[place] if can_lose else place
-        began = time
-        time += stretch * (durations[task] if durations.size > 0 else work.duration[job])
+        seconds = stretch * (durations[task] if durations.size > 0 else work.duration[job])
+        began, time, startup = time + startup, time + (startup + seconds), 0.0
         if can_lose:
             work.task_before[task], claims.task[claim] = claims.task[claim], task
             work.task_start[task], work.task_end[task] = began, time
-    claims.end[claim] = time
+    claims.end[claim] = time + startup
 
 
 @kernel

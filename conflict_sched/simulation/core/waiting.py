@@ -92,6 +92,9 @@ def retry(run: Run, job: int, receipt: Receipt, had_started: bool) -> None:
         spent = run.progress.attempts[job] > limit
         delay = waiting.retry_delay if rejected > 0 else FIRST_DELAY
         ending, time = jobs.OUT_OF_ATTEMPTS, math.inf if spent else run.now + delay
+    elif run.sleep.to_grow and run.progress.held[job] > 0 and call(run.sleep.begin, job):
+        _wait_for_room(run, job, found_room)
+        return
     elif had_started and lose_patience(run, job):
         return
     elif not found_room and _is_stranded(run, job):
@@ -128,6 +131,8 @@ def requeue(run: Run, job: int, delay: float) -> None:
     """Between attempts, queue a job that has lost claims, unless an attempt is already due."""
     if wanted(run, job) == 0:
         return
+    if jobs.is_asleep(run, job):
+        jobs.stop_sleeping(run, job)
     if is_due(run, job):
         review_place(run, job)
     elif delay > 0:

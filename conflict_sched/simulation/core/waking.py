@@ -1,5 +1,8 @@
 """A job that has no container and no room sleeps, until room in which it could start is freed.
 
+So does a stage that pulls its tasks and has only some of its containers. Its own finish holds up
+others, and the room that it needs is mostly freed by its own workflow, a slot at a time.
+
 Room is nominated for each job that is woken, so that one release does not wake them all. That
 keeps no rival from claiming it. After the job's attempt, what it has left wakes the next.
 
@@ -137,9 +140,10 @@ def install_waking(run: Run, tree: Ints, kinds: Ints, share: FloatHook) -> None:
 
 def _sleep(waker: _Waker, job: int) -> int:
     run, scheduler = waker.run, waker.run.jobs.scheduler[job]
-    # A job that holds room must count its patience. In an idle cell no release will come.
+    # Any other job with claims must count its patience. In an idle cell no release will come.
+    may_sleep = not has_claims(run, job) or (run.sleep.to_grow and run.progress.pending[job] == 0)
     is_idle = run.progress.holding == 0 and run.returns == 0
-    if waker.tree[scheduler] == NONE or has_claims(run, job) or is_idle:
+    if waker.tree[scheduler] == NONE or not may_sleep or is_idle:
         return 0
     if _evicts(run, run.smallest, job, job):
         waker.least[:] = 0
@@ -343,6 +347,7 @@ def _nominate(waker: _Waker, job: int) -> None:
     """As much as the job could take. Its scheduler is shown those machines, in any view."""
     run, nominations, survey = waker.run, waker.nominations, waker.anywhere
     left, shape, first = run.jobs.widest[job], run.smallest.shape[job], nominations.count
+    left = run.progress.unplaced[job] if has_claims(run, job) else left
     for resource in range(shape.size):
         waker.least[resource] = shape[resource]
     freed = run.sleep.freed[: run.sleep.changes]

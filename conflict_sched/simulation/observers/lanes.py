@@ -92,7 +92,7 @@ def _note_crowd(lender: _Lender, scheduler: int) -> None:
 @kernel
 def _lend(lender: _Lender, decision: Decision) -> None:
     """An equal share of the lanes, and more for a large job while rivals leave any open."""
-    run, lanes, cell = lender.run, lender.lanes, lender.run.cell
+    run, lanes, cell = lender.run, lender.lanes, decision.cell
     claims = float(decision.wanted)
     if decision.containers == 0:
         claims = max(lender.asked[_size_class(decision)] * decision.tasks - decision.held, 1.0)

@@ -50,6 +50,7 @@ class Workload:
     - `tolerations`, `node_affinity`, `preferred_nodes`, `anti_affinity` and `spread` (text): as in
       Kubernetes. The last two select jobs by their `pod_labels` and `namespace`.
     - `preempts` (bool): false for a job that evicts nobody, whatever its priority.
+    - `expires`: on the clock of `submit_time`, when a job that has not started stays pending.
     - `parallelism` (integers): the most containers that the job has at once.
     - `scored_cpu`, `scored_memory`: the request as Kubernetes' score of resources counts it.
     - Any further column of the user's, which policies can read and results repeat.

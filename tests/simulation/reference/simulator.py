@@ -273,8 +273,10 @@ class Reference:
         self.show(job, attempt.plan)
         job.waiting = False
         if job.unplaced:
-            job.attempts_since_first += had_started
-            self.retry(attempt)
+            is_omega = self.scenario["jobs.retry"] == "omega"
+            if is_omega or not (job.held and self.waking.sleeps(job)):
+                job.attempts_since_first += had_started
+                self.retry(attempt)
         self.waking.attempt_ended(job)
         self.resizing.attempt_ended(job, found_room=bool(attempt.plan))
         self.deciding.remove(self.desk(job))

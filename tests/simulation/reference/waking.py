@@ -21,13 +21,30 @@ class Waking:
         """Put the job to sleep after an attempt, if it should."""
         run = self.run
         wakes = run.scenario["jobs.retry"] == "wake" or run.queue(job).kind != "ready"
-        if not wakes or job.held or self.could_start(job, {}):
+        if not wakes or (job.held and not self.to_grow()) or self.could_start(job, {}):
             return False
         if not run.running() and not run.due_back():
             return False
         self.sleepers.append(job)
         job.waiting, job.delay = True, 1.0
         return True
+
+    def to_grow(self):
+        """Whether a job that holds some of its containers sleeps for the rest."""
+        run = self.run
+        has_stages = any(job.parents for job in run.jobs)
+        return has_stages and run.work.pull and not run.scenario["jobs.elastic"]
+
+    def stop_sleeping(self, job):
+        if job in self.sleepers:
+            self.run.seen["stopped sleeping for more containers"] += 1
+            self.sleepers.remove(job)
+            job.waiting = False
+
+    def satisfied(self, job):
+        self.stop_sleeping(job)
+        if job in self.run.queue(job).joined:
+            self.attempt_ended(job)
 
     def free(self, machine):
         if self.sleepers and machine not in self.freed:
@@ -95,7 +112,7 @@ class Waking:
         if job.smallest_request == 1:
             order = [m for m in self.freed if m in job.machines]
         machines = [machine for machine in order for _ in range(slots(job, room[machine]))]
-        self.nominated[job] = machines[: job.tasks]
+        self.nominated[job] = machines[: job.unplaced if job.held else job.tasks]
         self.run.show(job, self.nominated[job])
 
     def wake(self, job):

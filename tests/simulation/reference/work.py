@@ -58,6 +58,8 @@ class Work:
             self.soon(now + job.durations[container.task], self.task_ends, container)
             if self.pull:
                 job.unplaced = min(job.unplaced, len(job.untaken))
+                if not job.unplaced:
+                    self.run.waking.satisfied(job)
         elif self.release_each or job.status != "open":
             self.release(container)
 
@@ -124,6 +126,7 @@ class Work:
             if self.pull and container.task is None:
                 self.soon(now, self.next_task, container)
         job.attempts_since_first = 0
+        self.run.waking.stop_sleeping(job)
         if job.lost_containers > 1000 * job.largest_size:
             self.give_up(job, "abandoned")
         elif not job.waiting:

@@ -55,8 +55,9 @@ def _build(context: Context, habit: int, by_free: float, by_number: float) -> Ho
         by_number=by_number / len(context.machines),
         random=stream(context.scenario.seed, "placement", context.decision.scheduler),
     )
-    score, again = (_draw_all, _draw_again) if habit == DRAWS else (_score_all, _score_again)
-    return placement(context, hook(score, state), hook(again, state))
+    if habit == DRAWS:
+        return placement(context, hook(_draw_all, state), hook(_draw_again, state))
+    return placement(context, hook(_score_all, state), hook(_score_again, state))
 
 
 def _draw_all(state: _Plain, _length: int) -> int:
