@@ -241,11 +241,11 @@ CLASHES = (
         _PODS,
         "A booking has a fixed end, after which its room is another's. A real task has none.",
     ),
-)
-_DROPS_IN_PASSES = Clash(
-    Feature("jobs.drop", lambda scenario: scenario.jobs.drop),
-    _is("schedulers.queue", "backfill"),
-    "Its passes try only the jobs that have room, so none would be dropped.",
+    Clash(
+        Feature("jobs.drop", lambda scenario: scenario.jobs.drop),
+        _is("schedulers.queue", "backfill"),
+        "Its passes try only the jobs that have room, so none would be dropped.",
+    ),
 )
 
 
@@ -253,8 +253,7 @@ def _first_clash(scenario: Scenario) -> Clash | None:
     def uses(feature: Feature) -> bool:
         return bool(feature.used and feature.used(scenario))
 
-    clashes = (*CLASHES, _DROPS_IN_PASSES)
-    return next((clash for clash in clashes if uses(clash.one) and uses(clash.other)), None)
+    return next((clash for clash in CLASHES if uses(clash.one) and uses(clash.other)), None)
 
 
 def is_supported(scenario: Scenario) -> bool:
