@@ -59,9 +59,9 @@ class Nearby:
 def finished_cell(scenario=None, overrides=None, *, workload=None, remote=Nearby):
     checked = prepare(load_scenario(scenario, overrides))
     if workload is None:
-        workload = load_workload(checked.workload)
+        workload = load_workload(checked.workload, startup=checked.jobs.startup)
     else:
-        workload = apply_settings(workload, checked.workload)
+        workload = apply_settings(workload, checked.workload, startup=checked.jobs.startup)
     setup, live = set_up(checked, workload)[0], checked.run.engine == "live"
     packed, shown = for_schedulers(setup), progress.enabled
     cell = LiveCell() if live else SteppedCell()

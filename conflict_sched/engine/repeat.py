@@ -27,8 +27,8 @@ def source_of(record: Record, workload: Workload | None) -> tuple[Scenario, Work
     """What a saved run ran. `workload` is the one that it was given, if any."""
     scenario = load_scenario(record.scenario)
     if workload is None:
-        return scenario, load_workload(scenario.workload)
-    return scenario, apply_settings(workload, scenario.workload)
+        return scenario, load_workload(scenario.workload, startup=scenario.jobs.startup)
+    return scenario, apply_settings(workload, scenario.workload, startup=scenario.jobs.startup)
 
 
 def repeat_decision(

@@ -58,9 +58,9 @@ def inputs(scenario: Scenario, workload: Workload | None) -> tuple[Scenario, Wor
     """Ready to simulate. A workload that is given takes the place of the scenario's."""
     if workload is None:
         scenario = prepare(scenario)
-        return scenario, load_workload(scenario.workload)
+        return scenario, load_workload(scenario.workload, startup=scenario.jobs.startup)
     scenario = prepare(load_scenario(scenario, GIVEN))
-    return scenario, apply_settings(workload, scenario.workload)
+    return scenario, apply_settings(workload, scenario.workload, startup=scenario.jobs.startup)
 
 
 def prepare(scenario: Scenario) -> Scenario:

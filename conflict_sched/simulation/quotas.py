@@ -45,6 +45,7 @@ class _Quotas(Extension):
             period=settings.period,
             period_end=0.0 if settings.period else np.inf,
             tasks=run.jobs.tasks,
+            startup=setup.scenario.jobs.startup,
             smallest=run.smallest,
             # What the owner declares, whatever its scheduler makes of it.
             estimate=setup.published.get("estimate", jobs.get("estimate", jobs["duration"])),

@@ -68,15 +68,22 @@ def settings_for(path: str | Path | None, keys: dict[str, Any]) -> WorkloadSetti
         raise InputError(where + problem + ("" if problem.endswith("?") else ".")) from None
 
 
-def load_workload(settings: WorkloadSettings, cache: bool = True) -> Workload:
-    """Read or generate the jobs, and apply the table's window, sample and other changes."""
-    return reshape(_original(settings, cache), settings)
+def load_workload(
+    settings: WorkloadSettings, cache: bool = True, *, startup: float = 0.0
+) -> Workload:
+    """Read or generate the jobs, and apply the table's window, sample and other changes.
+
+    `startup` is the scenario's `jobs.startup`, which deadlines allow for.
+    """
+    return reshape(_original(settings, cache), settings, startup)
 
 
-def apply_settings(workload: Workload, settings: WorkloadSettings) -> Workload:
+def apply_settings(
+    workload: Workload, settings: WorkloadSettings, *, startup: float = 0.0
+) -> Workload:
     """Apply the table's changes to a workload that was passed as an object."""
     check_workload(workload)
-    return reshape(workload, settings)
+    return reshape(workload, settings, startup)
 
 
 def _original(settings: WorkloadSettings, cache: bool) -> Workload:

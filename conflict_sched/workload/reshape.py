@@ -19,7 +19,7 @@ from conflict_sched.workload.settings import WorkloadSettings
 _SAMPLE_STREAM, _ESTIMATE_STREAM = 1, 2
 
 
-def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
+def reshape(workload: Workload, settings: WorkloadSettings, startup: float) -> Workload:
     """Apply the settings in a fixed order, and report the load before and after each change."""
     workload = with_priority(workload, settings.priority)
     if workload.jobs.empty:
@@ -39,7 +39,7 @@ def reshape(workload: Workload, settings: WorkloadSettings) -> Workload:
         change = f"load scaled by {settings.load_scale:g}"
         workload = _noted(change, workload, _scale_load(workload, settings.load_scale))
     if settings.deadline_factor is not None:
-        workload = _give_deadlines(workload, settings.deadline_factor)
+        workload = _give_deadlines(workload, settings.deadline_factor, startup)
     if settings.estimate_error > 1:
         workload = _blur_estimates(workload, settings.estimate_error, settings.seed)
     if settings.warmup and settings.warmup > (span := _span(workload)):
@@ -122,9 +122,9 @@ def _scale_load(workload: Workload, factor: float) -> Workload:
     return scaled.take(np.argsort(submitted.to_numpy(), kind="stable"))
 
 
-def _give_deadlines(workload: Workload, factor: float) -> Workload:
+def _give_deadlines(workload: Workload, factor: float, startup: float) -> Workload:
     jobs = workload.jobs
-    ready, allowed = jobs["submit_time"], factor * workload.longest_tasks()
+    ready, allowed = jobs["submit_time"], factor * (startup + workload.longest_tasks())
     if workload.graph is not None:  # a stage's time counts from what its parents were allowed
         ready = pd.Series(workload.graph.earliest_starts(allowed, ready), jobs.index)
     deadlines = ready + allowed

@@ -147,7 +147,7 @@ class WorkloadSettings(Settings):
         gt=0,
         le=1e6,
         description="Jobs without a deadline get their submission plus this many times their "
-        "longest task.",
+        "longest task and `jobs.startup` together.",
     )
     estimate_error: Number = Field(
         1.0,

@@ -122,7 +122,7 @@ def test_damaged_files_are_made_again(tmp_path):
 def test_runner_loads_a_workload_once_and_repeats_no_run(monkeypatch, simulated):
     loads, load_workload = [], runner_module.load_workload
     monkeypatch.setattr(
-        runner_module, "load_workload", lambda s: loads.append(s) or load_workload(s)
+        runner_module, "load_workload", lambda s, **k: loads.append(s) or load_workload(s, **k)
     )
     runner, done = Runner(SMALL, workers=1), []
     first = runner.summaries([{"seed": 1}, {"seed": 2}, {"seed": 1}], report=done.append)

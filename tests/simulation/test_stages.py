@@ -254,3 +254,28 @@ def test_what_a_deadline_allows_counts_from_when_the_stage_is_ready():
 
 def test_a_run_in_which_nothing_is_tried_passes_the_audit():
     assert simulate([stage(cpu=9), stage("0")], [1]).attempts.empty
+
+
+def test_a_quota_charges_for_startup():
+    jobs = [job(float(n), [6.0] * 2, owner="a") for n in range(3)]
+    result = simulate(
+        jobs, [6], {"jobs.startup": 30.0, "quota.default.cpu_hours": 0.05, "quota.period": 0}
+    )
+    assert result.tables["grants"]["cpu_hours"].tolist() == pytest.approx([0.02, 0.02])
+    assert result.jobs["status"].tolist() == ["finished", "finished", "rejected"]
+
+
+def test_a_deadline_factor_allows_for_startup():
+    keys, jobs = PLAIN | {"workload.deadline_factor": 3.0}, [stage(), stage("0")]
+    deadlines = simulate(jobs, [1], keys | {"jobs.startup": 30.0}).jobs["deadline"]
+    assert deadlines.tolist() == [120, 240]
+    last = {"last": lambda result: result.jobs["deadline"].max()}
+    sweep = conflict_sched.sweep(
+        keys,
+        {"jobs.startup": [0.0, 30.0]},
+        workload=workload(jobs, [1]),
+        seeds=1,
+        workers=1,
+        metrics=last,
+    )
+    assert sweep.results["last"].tolist() == [60, 240]

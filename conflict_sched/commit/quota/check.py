@@ -23,6 +23,7 @@ class QuotaCheck(State):
     period: float  # 0 if there is one that never ends
     period_start: float
     period_end: float
+    startup: float  # is charged for each task, since the charge is set before the job's size
 
     # For each job:
     request: FloatGrid  # CPU and memory, in the workload's units
@@ -44,7 +45,7 @@ class QuotaCheck(State):
 def on_queued(check: QuotaCheck, job: int) -> int:
     """A blocked job is not waiting yet. If it counted, a deadlock would never be seen as one."""
     if check.book.stage[job] == quota.FUTURE:
-        seconds = check.tasks[job] * check.estimate[job]
+        seconds = check.tasks[job] * (check.startup + check.estimate[job])
         quota.arrive(check.book, job, check.request[job, 0], check.request[job, 1], seconds)
     return 0
 

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from conflict_sched.engine.running import prepare
+from conflict_sched.engine.running import inputs
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario.loading import Source, load_scenario
 from conflict_sched.simulation.setup import make_draft
-from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
 from conflict_sched.workload.model.workload import Workload
 
 if TYPE_CHECKING:
@@ -40,9 +39,7 @@ def environment(
     except ModuleNotFoundError as error:
         raise InputError(f"{error}. Install the extra: conflict_sched[learning].") from None
     checked = load_scenario(scenario, {**(overrides or {}), "run.engine": "local"})
-    checked = prepare(checked if workload is None else load_scenario(checked, GIVEN))
-    settings = checked.workload
-    workload = load_workload(settings) if workload is None else apply_settings(workload, settings)
+    checked, workload = inputs(checked, workload)
     draft = make_draft(checked, workload)
     names = draft.names
     learners = [agents] if isinstance(agents, str) else list(names if agents is None else agents)

@@ -143,11 +143,13 @@ class Runner:
 
     def _tasks(self, scenarios: Mapping[int, Scenario], batch: "_Batch") -> Iterator[PendingRun]:
         """The runs still to do, workload by workload, so that few workloads are in memory."""
-        groups: dict[WorkloadSettings, list[int]] = defaultdict(list)
+        groups: dict[tuple[WorkloadSettings, float], list[int]] = defaultdict(list)
         for position, scenario in scenarios.items():
-            groups[scenario.workload].append(position)
-        for settings, positions in groups.items():
-            shared = self._shared(settings)
+            # Of the workload, only its deadlines depend on the startup.
+            startup = scenario.jobs.startup if scenario.workload.deadline_factor else 0.0
+            groups[scenario.workload, startup].append(position)
+        for (settings, startup), positions in groups.items():
+            shared = self._shared(settings, startup)
             yield from batch.admit({i: self._pending(scenarios[i], shared) for i in positions})
 
     def _pending(self, scenario: Scenario, shared: SharedWorkload) -> PendingRun:
@@ -155,14 +157,17 @@ class Runner:
         self._defaults.add(scenario, complete)
         return PendingRun.of(complete, shared, self.metrics)
 
-    def _load(self, settings: WorkloadSettings) -> SharedWorkload:
+    def _load(self, settings: WorkloadSettings, startup: float) -> SharedWorkload:
         given = self._workload
         if given is not None and (settings.path or settings.resources or settings.format != "jobs"):
             raise InputError(
                 "A workload was passed as an object, so workload.path, workload.format and "
                 "workload.resources cannot be varied."
             )
-        workload = load_workload(settings) if given is None else apply_settings(given, settings)
+        if given is None:
+            workload = load_workload(settings, startup=startup)
+        else:
+            workload = apply_settings(given, settings, startup=startup)
         return SharedWorkload(workload, workload.digest())
 
 

@@ -60,7 +60,8 @@ def _charged(record: Record) -> pd.DataFrame:
         lapsed = pd.MultiIndex.from_frame(attempts[key]).isin(pd.MultiIndex.from_frame(listed))
         granting |= lapsed & granting.groupby(attempts["job_id"]).transform("any")
     granted = attempts[granting].groupby("job_id")[judged].min()
-    hours = jobs["tasks"] * jobs.get("estimate", jobs["duration"]) / 3600
+    startup = record.scenario["jobs"].get("startup", 0.0)
+    hours = jobs["tasks"] * (startup + jobs.get("estimate", jobs["duration"])) / 3600
     # A part that follows another is blocked, and is first ready when that one is granted.
     ready = attempts.groupby("job_id")["ready_time"].min().reindex(jobs["job_id"]).to_numpy()
     is_part = jobs.get("part_of", pd.Series("", jobs.index)) != ""
