@@ -51,7 +51,7 @@ class Decision(State):
     ready: float  # when the job was first, which is after its parents have finished
     #: The seconds that the job could take before it holds up its workflow, and how uncertain that
     #: is. Both are 0 if no other stage is open.
-    slack: float
+    workflow_slack: float
     doubt: float
     may_evict: bool
     first_candidate: int  # the machine at which a search for victims begins

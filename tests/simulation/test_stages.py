@@ -157,7 +157,7 @@ def test_a_policy_sees_the_graph_and_the_work_left():
             one.workflow,
             one.path_left,
             one.work_left,
-            view.slack > 0,
+            view.workflow_slack > 0,
         )
         return one.tasks
 

@@ -156,7 +156,7 @@ def _wait_for_others(participant: Participant, finish: float) -> float:
     """How much longer its workflow is expected to wait for other stages than for this one."""
     if participant.doubt <= 0:
         return 0.0
-    early = (participant.leeway - finish) / participant.doubt
+    early = (participant.workflow_slack - finish) / participant.doubt
     return participant.doubt * (max(early, 0.0) + math.log1p(math.exp(-abs(early))))
 
 

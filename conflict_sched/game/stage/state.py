@@ -20,8 +20,8 @@ class Participant(State):
     duration: float
     slack: float  # seconds left until the deadline, or NaN
     #: Of a stage: the seconds until its workflow would end without it, less the path after it, and
-    #: how uncertain that is. With no doubt it has no such leeway.
-    leeway: float
+    #: how uncertain that is. With no doubt it has no such slack.
+    workflow_slack: float
     doubt: float
     job_time: float
     container_time: float

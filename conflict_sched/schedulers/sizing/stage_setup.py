@@ -136,7 +136,8 @@ def _add_job(policy: Nash, scheduler: int, job: int, wanted: int) -> None:
     participant.duration = board.bias * jobs.estimate[job]
     policy.player_jobs[stage.players] = job
     participant.slack = jobs.deadline[job] - decision.now
-    participant.leeway, participant.doubt = decision.slack, decision.doubt * is_own
+    participant.workflow_slack = decision.workflow_slack
+    participant.doubt = decision.doubt * is_own
     participant.job_time, participant.container_time = jobs.job_time[job], jobs.container_time[job]
     participant.queue, participant.idle = board.queue[scheduler] / board.sharers, False
     participant.size = participant.held + wanted if wanted else participant.tasks

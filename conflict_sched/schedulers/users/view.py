@@ -182,9 +182,9 @@ class View:
         return self._decision.tasks
 
     @property
-    def slack(self) -> float:
+    def workflow_slack(self) -> float:
         """Seconds that the job is expected to have before it would hold up its workflow."""
-        return max(self._decision.slack, 0.0)
+        return max(self._decision.workflow_slack, 0.0)
 
     @cached_property
     def machines(self) -> pd.DataFrame:

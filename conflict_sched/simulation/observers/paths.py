@@ -230,7 +230,7 @@ def _find_slack(paths: _Paths, decision: Decision) -> None:
     while other != NONE and seen <= _SAMPLE:
         longest = max(longest, _left_through(paths, other))
         other, seen = paths.following[other], seen + 1
-    decision.slack, decision.doubt = 0.0, _DOUBT * longest * (others > 0)
+    decision.workflow_slack, decision.doubt = 0.0, _DOUBT * longest * (others > 0)
     if decision.doubt == 0:
         return
     weight, other, seen = 0.0, paths.first_open[workflow], 0
@@ -240,4 +240,4 @@ def _find_slack(paths: _Paths, decision: Decision) -> None:
             seen += 1
         other = paths.following[other]
     rest = longest + decision.doubt * math.log(weight * others / seen)
-    decision.slack = rest - paths.after[job]
+    decision.workflow_slack = rest - paths.after[job]
