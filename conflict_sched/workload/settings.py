@@ -71,7 +71,7 @@ class WorkloadSettings(Settings):
         None,
         min_length=1,
         description="The resources of a jobs table, or of sacct or kubernetes. Default: cpu, "
-        "memory and every further column of numbers.",
+        "memory and every further column of numbers, except ids and stages.",
     )
     columns: Annotated[tuple[str, ...], BeforeValidator(_split)] | None = Field(
         None,
