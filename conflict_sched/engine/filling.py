@@ -77,6 +77,7 @@ def fill(
     only if `schedulers.queue` goes by them.
 
     Examples:
+        >>> import pandas as pd
         >>> cell = {"cluster.machines": 1, "cluster.resources.gpu": 2}
         >>> pods = pd.DataFrame({"gpu": [0.6, 0.6, 0.6, 0.4]})
         >>> pods = pods.assign(job_id=range(4), submit_time=0, tasks=1, duration=1, cpu=1, memory=1)
