@@ -156,3 +156,11 @@ def test_the_audit_sees_a_false_eviction(table, change, message):
     result = simulate([job(0, [100], priority=0), job(5, priority=1)], [1], KUBERNETES)
     result.tables[table] = result.tables[table].assign(**change)
     assert message in " ".join(result.audit())
+
+
+def test_a_job_that_gets_a_head_before_it_while_it_is_decided_evicts_nothing():
+    keys = {"commit.architecture": "monolithic", "schedulers.queue": "easy"}
+    keys |= {"commit.preempt": "kubernetes"}
+    jobs = [job(0, [99.0], priority=0), job(5, [1.0], priority=1), job(5.5, [1.0], priority=2)]
+    evictions = simulate(jobs, [1], keys).tables["evictions"]
+    assert evictions["evicted_by"].iloc[0] == 2

@@ -131,6 +131,7 @@ def submit(run: Run, scheduler: int) -> bool:
     if decision.question == SIZE:
         run.attempts.snapshot[decision.plan.attempt] = run.now
         call(state.discipline.restrict, scheduler, 1)
+        decision.may_evict &= state.passing == IN_TURN  # a new head may have come since
         _ask(run, scheduler, MACHINES)
         return False
     has_request = decision.plan.count > 0 or run.layer.books
