@@ -14,7 +14,7 @@ from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.sizing.stage_setup import Nash
 from conflict_sched.simulation.core.notices import ANSWERED, in_python, observe
 from conflict_sched.simulation.simulation import Simulation
-from conflict_sched.workload.loading import apply_settings, load_workload
+from conflict_sched.workload.loading import workload_for
 from conflict_sched.workload.model.workload import Workload
 
 _DIFFERS = (
@@ -26,9 +26,7 @@ _DIFFERS = (
 def source_of(record: Record, workload: Workload | None) -> tuple[Scenario, Workload]:
     """What a saved run ran. `workload` is the one that it was given, if any."""
     scenario = load_scenario(record.scenario)
-    if workload is None:
-        return scenario, load_workload(scenario.workload, startup=scenario.jobs.startup)
-    return scenario, apply_settings(workload, scenario.workload, startup=scenario.jobs.startup)
+    return scenario, workload_for(scenario.workload, workload, scenario.jobs.startup)
 
 
 def repeat_decision(

@@ -21,7 +21,7 @@ from conflict_sched.schedulers.building import check_parameters, copy_policies
 from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
 from conflict_sched.schedulers.placement.scoring.typical import typical_jobs
 from conflict_sched.workload.formats.machines import read_machines
-from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
+from conflict_sched.workload.loading import GIVEN, workload_for
 from conflict_sched.workload.model.workload import Workload
 
 
@@ -56,11 +56,8 @@ def run(
 
 def inputs(scenario: Scenario, workload: Workload | None) -> tuple[Scenario, Workload]:
     """Ready to simulate. A workload that is given takes the place of the scenario's."""
-    if workload is None:
-        scenario = prepare(scenario)
-        return scenario, load_workload(scenario.workload, startup=scenario.jobs.startup)
-    scenario = prepare(load_scenario(scenario, GIVEN))
-    return scenario, apply_settings(workload, scenario.workload, startup=scenario.jobs.startup)
+    scenario = prepare(scenario if workload is None else load_scenario(scenario, GIVEN))
+    return scenario, workload_for(scenario.workload, workload, scenario.jobs.startup)
 
 
 def prepare(scenario: Scenario) -> Scenario:

@@ -78,6 +78,13 @@ def load_workload(
     return reshape(_original(settings, cache), settings, startup)
 
 
+def workload_for(settings: WorkloadSettings, given: Workload | None, startup: float) -> Workload:
+    """The workload of a run. One that is given takes the place of the table's own."""
+    if given is None:
+        return load_workload(settings, startup=startup)
+    return apply_settings(given, settings, startup=startup)
+
+
 def apply_settings(
     workload: Workload, settings: WorkloadSettings, *, startup: float = 0.0
 ) -> Workload:

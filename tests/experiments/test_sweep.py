@@ -17,7 +17,7 @@ from conflict_sched.experiments.batch import task as task_module
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.sweep.sweep import Sweep, sweep
 from conflict_sched.game.student import interval
-from conflict_sched.workload import load
+from conflict_sched.workload import load, loading
 
 SMALL = {
     "workload": {"jobs": 60, "machines": 12},
@@ -120,9 +120,9 @@ def test_damaged_files_are_made_again(tmp_path):
 
 
 def test_runner_loads_a_workload_once_and_repeats_no_run(monkeypatch, simulated):
-    loads, load_workload = [], runner_module.load_workload
+    loads, load_workload = [], loading.load_workload
     monkeypatch.setattr(
-        runner_module, "load_workload", lambda s, **k: loads.append(s) or load_workload(s, **k)
+        loading, "load_workload", lambda s, **k: loads.append(s) or load_workload(s, **k)
     )
     runner, done = Runner(SMALL, workers=1), []
     first = runner.summaries([{"seed": 1}, {"seed": 2}, {"seed": 1}], report=done.append)

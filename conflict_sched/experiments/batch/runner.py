@@ -26,7 +26,7 @@ from conflict_sched.experiments.batch.task import (
 from conflict_sched.progress import progress
 from conflict_sched.scenario.defaults import DefaultsTaken, for_workload
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
-from conflict_sched.workload.loading import GIVEN, apply_settings, load_workload
+from conflict_sched.workload.loading import GIVEN, workload_for
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.settings import WorkloadSettings
 
@@ -164,10 +164,7 @@ class Runner:
                 "A workload was passed as an object, so workload.path, workload.format and "
                 "workload.resources cannot be varied."
             )
-        if given is None:
-            workload = load_workload(settings, startup=startup)
-        else:
-            workload = apply_settings(given, settings, startup=startup)
+        workload = workload_for(settings, given, startup)
         return SharedWorkload(workload, workload.digest())
 
 
