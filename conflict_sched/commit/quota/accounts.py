@@ -3,6 +3,7 @@
 import numpy as np
 
 from conflict_sched.compiled.kernels import inline, kernel
+from conflict_sched.compiled.linked import unlink
 from conflict_sched.compiled.state import Flags, FloatGrid, Floats, Int8s, Ints, State
 
 #: What is counted: jobs, CPU-hours and memory-hours.
@@ -72,13 +73,8 @@ def arrive(book: Book, job: int, cpu: float, memory: float, seconds: float) -> N
 @kernel
 def withdraw(book: Book, job: int) -> None:
     """A job waits no longer."""
-    owner, before, after = book.owner[job], book.before[job], book.after[job]
-    if before == NO_JOB:
-        book.first[owner] = after
-    else:
-        book.after[before] = after
-    if after != NO_JOB:
-        book.before[after] = before
+    owner = book.owner[job]
+    unlink(book.first, book.before, book.after, owner, job)
     if book.known[owner] and book.first[owner] == NO_JOB:
         book.absent += 1
     if book.stage[job] == ARRIVED:

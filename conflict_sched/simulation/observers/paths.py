@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from conflict_sched.compiled.kernels import hook, inline, kernel
+from conflict_sched.compiled.linked import unlink
 from conflict_sched.compiled.state import Flags, Floats, Ints, State
 from conflict_sched.game.stage.run_time import run_length
 from conflict_sched.schedulers.decision import Decision
@@ -189,13 +190,7 @@ def _close(paths: _Paths, job: int) -> None:
     paths.work_left[workflow] = max(paths.work_left[workflow] - paths.work[job], 0.0)
     if not paths.is_open[job]:
         return
-    before, following = paths.before[job], paths.following[job]
-    if before == NONE:
-        paths.first_open[workflow] = following
-    else:
-        paths.following[before] = following
-    if following != NONE:
-        paths.before[following] = before
+    unlink(paths.first_open, paths.before, paths.following, workflow, job)
     paths.open_count[workflow] -= 1
     if run.progress.status[job] == FINISHED:
         size, kept = _size_class(paths, job), 1 - 1 / _REMEMBERED
