@@ -80,6 +80,14 @@ SIZING = (
     ),
 )
 
+
+def _nomad(name: str, function: str, description: str) -> Policy:
+    builder = f"scoring.nomad:{function}"
+    return Policy(
+        name, builder, description, _NOMAD, reads_running=True, span=1.0, draws=True, reads=_TOP
+    )
+
+
 PLACEMENT = (
     Policy(
         "random",
@@ -132,36 +140,9 @@ PLACEMENT = (
         span=100.0,
         reads=_TOP,
     ),
-    Policy(
-        "nomad",
-        "scoring.nomad:binpack",
-        "The fullest of a few random machines, and of two for a batch job",
-        _NOMAD,
-        reads_running=True,
-        span=1.0,
-        draws=True,
-        reads=_TOP,
-    ),
-    Policy(
-        "nomad:batch",
-        "scoring.nomad:batch",
-        "nomad, with every job as a batch job",
-        _NOMAD,
-        reads_running=True,
-        span=1.0,
-        draws=True,
-        reads=_TOP,
-    ),
-    Policy(
-        "nomad:spread",
-        "scoring.nomad:spread",
-        "nomad, but the emptiest of them",
-        _NOMAD,
-        reads_running=True,
-        span=1.0,
-        draws=True,
-        reads=_TOP,
-    ),
+    _nomad("nomad", "binpack", "The fullest of a few random machines, and of two for a batch job"),
+    _nomad("nomad:batch", "batch", "nomad, with every job as a batch job"),
+    _nomad("nomad:spread", "spread", "nomad, but the emptiest of them"),
     Policy(
         "omega",
         "omega:omega",

@@ -5,12 +5,12 @@ Without the game they find their machines through an index, and look at far fewe
 
 import math
 
+from conflict_sched.cluster.cell import by_resource
 from conflict_sched.compiled.kernels import Hook, hook, inline
 from conflict_sched.compiled.random import Random, stream, uniform
 from conflict_sched.compiled.state import Floats, State
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision
-from conflict_sched.schedulers.placement.game import DRAWS, PACKS, SPREADS
 from conflict_sched.schedulers.placement.scoring.picking import (
     Shortlist,
     list_machines_with_room,
@@ -31,33 +31,36 @@ class _Plain(State):
 
 
 def random(context: Context) -> Hook:
-    return _build(context, DRAWS, 0.0, 0.0)
+    state = _state(context, 0.0, 0.0)
+    return placement(context, hook(_draw_all, state), hook(_draw_again, state))
 
 
 def first_fit(context: Context) -> Hook:
-    return _build(context, PACKS, 0.0, -1.0)
+    return _by_scores(context, 0.0, -1.0)
 
 
 def best_fit(context: Context) -> Hook:
-    return _build(context, PACKS, -1.0, 0.0)
+    return _by_scores(context, -1.0, 0.0)
 
 
 def worst_fit(context: Context) -> Hook:
-    return _build(context, SPREADS, 1.0, 0.0)
+    return _by_scores(context, 1.0, 0.0)
 
 
-def _build(context: Context, habit: int, by_free: float, by_number: float) -> Hook:
-    largest = context.decision.cell.capacity.max(axis=0)[: len(context.scale)]
-    state = _Plain(
+def _by_scores(context: Context, by_free: float, by_number: float) -> Hook:
+    state = _state(context, by_free, by_number)
+    return placement(context, hook(_score_all, state), hook(_score_again, state))
+
+
+def _state(context: Context, by_free: float, by_number: float) -> _Plain:
+    largest = by_resource(context.decision.cell).max(axis=0)
+    return _Plain(
         decision=context.decision,
         shortlist=shortlist_for(context),
         weights=by_free / largest.clip(1) / max((largest > 0).sum(), 1),
         by_number=by_number / len(context.machines),
         random=stream(context.scenario.seed, "placement", context.decision.scheduler),
     )
-    if habit == DRAWS:
-        return placement(context, hook(_draw_all, state), hook(_draw_again, state))
-    return placement(context, hook(_score_all, state), hook(_score_again, state))
 
 
 def _draw_all(state: _Plain, _length: int) -> int:
