@@ -14,8 +14,12 @@ class RunError(RuntimeError):
 
 
 def printable(text: str) -> str:
-    """The text with its control characters spelt out, but for tabs and line ends."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+    """The text with its control characters spelt out, but for tabs and line ends.
+
+    So are the codes that UTF-8 or XML cannot hold, such as those of a file's undecodable name.
+    """
+    unprintable = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+    return re.sub(unprintable, lambda found: repr(found[0])[1:-1], text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -83,3 +83,13 @@ def whole_file(path: Path) -> Iterator[Path]:
         with fresh.open("r+b") as file:
             os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         fresh.replace(path)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Write a file that the user asked for. If that fails, an earlier one of that name stays."""
+    try:
+        # Through a link, it is the file at its end that is replaced.
+        with whole_file(path.expanduser().resolve()) as fresh:
+            fresh.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,6 +1,8 @@
 """The one style of every figure. Nothing here touches pyplot or Matplotlib's global settings."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,9 @@ from matplotlib.ticker import (
     ScalarFormatter,
 )
 
-from conflict_sched.errors import InputError
+from conflict_sched.errors import InputError, printable
+from conflict_sched.escaping import one_line
+from conflict_sched.folders import write_file
 
 __all__ = ["figure", "for_paper", "log_scale"]
 
@@ -43,6 +47,8 @@ class _Figure(Figure):
             super().savefig(*arguments, **options)
 
     def draw(self, renderer: Any) -> None:
+        for text in self.findobj(Text):
+            text.set_text(printable(text.get_text()))
         # Names come from users' files, where a dollar sign is a dollar sign.
         for text in [] if self.maths else self.findobj(Text):
             # Wrapping measures text as mathematics whatever it is told, unless it is escaped.
@@ -54,6 +60,10 @@ class _Figure(Figure):
                 (axis.get_major_formatter(), axis.get_major_ticks()),
                 (axis.get_minor_formatter(), axis.get_minor_ticks()),
             ):
+                # Ticks take their text from the formatter again as they are drawn.
+                if not isinstance(formatter.format_ticks, partial):
+                    spelt = partial(_printable_ticks, formatter.format_ticks)
+                    formatter.format_ticks = spelt  # type: ignore[method-assign]
                 # Matplotlib's own numbers, such as powers of ten, are written as mathematics.
                 if isinstance(formatter, LogFormatter | ScalarFormatter):
                     for label in (axis.offsetText, *(t for k in ticks for t in k.findobj(Text))):
@@ -64,6 +74,10 @@ class _Figure(Figure):
         image = BytesIO()
         self.savefig(image, format="png")
         return image.getvalue()
+
+
+def _printable_ticks(format_ticks: Callable[[Any], list[str]], values: Any) -> list[str]:
+    return [printable(str(label)) for label in format_ticks(values)]
 
 
 def figure(
@@ -136,7 +150,10 @@ def save(fig: Figure, file: Path) -> None:
     """In the format that the file's name asks for."""
     if file.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"{file} should end in .png, .pdf or .svg.")
-    fig.savefig(file)
+    # Matplotlib's writer of PDF hides a failed write behind errors of its own.
+    image = BytesIO()
+    fig.savefig(image, format=file.suffix.lower()[1:])
+    write_file(file, image.getvalue())
 
 
 def log_scale(axes: Axes, which: str) -> None:
@@ -173,5 +190,5 @@ def legend(holder: Axes | Figure, handles: list[Any] | None = None, **options: A
 
 def shorten(name: str, most: int = 40) -> str:
     """A user's name on one line, with its middle left out if it would crowd the figure."""
-    name, half = " ".join(name.split()), (most - 1) // 2
+    name, half = one_line(name), (most - 1) // 2
     return name if len(name) <= most else f"{name[:half]}…{name[-half:]}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from conflict_sched.cli.options import overrides
+from conflict_sched.cli.output import say
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.folders import check_file, whole_file
 from conflict_sched.workload.catalogue import FORMATS
@@ -66,9 +67,9 @@ def fetch(
     folder = cache_folder() / name
     files = fetch_google(folder, parts, url or BUCKET)
     repairs = f" ({files.replaced} in place of damaged ones)" if files.replaced else ""
-    typer.echo(f"{folder}: {files.downloaded} files downloaded{repairs}, {files.kept} at hand.")
-    typer.echo("The data is Google's, under CC-BY 4.0. To replay it, put this in a scenario:")
-    typer.echo(f'\n[workload]\nformat = "{name}"\nparts = "{parts}"')
+    say(f"{folder}: {files.downloaded} files downloaded{repairs}, {files.kept} at hand.")
+    say("The data is Google's, under CC-BY 4.0. To replay it, put this in a scenario:")
+    say(f'\n[workload]\nformat = "{name}"\nparts = "{parts}"')
 
 
 @app.command("import")
@@ -92,7 +93,7 @@ def import_(
     write(workload, out)
     _echo_headline(workload)
     _echo_report(workload)
-    typer.echo(f'\nSaved {out}. In a scenario, name it in workload.path, with format = "jobs".')
+    say(f'\nSaved {out}. In a scenario, name it in workload.path, with format = "jobs".')
 
 
 @app.command()
@@ -123,10 +124,10 @@ def describe(
         _echo_figures(figures)
         _echo_report(workload)
     if plot:
-        figure = workloads.plot(workload)
-        with whole_file(plot) as fresh:
-            figure.savefig(fresh)
-        typer.echo(f"Saved {plot}.", err=True)
+        from conflict_sched.plotting import save
+
+        save(workloads.plot(workload), plot)
+        say(f"Saved {plot}.", err=True)
 
 
 @app.command()
@@ -147,7 +148,7 @@ def fit(
     workload = load_workload(settings)
     profile.write_profile(profile.fit(workload), out)
     _echo_headline(workload)
-    typer.echo(f"Saved {out}. In a scenario, name it in workload.profile.")
+    say(f"Saved {out}. In a scenario, name it in workload.profile.")
 
 
 def _settings(
@@ -180,7 +181,7 @@ def _echo_headline(workload: "Workload") -> None:
     size = f"{len(workload.jobs):,} jobs, {workload.jobs['tasks'].sum():,} tasks"
     if (graph := workload.graph) is not None:
         size = f"{graph.workflows:,} workflows, {len(graph.parents):,} edges, {size}"
-    typer.echo(f"{workload.name}: {size}, {machines} machines")
+    say(f"{workload.name}: {size}, {machines} machines")
 
 
 def _echo_figures(figures: dict[str, Any]) -> None:
@@ -189,18 +190,18 @@ def _echo_figures(figures: dict[str, Any]) -> None:
     from conflict_sched.workload.description import number
 
     if figures["distributions"]:
-        typer.echo(f"Jobs arrive over {number(figures['hours'])} hours. Times below are seconds.\n")
-        typer.echo(pd.DataFrame(figures["distributions"]).T.to_string(float_format=number) + "\n")
+        say(f"Jobs arrive over {number(figures['hours'])} hours. Times below are seconds.\n")
+        say(pd.DataFrame(figures["distributions"]).T.to_string(float_format=number) + "\n")
     for name, load in figures["offered_load"].items():
         capacity = figures["capacity"].get(name)
         share = f", or {load / capacity:.1%} of {number(capacity)}" if capacity else ""
-        typer.echo(f"Offered load of {name}: {number(load)}{share}")
+        say(f"Offered load of {name}: {number(load)}{share}")
     if figures["offered_load"] and figures["capacity"]:
-        typer.echo("Shares are of the workload's own machines, before [cluster] changes them.")
+        say("Shares are of the workload's own machines, before [cluster] changes them.")
 
 
 def _echo_report(workload: "Workload") -> None:
     from conflict_sched.workload.description import change_lines, import_lines
 
     if lines := import_lines(workload.report) + change_lines(workload.report):
-        typer.echo("\n" + "\n".join(lines))
+        say("\n" + "\n".join(lines))

@@ -1,7 +1,6 @@
 """A run's summary as people read it, in a terminal or a notebook."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from html import escape
 from typing import Any
 
 import pandas as pd
@@ -9,6 +8,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from conflict_sched.escaping import html_table, html_text
 from conflict_sched.result.fit import is_pending
 from conflict_sched.result.lead import by_partition, lead
 from conflict_sched.result.quantities import count, number, seconds
@@ -157,7 +157,7 @@ def lead_html(result: Record) -> str:
     rows, partitions = list(lead(result)), by_partition(result)
     html = _facts_html(rows) if rows else ""
     if len(partitions):
-        html += partitions.to_html(index=False, border=0, classes="numbers")
+        html += html_table(partitions, classes="numbers")
     return html
 
 
@@ -168,7 +168,7 @@ def headline_html(result: Record) -> str:
 def _facts_html(rows: Iterable[tuple[str, str]]) -> str:
     left = 'style="text-align: left"'  # Jupyter sets every cell to the right
     cells = "".join(
-        f"<tr><th {left}>{escape(label)}</th><td {left}>{escape(value)}</td></tr>"
+        f"<tr><th {left}>{html_text(label)}</th><td {left}>{html_text(value)}</td></tr>"
         for label, value in rows
     )
     return f'<table class="facts">{cells}</table>'
@@ -177,7 +177,7 @@ def _facts_html(rows: Iterable[tuple[str, str]]) -> str:
 def summary_html(result: Record) -> str:
     html, schedulers = lead_html(result) + headline_html(result), by_scheduler(result)
     if len(schedulers) > 1:
-        html += schedulers.to_html(index=False, border=0, max_rows=_MOST_SCHEDULERS)
+        html += html_table(schedulers, max_rows=_MOST_SCHEDULERS)
     # The classes keep Jupyter from reading dollar signs in names as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
 

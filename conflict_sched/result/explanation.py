@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from conflict_sched.escaping import html_text
 from conflict_sched.errors import InputError, printable
 from conflict_sched.result.critical_path import WorkflowExplanation, explain_workflow
 from conflict_sched.result.pending import pending, refusal_text
@@ -80,7 +80,7 @@ class Explanation:
         return printable("\n\n".join(parts))
 
     def _repr_html_(self) -> str:
-        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</pre>'
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{html_text(repr(self))}</pre>'
 
     def _headline(self) -> str:
         job = self.job

@@ -1,10 +1,10 @@
 """Tables of means as text and as HTML, and the words that label them."""
 
 import math
-from html import escape
 
 import pandas as pd
 
+from conflict_sched.escaping import html_table, html_text
 from conflict_sched.cluster.machines import INVENTED
 from conflict_sched.errors import printable
 from conflict_sched.result.fit import GOOD, LOAD_CHANGED, POOR
@@ -104,7 +104,7 @@ def as_text(caption: str, table: pd.DataFrame) -> str:
 
 
 def as_html(caption: str, table: pd.DataFrame) -> str:
-    body = "" if table.empty else table.to_html(index=False, border=0, max_rows=MAX_ROWS)
-    words = escape(caption).replace("\n", "<br>")
+    body = "" if table.empty else html_table(table, max_rows=MAX_ROWS)
+    words = html_text(caption).replace("\n", "<br>")
     # The classes keep Jupyter from reading dollar signs in names as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{words}</p>{body}</div>'

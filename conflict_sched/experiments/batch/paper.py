@@ -1,30 +1,18 @@
 """Tables for a paper, as LaTeX and Markdown. Users' names stay text in both."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from conflict_sched.errors import InputError
+from conflict_sched.escaping import latex_text, markdown_text, one_line
+from conflict_sched.folders import write_file
 from conflict_sched.experiments.batch import display
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LATEX = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    # After the end of a row, LaTeX would read these as its options.
-    "[": "{[}",
-    "*": "{*}",
-}
 _FIGURES = (".pdf", ".png", ".svg")
 
 
@@ -55,17 +43,17 @@ class Tabulated:
 
     def to_latex(self) -> str:
         """A `tabular` with the intervals, to put in a `table`. It needs the booktabs package."""
-        head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._cells())
+        head, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in self._cells())
         columns = "l" + "r" * (len(self._for_paper().columns) - 1)
-        lines = [f"% {line}" for line in self._caption().splitlines()]
+        lines = [f"% {one_line(line)}" for line in self._caption().splitlines()]
         lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *rows]
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
     def to_markdown(self) -> str:
         """The caption, and a table with the intervals."""
-        head, *rows = ("| " + " | ".join(map(_markdown, row)) + " |" for row in self._cells())
+        head, *rows = ("| " + " | ".join(map(markdown_text, row)) + " |" for row in self._cells())
         rule = "|---" + "|--:" * (len(self._for_paper().columns) - 1) + "|"
-        return "\n".join([_markdown(self._caption()), "", head, rule, *rows, ""])
+        return "\n".join([markdown_text(self._caption()), "", head, rule, *rows, ""])
 
     def _cells(self) -> list[list[str]]:
         table = self._for_paper()
@@ -81,20 +69,11 @@ def check_export(file: Path) -> None:
 
 def export(subject: Tabulated, file: Path) -> None:
     """Write the table, or the figure at the width of a column, as the file's name asks."""
-    from conflict_sched.plotting import for_paper
+    from conflict_sched.plotting import for_paper, save
 
     suffix = file.suffix.lower()
     if suffix in _FIGURES:
-        for_paper(subject.plot(), maths=False).savefig(file)
+        save(for_paper(subject.plot(), maths=False), file)
     else:
         text = subject.to_latex() if suffix == ".tex" else subject.to_markdown()
-        file.write_text(text, encoding="utf-8")
-
-
-def _latex(text: str) -> str:
-    escaped = "".join(_LATEX.get(sign, sign) for sign in " ".join(text.split()))
-    return re.sub(r"^-(?=\d)", "$-$", escaped)
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&#~])", r"\\\1", " ".join(text.split()))
+        write_file(file, text.encode())

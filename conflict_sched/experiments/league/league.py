@@ -13,6 +13,7 @@ import pandas as pd
 
 from conflict_sched.engine.running import prepare
 from conflict_sched.errors import InputError
+from conflict_sched.escaping import csv_table
 from conflict_sched.experiments.batch import display
 from conflict_sched.experiments.batch.grid import Grid, Seeds
 from conflict_sched.experiments.batch.metrics import Metrics, MetricsGiven, columns_of, read_metrics
@@ -242,5 +243,5 @@ class _Match:
 def _save(done: League, store: Store) -> None:
     image = BytesIO()
     done.plot().savefig(image, format="png")
-    store.write(TABLE, done.table.to_csv(index=False).encode())
+    store.write(TABLE, csv_table(done.table).encode())
     store.write(PLOT, image.getvalue())

@@ -1,10 +1,8 @@
 """The parts of a report's page. Each takes plain text, and escapes it."""
 
-import re
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Mapping
-from html import escape
 from importlib.resources import files
 from io import StringIO
 from typing import NewType
@@ -13,7 +11,8 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from conflict_sched.errors import InputError
+from conflict_sched.escaping import html_table, html_text
+from conflict_sched.errors import InputError, printable
 from conflict_sched.version import __version__
 
 Html = NewType("Html", str)
@@ -27,7 +26,6 @@ OPENING = (
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 # Text stays text, so the browser's fonts cover every alphabet; and equal figures give equal bytes.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "conflict_sched", "svg.image_inline": True}
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _WIDE_INCHES = 8
 
 
@@ -38,12 +36,12 @@ def page(source: str, title: str, *parts: Html) -> str:
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>{escape(source)}: {escape(title)}</title>
+<title>{html_text(source)}: {html_text(title)}</title>
 <style>
 {style}</style>
 </head>
 <body>
-<header><p>{escape(source)}</p><h1>{escape(title)}</h1></header>
+<header><p>{html_text(source)}</p><h1>{html_text(title)}</h1></header>
 <main>
 {body}
 </main>
@@ -54,7 +52,7 @@ def page(source: str, title: str, *parts: Html) -> str:
 
 
 def section(heading: str, *parts: Html) -> Html:
-    return Html(f"<section><h2>{escape(heading)}</h2>{''.join(parts)}</section>")
+    return Html(f"<section><h2>{html_text(heading)}</h2>{''.join(parts)}</section>")
 
 
 def notice(part: Html, is_warning: bool) -> Html:
@@ -62,24 +60,24 @@ def notice(part: Html, is_warning: bool) -> Html:
 
 
 def words(text: str) -> Html:
-    return Html(f"<p>{escape(text)}</p>")
+    return Html(f"<p>{html_text(text)}</p>")
 
 
 def tiles(figures: Mapping[str, str]) -> Html:
-    each = (f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in figures.items())
+    each = (f"<div><dt>{html_text(k)}</dt><dd>{html_text(v)}</dd></div>" for k, v in figures.items())
     return Html(f"<dl>{''.join(each)}</dl>")
 
 
 def table(rows: pd.DataFrame, of_words: bool = False) -> Html:
-    return Html(rows.to_html(index=False, border=0, classes="words" if of_words else "numbers"))
+    return Html(html_table(rows, classes="words" if of_words else "numbers"))
 
 
 def folded(label: str, part: Html) -> Html:
-    return Html(f"<details><summary>{escape(label)}</summary>{part}</details>")
+    return Html(f"<details><summary>{html_text(label)}</summary>{part}</details>")
 
 
 def listing(text: str) -> Html:
-    return Html(f"<pre>{escape(text)}</pre>")
+    return Html(f"<pre>{html_text(text)}</pre>")
 
 
 def figures(drawings: Mapping[str, Callable[[], Figure]]) -> Html:
@@ -97,9 +95,9 @@ def _figure(caption: str, draw: Callable[[], Figure]) -> Html:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(svg, format="svg", metadata={"Date": None})
     # As an image, a drawing can neither clash with another's ids nor hold anything active.
-    data = b64encode(_NOT_XML.sub("\ufffd", svg.getvalue()).encode(errors="replace")).decode()
+    data = b64encode(printable(svg.getvalue()).encode()).decode()
     wide = ' class="wide"' if figure.get_figwidth() > _WIDE_INCHES else ""
     return Html(
-        f'<figure{wide}><img alt="{escape(caption)}" src="data:image/svg+xml;base64,{data}">'
-        f"<figcaption>{escape(caption)}</figcaption></figure>"
+        f'<figure{wide}><img alt="{html_text(caption)}" src="data:image/svg+xml;base64,{data}">'
+        f"<figcaption>{html_text(caption)}</figcaption></figure>"
     )

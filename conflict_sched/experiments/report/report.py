@@ -25,7 +25,7 @@ from conflict_sched.experiments.report.page import Html
 from conflict_sched.experiments.report.recorded import recorded_waits
 from conflict_sched.experiments.report.workflows import slowest_workflows
 from conflict_sched.experiments.sweep.sweep import Sweep
-from conflict_sched.folders import whole_file
+from conflict_sched.folders import write_file
 from conflict_sched.result import display, titles
 from conflict_sched.result.folder import MARKER
 from conflict_sched.result.lead import is_doubtful
@@ -64,11 +64,7 @@ def write_report(location: str, out: Path | None = None) -> Path:
         raise InputError(f"{location} has a missing or malformed field ({cause}).") from error
     parts.append(html.section("Scenario", html.folded("Every key, with its value", scenario)))
     source = location if is_address else Path(location).resolve().name
-    try:
-        with whole_file(out) as fresh:
-            fresh.write_bytes(html.page(source, title, *parts).encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+    write_file(out, html.page(source, title, *parts).encode())
     return out
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conflict_sched.errors import InputError
+from conflict_sched.folders import write_file
 from conflict_sched.game.finite.normal_form import checked
 
 
@@ -37,11 +38,13 @@ def write_nfg(
     # Gambit reads decimals exactly, and its manual promises no exponents.
     values, index = np.unique([table.ravel(order="F") for table in tables], return_inverse=True)
     words = [np.format_float_positional(value, trim="-") for value in values]
-    with Path(path).open("w", encoding="utf-8", newline="\n") as file:
-        file.write(f"NFG 1 R {_quoted(title)} {_listed(players)}\n")
-        file.write(f"{{ {' '.join(map(_listed, strategies))} }}\n\n")
+    lines = [
+        f"NFG 1 R {_quoted(title)} {_listed(players)}",
+        f"{{ {' '.join(map(_listed, strategies))} }}\n",
         # A line a profile, with the first player's strategy changing fastest.
-        file.writelines(" ".join(words[i] for i in row) + "\n" for row in index.T)
+        *(" ".join(words[i] for i in row) for row in index.T),
+    ]
+    write_file(Path(path), "\n".join([*lines, ""]).encode())
 
 
 def _listed(labels: Iterable[str]) -> str:

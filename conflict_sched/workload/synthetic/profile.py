@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field, ValidationError, model_validator
 
 from conflict_sched.errors import InputError, check_version
-from conflict_sched.folders import whole_file
+from conflict_sched.folders import write_file
 from conflict_sched.settings import Settings
 from conflict_sched.workload.limits import MAX_MACHINES
 from conflict_sched.workload.model.workload import Workload
@@ -90,8 +90,7 @@ def read_profile(path: Path) -> Profile:
 
 
 def write_profile(profile: Profile, path: Path) -> None:
-    with whole_file(path) as fresh:
-        fresh.write_text(profile.model_dump_json(exclude_none=True) + "\n", encoding="utf-8")
+    write_file(path, (profile.model_dump_json(exclude_none=True) + "\n").encode())
 
 
 def fit(workload: Workload) -> Profile:
