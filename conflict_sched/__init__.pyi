@@ -19,6 +19,7 @@ from .experiments.league.league import League as League
 from .experiments.league.league import league as league
 from .experiments.sweep.sweep import Sweep as Sweep
 from .experiments.sweep.sweep import sweep as sweep
+from .experiments.tables.pivot import Pivot as Pivot
 from .result.explanation import Explanation as Explanation
 from .schedulers.users.builtin import builtin as builtin
 from .schedulers.users.hooks import Later as Later

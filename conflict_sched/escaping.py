@@ -24,7 +24,13 @@ _MATHS = {
     **{
         unicodedata.lookup(f"GREEK CAPITAL LETTER {name}"): name for name in _GREEK_CAPITALS.split()
     },
-    **{"λ": "lambda", "Λ": "Lambda", "±": "pm", "≤": "leq", "≥": "geq", "√": "surd", "∞": "infty"},
+    "λ": "lambda",
+    "Λ": "Lambda",
+    "±": "pm",
+    "≤": "leq",
+    "≥": "geq",
+    "√": "surd",
+    "∞": "infty",
 }
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},

@@ -7,11 +7,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from cycler import cycler
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -36,6 +38,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 COLOUR_MAP = "cividis"
 _POINTS = 7
+_LINE_SCALE, _MARKER_SCALE = 0.65, 0.6
 
 
 class _Figure(Figure):
@@ -127,23 +130,36 @@ def for_paper(fig: Figure, width: float = 3.3, *, maths: bool = True) -> Figure:
         for one in drawn
         for text, handle in zip(one.get_texts(), one.legend_handles, strict=True)
     }
+    titles = dict.fromkeys(filter(None, (one.get_title().get_text() for one in drawn)))
     for one in drawn:
         one.remove()
     if entries:
         columns = max(int(width * 16 // (max(map(len, entries)) + 6)), 1)
         options: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": _POINTS}
         handles: list[Any] = list(entries.values())
+        options |= {"title": "; ".join(titles), "markerscale": _MARKER_SCALE}
         fig.legend(handles, list(entries), loc="outside lower center", **options)
-        height += 0.15 * -(-len(entries) // columns)
+        height += 0.15 * (-(-len(entries) // columns) + bool(titles))
     for text in fig.findobj(Text):
         text.set_fontsize(_POINTS)
     for text in fig.texts:
         text.set_wrap(True)
-    for line in (line for axes in panels for line in axes.lines):
-        line.set(linewidth=0.65 * line.get_linewidth(), markersize=0.6 * line.get_markersize())
+    for axes in panels:
+        _thin(axes)
     fig.set_size_inches(width, height)
     fig.maths = maths  # type: ignore[attr-defined]
     return fig
+
+
+def _thin(axes: Axes) -> None:
+    """Lines, error bars and markers in proportion to the smaller type."""
+    for line in axes.lines:
+        line.set_linewidth(_LINE_SCALE * line.get_linewidth())
+        line.set_markersize(_MARKER_SCALE * line.get_markersize())
+    for marks in axes.collections:
+        marks.set_linewidth(list(_LINE_SCALE * np.atleast_1d(marks.get_linewidth())))
+        if isinstance(marks, PathCollection):
+            marks.set_sizes(_MARKER_SCALE**2 * marks.get_sizes())
 
 
 def save(fig: Figure, file: Path) -> None:

@@ -4,21 +4,19 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from conflict_sched.cli.options import Assignments, Overwrite, ScenarioFile, overrides
+from conflict_sched.cli.options import Assignments, Overwrite, ScenarioFile, names_in, overrides
 from conflict_sched.cli.output import say
 from conflict_sched.cli.sweep import (
     SEEDS_HELP,
     Address,
     Arms,
-    Exports,
     MetricNames,
     Vary,
     Workers,
-    exporter,
-    names_in,
     parse_values,
     varied,
 )
+from conflict_sched.cli.table import Baseline, Best, Exports, Layout, Metric, Pivot, Within
 
 _LIST = "A,B,..."
 
@@ -33,14 +31,11 @@ def compare(
     vary: Vary = None,
     arms: Arms = None,
     seeds: Annotated[int, Option(metavar="N", help=SEEDS_HELP)] = 5,
-    metric: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="The figure of the summary to compare by. Default: mean_response_time, or "
-            "mean_workflow_response_time if there are workflows.",
-        ),
-    ] = None,
+    metric: Metric = None,
+    baseline: Baseline = None,
+    within: Within = None,
+    pivot: Pivot = None,
+    best: Best = None,
     assignments: Assignments = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="Save the runs, the table and a plot here.")
@@ -51,19 +46,20 @@ def compare(
     metrics: MetricNames = None,
     exports: Exports = None,
 ) -> None:
-    """Compare policies or architectures over paired seeds. The first named is the baseline."""
-    from conflict_sched.experiments.compare.compare import PLOT
+    """Compare policies or architectures over paired seeds. The first is the default baseline."""
+    from conflict_sched.experiments.compare.compare import PLOT, axes_of
     from conflict_sched.experiments.compare.compare import compare as run_comparison
 
-    export = exporter(exports)
+    axes = axes_of(_listed(sizing), _listed(placement), _listed(architecture), varied(vary, arms))
+    layout = Layout(metric, baseline, within, pivot, best, exports)
+    layout.check(axes)
     comparison = run_comparison(
         scenario,
-        sizing=_listed(sizing),
-        placement=_listed(placement),
-        architecture=_listed(architecture),
-        vary=varied(vary, arms),
+        vary=axes,
         seeds=seeds,
         metric=metric,
+        baseline=baseline,
+        within=layout.keys,
         overrides=overrides(assignments),
         out=out,
         overwrite=overwrite,
@@ -72,8 +68,9 @@ def compare(
         metrics=names_in(metrics),
     )
     saved = f"Saved in {out}, with the plot {PLOT}." if out else "Add --out DIR to save a plot."
-    say(f"{comparison}\n\n{saved}")
-    export(comparison)
+    shown = layout.of(comparison)
+    say(f"{shown}\n\n{saved}")
+    layout.export(shown)
 
 
 def _listed(texts: list[str] | None) -> list[Any] | None:

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from conflict_sched.cli.options import Assignments, overrides
+from conflict_sched.cli.options import Assignments, names_in, overrides
 from conflict_sched.cli.output import say
-from conflict_sched.cli.sweep import Address, Exports, MetricNames, Workers, exporter, names_in
+from conflict_sched.cli.sweep import Address, MetricNames, Workers
+from conflict_sched.cli.table import Exports, exporter
 
 
 def league(

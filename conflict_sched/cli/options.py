@@ -47,3 +47,7 @@ def split_assignment(text: str) -> tuple[str, str]:
 
 def overrides(assignments: list[str] | None) -> dict[str, Any]:
     return {key: parse_value(text) for key, text in map(split_assignment, assignments or [])}
+
+
+def names_in(texts: list[str] | None) -> list[str]:
+    return [name.strip() for text in texts or [] for name in text.split(",") if name.strip()]

@@ -1,8 +1,6 @@
 """`conflict-sched sweep`: a grid of runs that can be stopped and resumed."""
 
 import re
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,11 +9,13 @@ from typer import Option
 from conflict_sched.cli.options import (
     Assignments,
     ScenarioFile,
+    names_in,
     overrides,
     parse_value,
     split_assignment,
 )
 from conflict_sched.cli.output import say
+from conflict_sched.cli.table import Baseline, Best, Exports, Layout, Metric, Pivot, Within
 from conflict_sched.errors import InputError, RunError
 
 Vary = Annotated[
@@ -48,14 +48,6 @@ MetricNames = Annotated[
         help="Further figures: built in, such as start_delay_by_size, or module:function.",
     ),
 ]
-Exports = Annotated[
-    list[Path] | None,
-    Option(
-        "--export",
-        metavar="FILE",
-        help="For a paper: the table as .tex or .md, or the figure as .pdf. May be repeated.",
-    ),
-]
 SEEDS_HELP = "How many seeds, counting up from the scenario's."
 
 
@@ -65,25 +57,6 @@ def parse_values(text: str) -> list[Any]:
     if isinstance(values, list):
         return values
     return [parse_value(part) for part in text.split(",") if part.strip()]
-
-
-def names_in(texts: list[str] | None) -> list[str]:
-    return [name.strip() for text in texts or [] for name in text.split(",") if name.strip()]
-
-
-def exporter(files: list[Path] | None) -> Callable[[Any], None]:
-    """Checks the files now, before any run is spent, and returns what writes them."""
-    from conflict_sched.experiments.batch.paper import check_export, export
-
-    for file in files or []:
-        check_export(file)
-
-    def write(subject: Any) -> None:
-        for file in files or []:
-            export(subject, file)
-            say(f"Wrote {file}")
-
-    return write
 
 
 def varied(assignments: list[str] | None, arms: list[str] | None) -> dict[str, list[Any]]:
@@ -110,17 +83,23 @@ def sweep(
     address: Address = None,
     workers: Workers = None,
     metrics: MetricNames = None,
+    metric: Metric = None,
+    baseline: Baseline = None,
+    within: Within = None,
+    pivot: Pivot = None,
+    best: Best = None,
     exports: Exports = None,
 ) -> None:
     """Run a grid of scenario values, times seeds. The same command resumes it."""
     from conflict_sched.experiments.sweep.sweep import RESULTS
     from conflict_sched.experiments.sweep.sweep import sweep as run_sweep
 
-    export = exporter(exports)
+    axes, layout = varied(vary, arms), Layout(metric, baseline, within, pivot, best, exports)
+    layout.check(axes)
     try:
         done = run_sweep(
             scenario,
-            varied(vary, arms),
+            axes,
             seeds=seeds,
             overrides=overrides(assignments),
             out=out,
@@ -131,10 +110,16 @@ def sweep(
     except KeyboardInterrupt:
         say(f"Stopped. Finished runs are in {out}, and the same command resumes.", err=True)
         raise typer.Exit(130) from None
-    say(f"{done}\n\nSaved {out.rstrip('/')}/{RESULTS}")
+    saved = f"Saved {out.rstrip('/')}/{RESULTS}"
+    try:
+        # Where no run ended, the errors are all that there is to show.
+        shown = layout.of(done) if "unfinished_jobs" in done.results else done
+    except InputError as error:
+        raise InputError(f"{error} {saved}, so no run will be repeated.") from None
+    say(f"{shown}\n\n{saved}")
     if len(done.failed):
         raise RunError(
             f"{len(done.failed):,} of {len(done.results):,} runs failed. "
             "The error column says why, and the same command tries them again."
         )
-    export(done)
+    layout.export(shown)

@@ -9,7 +9,7 @@ import typer
 from conflict_sched.cli.options import overrides
 from conflict_sched.cli.output import say
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.folders import check_file, whole_file
+from conflict_sched.folders import check_file
 from conflict_sched.workload.catalogue import FORMATS
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.escaping import html_text
 from conflict_sched.errors import InputError, printable
+from conflict_sched.escaping import html_text
 from conflict_sched.result.critical_path import WorkflowExplanation, explain_workflow
 from conflict_sched.result.pending import pending, refusal_text
 from conflict_sched.result.phases import phases_of, resizes

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from conflict_sched import InputError, Sweep
 from conflict_sched.cli import app
-from conflict_sched.experiments.sweep import plots as sweep_plots
+from conflict_sched.experiments.tables import plots as sweep_plots
 
 V1 = Path(__file__).parents[1] / "saved" / "v1"
 NAME = "<script>a</script> & $x^$"

@@ -1,12 +1,15 @@
-"""Tables of means as text and as HTML, and the words that label them."""
+"""Tables of means as text and as HTML."""
 
 import math
 
 import pandas as pd
 
-from conflict_sched.escaping import html_table, html_text
 from conflict_sched.cluster.machines import INVENTED
 from conflict_sched.errors import printable
+from conflict_sched.escaping import html_table, html_text
+from conflict_sched.experiments.batch.words import key_title as key_title
+from conflict_sched.experiments.batch.words import key_titles as key_titles
+from conflict_sched.experiments.batch.words import metric_title as metric_title
 from conflict_sched.result.fit import GOOD, LOAD_CHANGED, POOR
 
 MAX_ROWS = 100
@@ -18,25 +21,16 @@ _FITS = {
 }
 
 
-def metric_title(metric: str) -> str:
-    name = metric.rpartition(".")[2]
-    times = ("_time", "_wait", "_delay", "_charge", "_start_error")
-    is_seconds = name.endswith(times) or name == "span"
-    is_count = name in ("attempts", "conflicts", "missed_deadlines") or name.endswith(
-        ("_jobs", "_workflows")
-    )
-    if metric.startswith("schedulers."):
-        metric = f"{name} of {metric.removeprefix('schedulers.').rpartition('.')[0]}"
-    return metric.replace("_", " ") + (" (s)" if is_seconds else " per run" if is_count else "")
+class Bold(str):
+    """A cell that is marked as the best."""
 
 
-def key_title(key: str) -> str:
-    is_seconds = key.endswith("_time") or key in (
-        "workload.start",
-        "workload.end",
-        "workload.warmup",
-    )
-    return key + (" (s)" if is_seconds else "")
+class Heading(str):
+    """The first cell of a row that holds nothing else, and names the rows below it."""
+
+
+def value_label(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def workloads(results: pd.DataFrame) -> str:
@@ -81,6 +75,25 @@ def with_margin(mean: float, high: float, sign: str = "") -> str:
     return f"{mean:{sign},.{decimals}f} ± {margin:,.{decimals}f}"
 
 
+def percent(change: float) -> str:
+    return "n/a" if math.isnan(change) else f"{change:+,.1%}"
+
+
+def aligned(means: pd.Series, highs: pd.Series, sign: str = "", most: int = 6) -> list[str]:
+    """Means with their margins, all to as many decimals as the smallest needs, up to `most`."""
+    sizes = means.abs()[means != 0]
+    decimals = min(most, _decimals(sizes.min(), 3), _decimals(sizes.max(), 3) + 2)
+
+    def cell(mean: float, margin: float) -> str:
+        text = "n/a" if math.isnan(mean) else f"{mean:{sign},.{decimals}f}"
+        # A small margin is rounded up, so that it does not read as none at all.
+        if margin > 1e-9 * abs(mean):
+            margin = max(margin, 10**-decimals)
+        return text if math.isnan(margin) else f"{text} ± {margin:,.{decimals}f}"
+
+    return list(map(cell, means, highs - means))
+
+
 def _decimals(size: float, digits: int) -> int:
     return min(6, max(0, digits - 1 - math.floor(math.log10(size)))) if 0 < size < math.inf else 0
 
@@ -98,13 +111,24 @@ def unfinished(means: pd.DataFrame) -> list[str]:
 def as_text(caption: str, table: pd.DataFrame) -> str:
     if table.empty:
         return printable(caption)
-    widths = {name: len(name) + 1 for name in table}
-    rows = table.to_string(index=False, max_rows=MAX_ROWS, col_space=widths)
+    widths = [len(str(name)) + 1 for name in table]
+    rows = _marked(table).to_string(index=False, max_rows=MAX_ROWS, col_space=widths)
     return printable(f"{caption}\n\n{rows}")
 
 
 def as_html(caption: str, table: pd.DataFrame) -> str:
-    body = "" if table.empty else html_table(table, max_rows=MAX_ROWS)
+    body = "" if table.empty else html_table(_marked(table), max_rows=MAX_ROWS)
     words = html_text(caption).replace("\n", "<br>")
     # The classes keep Jupyter from reading dollar signs in names as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{words}</p>{body}</div>'
+
+
+def _marked(table: pd.DataFrame) -> pd.DataFrame:
+    """Where there is no bold type, the best has a star before it and a heading a colon after it."""
+
+    def mark(cell: object) -> object:
+        if isinstance(cell, Bold):
+            return f"* {cell}"
+        return f"{cell}:" if isinstance(cell, Heading) else cell
+
+    return table.map(mark)

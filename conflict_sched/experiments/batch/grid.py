@@ -50,6 +50,10 @@ class Grid:
         points = self._points([axis.values() for axis in self.axes.values()])
         return [point.pop(ARM, {}) | point for point in points]
 
+    def points(self) -> pd.DataFrame:
+        """A row for each combination of the varied keys' labels."""
+        return pd.DataFrame(list(product(*self.axes.values())), columns=list(self.axes))
+
     def table(self, summaries: Sequence[Mapping[str, Any] | None]) -> pd.DataFrame:
         """A row a run: its labels, its seed and its summary, with dots in nested names."""
         points = pd.DataFrame(self._points(list(self.axes.values())))

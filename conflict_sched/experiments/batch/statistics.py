@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.game.student import interval
 
 RESPONSE_TIME = "mean_response_time"
 WORKFLOW_RESPONSE_TIME = "mean_workflow_response_time"
+Interval = tuple[float, float, float]
 
 
 def objective(results: pd.DataFrame) -> str:
@@ -42,6 +44,16 @@ def means(results: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFra
         )
     figures = pd.DataFrame(rows, columns=["seeds", "mean", "low", "high", *left_out])
     return results[list(keys)].iloc[firsts].reset_index(drop=True).join(figures)
+
+
+def ratio_interval(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> Interval:
+    """The ratio of two means over the same seeds, with its interval by the delta method."""
+    base = theirs.mean() if len(theirs) else 0.0
+    if base == 0:
+        return np.nan, np.nan, np.nan
+    ratio = ours.mean() / base
+    _, low, high = interval(ratio + (ours - ratio * theirs) / base)
+    return float(ratio), low, high
 
 
 def check_metric(results: pd.DataFrame, keys: Sequence[str], metric: str, of: str = "the") -> None:

@@ -11,8 +11,8 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from conflict_sched.escaping import html_table, html_text
 from conflict_sched.errors import InputError, printable
+from conflict_sched.escaping import html_table, html_text
 from conflict_sched.version import __version__
 
 Html = NewType("Html", str)
@@ -64,7 +64,9 @@ def words(text: str) -> Html:
 
 
 def tiles(figures: Mapping[str, str]) -> Html:
-    each = (f"<div><dt>{html_text(k)}</dt><dd>{html_text(v)}</dd></div>" for k, v in figures.items())
+    each = (
+        f"<div><dt>{html_text(k)}</dt><dd>{html_text(v)}</dd></div>" for k, v in figures.items()
+    )
     return Html(f"<dl>{''.join(each)}</dl>")
 
 

@@ -14,10 +14,11 @@ from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch import display
 from conflict_sched.experiments.batch.grid import Grid, Seeds
 from conflict_sched.experiments.batch.metrics import MetricsGiven
-from conflict_sched.experiments.batch.paper import Tabulated
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, left_out_of, means, objective
 from conflict_sched.experiments.batch.store import MARKER, Store
+from conflict_sched.experiments.tables.pivot import GridResults
+from conflict_sched.experiments.tables.view import frame
 from conflict_sched.scenario.loading import Source
 from conflict_sched.workload.model.workload import Workload
 
@@ -28,15 +29,9 @@ RESULTS = "results.parquet"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep(Tabulated):
-    """The runs of a grid."""
+class Sweep(GridResults):
+    """The runs of a grid. `results` has an `error` where a run failed."""
 
-    #: A row a run: the varied keys, `seed`, the summary, and `error` where the run failed.
-    results: pd.DataFrame
-    varied: tuple[str, ...]
-    #: The resolved scenario that the varied keys were applied to. A default that depends on them
-    #: is left out.
-    scenario: dict[str, Any]
     #: How many runs were found in the store rather than simulated.
     reused: int = 0
 
@@ -52,7 +47,7 @@ class Sweep(Tabulated):
         try:
             results = pd.read_parquet(BytesIO(data))
             about, results.attrs = json.loads(results.attrs["sweep"]), {}
-            return cls(results, tuple(about["varied"]), about["scenario"])
+            return cls(results, tuple(about["varied"]), about["scenario"], objective(results))
         except (pa.ArrowException, OSError, ValueError, KeyError):
             raise InputError(
                 f"{location}/{RESULTS} is damaged. Run the sweep again to rebuild it."
@@ -63,40 +58,43 @@ class Sweep(Tabulated):
         """The varied keys, `seed` and `error` of each run that failed."""
         return self.results.loc[self.results["error"].notna(), [*self.varied, "seed", "error"]]
 
-    @property
-    def metric(self) -> str:
-        """The default: the mean response time of workflows if there are any, else of jobs."""
-        return objective(self.results)
-
     def means(self, metric: str | None = None) -> pd.DataFrame:
         """For each grid point: `seeds`, `mean`, its 95% `low` and `high`, and `unfinished_jobs`."""
         return means(self.results, self.varied, metric or self.metric)
 
-    def plot(self, metric: str | None = None, x: str | None = None, log: str = "") -> "Figure":
+    def plot(
+        self, metric: str | None = None, x: str | None = None, log: str = "", baseline: Any = None
+    ) -> "Figure":
         """`metric` against the key `x`, with a line for each value of the other keys.
 
-        By default `x` is the first key that has numbers. `log` is "x", "y" or "xy".
+        By default `x` is the first key that has numbers. `log` is "x", "y" or "xy". If the table
+        has a baseline, or one is named here, a second panel has the changes against it.
         """
-        from conflict_sched.experiments.sweep.plots import lines
+        from conflict_sched.experiments.tables.plots import lines
 
-        metric = metric or self.metric
-        return lines(self.means(metric), self.varied, metric, self._title(), x, log)
+        view = self.showing(metric, baseline)
+        table, against = view.means(), None
+        if view._is_paired():
+            pairing = view._pairing()
+            table, against = view.paired(), pairing.baseline
+            if x is None and len(pairing.within) == 1:
+                (x,) = pairing.within
+        return lines(table, self.varied, view.metric, self._title(), x, log, against)
 
     def heat_map(
         self, metric: str | None = None, x: str | None = None, y: str | None = None
     ) -> "Figure":
         """`metric` over the keys `x` and `y`, with a panel for each value of any others."""
-        from conflict_sched.experiments.sweep.plots import heat_map
+        from conflict_sched.experiments.tables.plots import heat_map
 
         metric = metric or self.metric
         return heat_map(self.means(metric), self.varied, metric, self._title(), x, y)
 
-    def _title(self) -> str:
-        seeds = display.count(self.results["seed"].nunique(), "seed")
-        return f"{display.workloads(self.results)}: {seeds}"
+    def _is_paired(self) -> bool:
+        return self.baseline is not None or self.within is not None
 
-    def _lead(self) -> str:
-        return display.lead(self.results)
+    def _label_columns(self) -> int:
+        return len(self.varied)
 
     def _caption(self) -> str:
         runs, failed = display.count(len(self.results), "run"), self.failed
@@ -106,17 +104,29 @@ class Sweep(Tabulated):
             lines[0] += f" {self._title()}{intervals}."
         if len(failed):
             lines.append(f"{len(failed):,} failed. The first error: {failed['error'].iloc[0]}")
-        return "\n".join(lines)
+        return "\n".join(lines) + self._notes(self._is_paired())
 
     def _shown(self) -> pd.DataFrame:
         if RESPONSE_TIME not in self.results:
             return pd.DataFrame()
-        table = self.means()
-        shown = table[[*self.varied, *(["seeds"] if len(self.failed) else [])]].astype(str)
-        shown[display.metric_title(self.metric)] = display.estimates(table)
-        shown[left_out_of(self.metric).replace("_", " ")] = display.unfinished(table)
-        shown["conflict fraction"] = display.estimates(self.means("conflict_fraction"))
-        return shown
+        table = self.paired() if self._is_paired() else self.means()
+        columns = [
+            (display.key_title(key), list(map(display.value_label, table[key])))
+            for key in self.varied
+        ]
+        if len(self.failed):
+            columns.append(("seeds", list(map(str, table["seeds"]))))
+        columns.append(
+            (display.metric_title(self.metric), self._marked(table, display.estimates(table)))
+        )
+        columns.append((left_out_of(self.metric).replace("_", " "), display.unfinished(table)))
+        if self._is_paired():
+            columns += self._against(table)
+        elif self.metric != "conflict_fraction":
+            columns.append(
+                ("conflict fraction", display.estimates(self.means("conflict_fraction")))
+            )
+        return frame(columns, self._pairing().order if self._is_paired() or self.best else None)
 
 
 def sweep(
@@ -155,7 +165,7 @@ def sweep(
     results = grid.table([outcome.summary for outcome in outcomes])
     results["error"] = pd.Series([outcome.error for outcome in outcomes], dtype="str")
     reused = sum(outcome.reused for outcome in outcomes)
-    done = Sweep(results, tuple(grid.axes), runner.stored_scenario(), reused)
+    done = Sweep(results, tuple(grid.axes), runner.stored_scenario(), objective(results), reused)
     if runner.store:
         # The description travels inside the table, so that one write replaces both.
         described = results.copy()
