@@ -129,7 +129,7 @@ class GridResults(View):
         of `showing`. The table's `plot` has its metric and its baseline.
         """
         check_metric(self.results, self.varied, metric or self.metric)
-        kept = {"best": True} | choices(self.baseline, self.within, self.best)
+        kept: dict[str, Any] = {"best": True} | choices(self.baseline, self.within, self.best)
         own = kept | choices(baseline, within, best)
         fields = (self.results, self.varied, self.scenario, metric or self.metric)
         pivot = Pivot(*fields, find_key(columns, self.varied), self._is_paired(), **own)
