@@ -176,7 +176,7 @@ class DefaultsTaken:
 
         Any one value of such a key would change some variants if they were run again from this.
         """
-        values = scenario.resolved()
+        values = scenario.resolved_for_any_seed()
         for (table, key), taken in self._taken.items():
             if key in getattr(scenario, table).model_fields_set:
                 continue

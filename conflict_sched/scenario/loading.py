@@ -11,7 +11,14 @@ from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field, PrivateAttr, ValidationError
+from pydantic import (
+    BaseModel,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from conflict_sched.errors import InputError, suggestion
 from conflict_sched.scenario import pickling
@@ -39,8 +46,10 @@ class Scenario(Settings):
     """Every table of a scenario file, with defaults filled in."""
 
     format_version: Literal[1] = Field(1, description="Of the scenario format.")
-    seed: Seed = Field(0, description="Seeds the machines, the spread of jobs and the policies.")
-    workload: WorkloadSettings = Field(default_factory=WorkloadSettings)
+    seed: Seed = Field(
+        0, description="Seeds synthetic jobs, the machines, the spread of jobs and the policies."
+    )
+    workload: WorkloadSettings = Field(default_factory=WorkloadSettings, validate_default=True)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     failures: FailureSettings = Field(default_factory=FailureSettings)
     schedulers: SchedulersSettings = Field(default_factory=SchedulersSettings)
@@ -61,6 +70,11 @@ class Scenario(Settings):
     #: The file's, where users' modules are looked for.
     _folder: Path | None = PrivateAttr(None)
 
+    @field_validator("workload")
+    @classmethod
+    def _drawn_by_seed(cls, table: WorkloadSettings, info: ValidationInfo) -> WorkloadSettings:
+        return table.for_run(info.data.get("seed", 0))
+
     def __getstate__(self) -> dict[Any, Any]:
         # Ray's own pickler would write the paths as only this operating system can read them.
         return {"pickled": pickling.dumps(super().__getstate__())}
@@ -78,6 +92,13 @@ class Scenario(Settings):
     def resolved(self) -> dict[str, Any]:
         """All keys with their values, as TOML can hold them."""
         return _plain(self._with_defaults(), str)
+
+    def resolved_for_any_seed(self) -> dict[str, Any]:
+        """Likewise, for an experiment over seeds: jobs that follow the seed go on doing so."""
+        values = self.resolved()
+        if self.workload.follows_run:
+            del values["workload"]["seed"]
+        return values
 
     def plays_placement_game(self, scheduler: str) -> bool:
         """There is no game without rivals, nor for a placement that has no scores to weigh."""

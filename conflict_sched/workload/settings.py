@@ -89,7 +89,11 @@ class WorkloadSettings(Settings):
         description="The column of whole numbers that gives priorities. Higher is more important. "
         "Default: the trace's own, or the column `priority`.",
     )
-    seed: Seed = Field(0, description="Seeds the synthetic jobs, the sample and the estimates.")
+    seed: Seed = Field(
+        0,
+        description="Seeds the synthetic jobs, the sample and the estimates. For synthetic jobs "
+        "the default is the run's `seed`, so set this to keep one draw of them.",
+    )
 
     jobs: Count | None = Field(
         None, ge=0, le=MAX_JOBS, description="Synthetic jobs. Default: 5,000, or what fills hours."
@@ -155,6 +159,20 @@ class WorkloadSettings(Settings):
         le=1e6,
         description="Policies are told each job's mean duration times or divided by this factor.",
     )
+
+    @property
+    def follows_run(self) -> bool:
+        """Whether each seed of a run draws its own jobs."""
+        return self.format == "synthetic" and "seed" not in self.model_fields_set
+
+    def for_run(self, seed: int) -> Self:
+        """The table as the run with this seed reads it."""
+        if not self.follows_run:
+            return self
+        drawn = self.model_copy(update={"seed": seed})
+        # The user has still not set it, so a scenario that is derived from this one draws again.
+        drawn.model_fields_set.discard("seed")
+        return drawn
 
     def __hash__(self) -> int:
         # Sweeps keep workloads by their settings, and Pydantic cannot hash a table.

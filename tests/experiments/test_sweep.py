@@ -119,7 +119,7 @@ def test_damaged_files_are_made_again(tmp_path):
     pd.testing.assert_frame_equal(Sweep.load(tmp_path).results, whole.results)
 
 
-def test_runner_loads_a_workload_once_and_repeats_no_run(monkeypatch, simulated):
+def test_runner_loads_each_workload_once_and_repeats_no_run(monkeypatch, simulated):
     loads, load_workload = [], loading.load_workload
     monkeypatch.setattr(
         loading, "load_workload", lambda s, **k: loads.append(s) or load_workload(s, **k)
@@ -128,7 +128,7 @@ def test_runner_loads_a_workload_once_and_repeats_no_run(monkeypatch, simulated)
     first = runner.summaries([{"seed": 1}, {"seed": 2}, {"seed": 1}], report=done.append)
     second = runner.summaries([{"seed": 3}, {"seed": 2}])
     assert first[0] == first[2] != first[1] == second[1]
-    assert (len(loads), len(simulated), done[-1]) == (1, 3, 3)
+    assert (len(loads), len(simulated), done[-1]) == (3, 3, 3)
     with pytest.raises(RunError, match=r"seed=4, schedulers.sizing=<lambda> failed"):
         runner.summaries([{"seed": 4, "schedulers.sizing": lambda job, view: 1 / 0}])
 

@@ -23,6 +23,7 @@ from conflict_sched.schedulers.users.view import Job, View
 from conflict_sched.seeds import generator
 from conflict_sched.simulation.copying import Copyable
 from conflict_sched.simulation.core.job_state import NONE
+from conflict_sched.workload.loading import load_workload
 from conflict_sched.workload.model.workload import Workload
 
 _SEEDS = 2**53
@@ -66,12 +67,15 @@ class SchedulingEnv(AECEnv, Copyable):
         """Begin the run with this seed, or else with the scenario's and then with ones drawn."""
         self.close()
         seed = self._seed if seed is None else int(seed)
-        scenario = self._scenario.model_copy(update={"seed": seed})
+        table, workload = self._scenario.workload.for_run(seed), self._workload
+        scenario = self._scenario.model_copy(update={"seed": seed, "workload": table})
+        if table.seed != self._scenario.workload.seed:
+            workload = load_workload(table, startup=scenario.jobs.startup)
         # Parallel copies get consecutive seeds, so counting on would repeat each other's episodes.
         self._seed = int(generator(seed, "next episode").integers(_SEEDS))
         importing = _Importing(scenario)
         self._episode = Episode(
-            scenario, self._workload, dict.fromkeys(self.possible_agents, self._least_tasks)
+            scenario, workload, dict.fromkeys(self.possible_agents, self._least_tasks)
         )
         self._importing = importing
         self.agents = list(self.possible_agents)

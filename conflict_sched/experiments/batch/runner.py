@@ -1,10 +1,10 @@
 """Batches of runs that differ from one scenario by overrides, in this process or on Ray."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.workload.loading import GIVEN, workload_for
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.settings import WorkloadSettings
+from conflict_sched.workload.store.recent import Recent, bytes_of
 
 #: What it costs to start Ray and load the kernels in its workers, and the latter alone.
 START_SECONDS, WORKER_SECONDS = 12.0, 4.0
@@ -46,13 +47,14 @@ class Runner:
     With `address`, runs go to that Ray cluster, at most `workers` at a time. Without it they stay
     in this process if `workers` is 1, go to a local Ray if it is more, and by default move to a
     local Ray once that would save time. `out` is a folder or an s3:// address that keeps them.
+    `workload` may be a function that draws one from a seed: the run's, or else `workload.seed`.
     """
 
     def __init__(
         self,
         scenario: Source = None,
         overrides: Mapping[str, Any] | None = None,
-        workload: Workload | None = None,
+        workload: Workload | Callable[[int], Workload] | None = None,
         out: str | Path | None = None,
         address: str | None = None,
         workers: int | None = None,
@@ -69,11 +71,22 @@ class Runner:
         self.metrics = read_metrics(metrics)
         self._workload = workload
         self._workers = workers
-        self._shared = lru_cache(_WORKLOADS_KEPT)(self._load)
+        self._kept = Recent[SharedWorkload](lambda one: bytes_of(one.workload), fewest=_WORKLOADS_KEPT)
         self._known: dict[str, EndedRun] = {}
         self._pool: on_ray.Pool | None = None
         self._pace = _Pace()
         self._defaults = DefaultsTaken()
+        if self.store and self._draws_jobs(self.scenario) and self.store.keeps_one_draw():
+            self.scenario = load_scenario(self.scenario, {"workload.seed": 0})
+            warnings.warn(
+                f"{out} was started by an earlier release, so all seeds keep its jobs, those of "
+                "workload.seed = 0. In a new folder each seed draws its own.",
+                stacklevel=1,
+            )
+
+    def workload(self, change: Mapping[str, Any]) -> Workload:
+        """The jobs of the run with these overrides."""
+        return self._shared(*_workload_key(self._variant(change))).workload
 
     def stored_scenario(self) -> dict[str, Any]:
         """The resolved scenario from which the same overrides give the runs so far again."""
@@ -96,7 +109,7 @@ class Runner:
 
         `report` is told how many runs of the batch have ended, in place of a progress bar.
         """
-        scenarios = [prepare(load_scenario(self.scenario, change)) for change in changes]
+        scenarios = [prepare(self._variant(change)) for change in changes]
         if self.scenario.run.address and not self._pool:
             self._pool = on_ray.Pool(self.scenario.run.address, self._workers)
         if self.store:
@@ -118,6 +131,16 @@ class Runner:
             self._run_here(others, batch)
         self._pace.end_batch()
         return batch.outcomes()
+
+    def _draws_jobs(self, scenario: Scenario) -> bool:
+        is_open = "seed" not in scenario.workload.model_fields_set
+        return scenario.workload.follows_run or (is_open and callable(self._workload))
+
+    def _variant(self, change: Mapping[str, Any]) -> Scenario:
+        scenario = load_scenario(self.scenario, change)
+        if callable(self._workload) and self._draws_jobs(scenario):
+            return load_scenario(scenario, {"workload.seed": scenario.seed})
+        return scenario
 
     def _run_local(self, tasks: Iterator[PendingRun], batch: "_Batch") -> None:
         for task in tasks:
@@ -145,9 +168,7 @@ class Runner:
         """The runs still to do, workload by workload, so that few workloads are in memory."""
         groups: dict[tuple[WorkloadSettings, float], list[int]] = defaultdict(list)
         for position, scenario in scenarios.items():
-            # Of the workload, only its deadlines depend on the startup.
-            startup = scenario.jobs.startup if scenario.workload.deadline_factor else 0.0
-            groups[scenario.workload, startup].append(position)
+            groups[_workload_key(scenario)].append(position)
         for (settings, startup), positions in groups.items():
             shared = self._shared(settings, startup)
             yield from batch.admit({i: self._pending(scenarios[i], shared) for i in positions})
@@ -157,6 +178,9 @@ class Runner:
         self._defaults.add(scenario, complete)
         return PendingRun.of(complete, shared, self.metrics)
 
+    def _shared(self, settings: WorkloadSettings, startup: float) -> SharedWorkload:
+        return self._kept.get((settings, startup), lambda: self._load(settings, startup))
+
     def _load(self, settings: WorkloadSettings, startup: float) -> SharedWorkload:
         given = self._workload
         if given is not None and (settings.path or settings.resources or settings.format != "jobs"):
@@ -164,8 +188,13 @@ class Runner:
                 "A workload was passed as an object, so workload.path, workload.format and "
                 "workload.resources cannot be varied."
             )
-        workload = workload_for(settings, given, startup)
+        workload = workload_for(settings, given(settings.seed) if callable(given) else given, startup)
         return SharedWorkload(workload, workload.digest())
+
+
+def _workload_key(scenario: Scenario) -> tuple[WorkloadSettings, float]:
+    # Of the workload, only its deadlines depend on the startup.
+    return scenario.workload, scenario.jobs.startup if scenario.workload.deadline_factor else 0.0
 
 
 class _Batch:

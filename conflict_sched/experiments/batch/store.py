@@ -16,6 +16,7 @@ from conflict_sched.folders import whole_file
 
 FORMAT_VERSION = 1
 MARKER = "sweep.json"
+_DRAWS = "seeds_draw_jobs"
 _REQUESTS_AT_ONCE = 16
 
 
@@ -63,13 +64,21 @@ class Store:
             parse_marker(marker, f"{self.location}/{MARKER}")
         return marker is not None
 
+    def keeps_one_draw(self) -> bool:
+        """Whether it was started by a release in which all seeds had the same synthetic jobs."""
+        marker = self.read(MARKER)
+        if marker is None:
+            return False
+        return _DRAWS not in parse_marker(marker, f"{self.location}/{MARKER}")
+
     def claim(self) -> None:
         """Refuse a place that holds other work or cannot be written, before any run is spent."""
         if not self.exists() and not self._is_empty():
             raise InputError(
                 f"{self.location} holds something else (no {MARKER}). Choose another folder."
             )
-        self.write(MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode())
+        draws = {} if self.keeps_one_draw() else {_DRAWS: True}
+        self.write(MARKER, json.dumps({"format_version": FORMAT_VERSION} | draws).encode())
 
     def load(self, keys: Iterable[str]) -> list[dict[str, Any] | None]:
         """The summary of each run that has finished. A failed or damaged one counts as not run."""

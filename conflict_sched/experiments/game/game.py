@@ -105,7 +105,8 @@ def empirical_game(
     ]
     findings = play(simulator, plan, base.schedulers.toll, find_toll, families)
     unit = "job" if jobs.graph is None else "workflow"
-    return EmpiricalGame(findings, _runs_table(simulator), base.resolved(), jobs.name, unit)
+    stored = base.resolved_for_any_seed()
+    return EmpiricalGame(findings, _runs_table(simulator), stored, jobs.name, unit)
 
 
 def _rules(

@@ -32,7 +32,6 @@ from conflict_sched.experiments.league.tuning import best_rules
 from conflict_sched.game.student import interval
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.loading import load_scenario
-from conflict_sched.workload.loading import load_workload
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -152,9 +151,8 @@ def league(
             check_support(load_scenario(load_scenario(fixture.scenario, overrides), keys))
     rows: list[dict[str, Any]] = []
     for name, fixture in fixtures.items():
-        workload = fixture.generate() if fixture.generate else None
-        runner = Runner(fixture.scenario, overrides, workload, out, address, workers)
-        played = workload or load_workload(runner.scenario.workload)
+        runner = Runner(fixture.scenario, overrides, fixture.generate, out, address, workers)
+        played = runner.workload({"seed": grid.seeds[0]})
         jobs = played.jobs
         response = RESPONSE_TIME if played.graph is None else WORKFLOW_RESPONSE_TIME
         given = "deadline" in jobs and jobs["deadline"].notna().any()

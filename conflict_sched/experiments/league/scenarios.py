@@ -66,10 +66,10 @@ _SLOTS_A_MACHINE, _GENERATED_SLOTS = 4, 4700
 
 @dataclass(frozen=True)
 class Fixture:
-    """A scenario of the league. `generate` makes its workload, if no scenario key can."""
+    """A scenario of the league. `generate` draws its jobs from a seed, if no scenario key can."""
 
     scenario: Source
-    generate: Callable[[], Workload] | None = None
+    generate: Callable[[int], Workload] | None = None
 
 
 def choose(
@@ -98,7 +98,7 @@ def _look_up(item: str, known: dict[str, Fixture]) -> dict[str, Fixture]:
         return {item: known[item]}
     if drawn := re.fullmatch(r"drawn-([0-9]{1,9})", item):
         cell = draw_cell(int(drawn[1]))
-        return {item: known.setdefault(item, Fixture(cell.scenario, partial(cell.workload, 0)))}
+        return {item: known.setdefault(item, Fixture(cell.scenario, cell.workload))}
     if Path(item).suffix == ".toml" or scenario_file(Path(item)).is_file():
         return {Path(item).stem: Fixture(load_scenario(item))}
     raise InputError(
@@ -115,18 +115,18 @@ def _generated() -> dict[str, Fixture]:
     fixtures["synthetic-brief"] = Fixture(_CONTENDED | brief)
     fixtures["synthetic-burst"] = Fixture(_CONTENDED | brief | burst)
     for name, keys in _SHORT_CELLS.items():
-        fixtures[name] = Fixture(_SHORT_CELL | keys, partial(short_tasks, 4000, 3000, seed=0))
+        fixtures[name] = Fixture(_SHORT_CELL | keys, partial(short_tasks, 4000, 3000))
     for name, keys in _slot_cells("slots", _GENERATED_SLOTS).items():
-        fixtures[name] = Fixture(keys, partial(equal_slots, 10_000, _GENERATED_SLOTS, seed=0))
+        fixtures[name] = Fixture(keys, partial(equal_slots, 10_000, _GENERATED_SLOTS))
     return fixtures
 
 
 def _placing() -> dict[str, Fixture]:
     """Cells in which placements collide, and one in which they leave room in useless pieces."""
-    jobs = partial(short_tasks, 600, 800, seed=0, tasks=20)
+    jobs = partial(short_tasks, 600, 800, tasks=20)
     fixtures = {name: Fixture(_PLACING_CELL | keys, jobs) for name, keys in _PLACING_CELLS.items()}
     mixed = _PLACING_CELL | {"cluster.machines": 100, "schedulers.count": 4}
-    fixtures["fragmented"] = Fixture(mixed, partial(mixed_sizes, 1000, 320, seed=0))
+    fixtures["fragmented"] = Fixture(mixed, partial(mixed_sizes, 1000, 320))
     return {f"placing-{name}": fixture for name, fixture in fixtures.items()}
 
 

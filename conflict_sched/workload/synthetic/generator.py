@@ -2,10 +2,10 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from itertools import cycle, islice
+from pathlib import Path
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing.tables import SourceTable
 from conflict_sched.workload.parsing.values import Floats
 from conflict_sched.workload.settings import WorkloadSettings
+from conflict_sched.workload.store.recent import Recent, bytes_of
 from conflict_sched.workload.synthetic.profile import (
     EMBEDDED,
     LEVELS,
@@ -32,7 +33,7 @@ from conflict_sched.workload.synthetic.workflows import DrawnShapes, mean_stages
 
 DEFAULT_JOBS = 5_000
 _JOBS_PER_CHUNK = 1000  # so that their tasks stay in the cache of the processor
-_KEPT_JOBS, _KEPT_TASKS = 20_000, 1_000_000
+_KEPT = Recent(bytes_of, budget=128 * 2**20)
 _MAX_SWAP_ROUNDS = 300
 _PAIRS_PER_ROUND = 10_000
 _WORK_TOLERANCE = 0.02
@@ -41,23 +42,22 @@ Traits = dict[str, np.ndarray]
 
 
 def generate(settings: WorkloadSettings) -> Workload:
-    """A script runs the same few jobs under many policies, so the last small draws are kept."""
-    if settings.profile or settings.workflows is not None:
-        return _draw(read_profile(settings.profile or OF_WORKFLOWS), settings)
-    if _extent(_embedded(), settings)[0] > _KEPT_JOBS or (settings.tasks or 0) > _KEPT_TASKS:
-        return _draw(_embedded(), settings)
-    keys = ("jobs", "tasks", "hours", "machines", "seed")
-    return deepcopy(_kept(**{key: getattr(settings, key) for key in keys}))
+    """A script runs the same few seeds under many policies, so the last small draws are kept."""
+    if settings.profile:
+        profile = read_profile(settings.profile)
+        source: object = profile.model_dump_json()  # its file may have been edited
+    else:
+        source = EMBEDDED if settings.workflows is None else OF_WORKFLOWS
+        profile = _packaged(source)
+    names = ("jobs", "workflows", "tasks", "hours", "machines", "seed")
+    key = (source, *(getattr(settings, name) for name in names))
+    workload = _KEPT.get(key, lambda: _draw(profile, settings))
+    return deepcopy(workload) if key in _KEPT else workload
 
 
 @cache
-def _embedded() -> Profile:
-    return read_profile(EMBEDDED)
-
-
-@lru_cache(4)
-def _kept(**keys: Any) -> Workload:
-    return _draw(_embedded(), WorkloadSettings(**keys))
+def _packaged(file: Path) -> Profile:
+    return read_profile(file)
 
 
 def _draw(profile: Profile, settings: WorkloadSettings) -> Workload:
