@@ -44,8 +44,18 @@ SYSTEMS: dict[str, dict[str, Any]] = {
 }
 #: Those that are left out where they would not combine with the rest of a scenario.
 OPTIONAL = ("schedulers.shared_queue", "commit.preempt", "commit.lag", "commit.service_time")
+_BY_TASK = {"jobs.tasks": "pull", "jobs.release": "container"}
+#: The defaults that an architecture gives other keys. These two grant room a piece at a time, for
+#: whichever task is next. If tasks were tied to containers, a job would idle on its first pieces.
+BY_ARCHITECTURE: dict[str, dict[str, Any]] = {"offers": _BY_TASK, "apollo": _BY_TASK}
+#: The fewest probes of a job: in Eagle's simulator, and in Sparrow's and Hawk's.
+_MANY_PROBES, _FEW_PROBES = 20, 2
 _DEPENDENT = (
-    *(tuple(key.split(".")) for key in sorted(set().union(*SYSTEMS.values()))),
+    *(
+        tuple(key.split("."))
+        for key in sorted(set().union(*SYSTEMS.values(), *BY_ARCHITECTURE.values()))
+    ),
+    ("probes", "minimum"),
     *(("schedulers", key) for key in ("system", "half_life")),
     *(("slurm", key) for key in SlurmSettings.model_fields),
     ("commit", "production_priority"),
@@ -60,7 +70,7 @@ def site_of(scenario: Scenario) -> Site:
 
 def for_workload(scenario: Scenario, workload: Workload) -> Scenario:
     """The scenario with the defaults that this workload decides. Its result stores this one."""
-    scenario = _with_site(_with_system(scenario, workload), workload)
+    scenario = _with_site(_with_system(_with_architecture(scenario), workload), workload)
     if "carried_over" in workload.jobs:
         scenario = _by_default(scenario, "workload", warmup=_carried_over_time(workload))
     _check_priorities(scenario, workload)
@@ -79,6 +89,20 @@ def _with(scenario: Scenario, table: str, **values: Any) -> Scenario:
 def _by_default(scenario: Scenario, table: str, **values: Any) -> Scenario:
     given = getattr(scenario, table).model_fields_set
     return _with(scenario, table, **{key: values[key] for key in values.keys() - given})
+
+
+def _with_architecture(scenario: Scenario) -> Scenario:
+    name, probes = scenario.commit.architecture, scenario.probes
+    for dotted, value in BY_ARCHITECTURE.get(name, {}).items():
+        table, key = dotted.split(".")
+        scenario = _by_default(scenario, table, **{key: value})
+    if scenario.commit.traits.probes and probes.minimum is None:
+        # Two probes leave a small job behind long ones. But whoever sets the ratio or an early
+        # binding is studying so many choices for each task, and more probes would hide that.
+        is_open = probes.binding == "late" and "ratio" not in probes.model_fields_set
+        many = is_open or name == "eagle"
+        scenario = _with(scenario, "probes", minimum=_MANY_PROBES if many else _FEW_PROBES)
+    return scenario
 
 
 def _with_system(scenario: Scenario, workload: Workload) -> Scenario:
@@ -184,4 +208,7 @@ class DefaultsTaken:
                 values[table].pop(key, None)
             else:
                 (values[table][key],) = taken
+        is_probed = any(self._taken.get(("probes", "minimum"), ()))
+        if is_probed and "ratio" not in scenario.probes.model_fields_set:
+            del values["probes"]["ratio"]  # to name it would change the default minimum
         return values

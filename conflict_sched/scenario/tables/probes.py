@@ -17,7 +17,8 @@ class ProbeSettings(Settings):
         None,
         ge=1,
         le=100_000,
-        description="The fewest probes of a job. Default: 2, or 20 for eagle.",
+        description="The fewest probes of a job. Default: 20, but 2 for sparrow and hawk if "
+        "`ratio` is set or `binding` is not late.",
     )
     delay: Seconds = Field(0.0005, description="Seconds that a message takes, one way.")
     cutoff: Seconds | None = Field(

@@ -108,10 +108,12 @@ class JobSettings(Settings):
     tasks: Literal["split", "pull"] = Field(
         "split",
         description="Container c runs tasks c, c+k, c+2k and so on, or an idle container takes "
-        "the next task.",
+        "the next task. The default is `pull` under offers and apollo.",
     )
     release: Literal["job", "container"] = Field(
-        "job", description="Containers are held until the job ends, or until their own work does."
+        "job",
+        description="Containers are held until the job ends, or until their own work does. The "
+        "default is `container` under offers and apollo.",
     )
     retry: Literal["wake", "backoff", "omega"] = Field(
         "wake",

@@ -111,7 +111,7 @@ class _Probing(Extension):
             sampler=sampler,
             heap=Heap(),
             ratio=settings.ratio,
-            minimum=settings.minimum or (20 if name == "eagle" else 2),
+            minimum=settings.minimum,
             delay=settings.delay,
             binding=BINDINGS.index(settings.binding),
             cutoff=math.inf,
