@@ -125,7 +125,9 @@ def speed() -> Rows:
 def small_runs() -> Rows:
     seeds = itertools.count(1)
     runs = (
-        lambda: conflict_sched.run(overrides={"workload": {"jobs": 10, "seed": 0}, "seed": next(seeds)}),
+        lambda: conflict_sched.run(
+            overrides={"workload": {"jobs": 10, "seed": 0}, "seed": next(seeds)}
+        ),
         lambda: conflict_sched.run(overrides={"workload": {"jobs": 10, "seed": next(seeds)}}),
     )
     # Means, since some workloads take longer to draw than others.

@@ -15,7 +15,10 @@ from conflict_sched.cli.table import Exports, exporter
 def league(
     scenarios: Annotated[
         list[str] | None,
-        Argument(help="Scenario files, built-in scenarios' names, or all. Default: all."),
+        Argument(
+            help="Scenario files, built-in scenarios, drawn cells such as drawn-7 or drawn-36-71, "
+            "or all for the named ones. Default: drawn, which is drawn-0-35."
+        ),
     ] = None,
     policy: Annotated[
         str | None,

@@ -40,7 +40,12 @@ def test_a_run_has_the_jobs_of_its_seed_unless_they_are_fixed(table):
 def test_a_derived_scenario_draws_again_and_a_trace_keeps_its_sample():
     third = load_scenario(SMALL, {"seed": 3})
     assert load_scenario(third, {"seed": 4}).workload.seed == 4
-    assert load_scenario(third, {"workload": {"format": "swf", "jobs": None, "profile": None}}).workload.seed == 0
+    assert (
+        load_scenario(
+            third, {"workload": {"format": "swf", "jobs": None, "profile": None}}
+        ).workload.seed
+        == 0
+    )
 
 
 @pytest.mark.parametrize("experiment", [conflict_sched.sweep, conflict_sched.compare])
@@ -73,7 +78,11 @@ def test_a_game_draws_for_each_seed():
     game = conflict_sched.empirical_game(alone, ["min", "max"], **options)
     assert "seed" not in game.scenario["workload"]
     last = game.runs.iloc[-1]
-    keys = {"seed": last["seed"], "workload.seed": last["seed"], "schedulers.sizing": last["sizing"]}
+    keys = {
+        "seed": last["seed"],
+        "workload.seed": last["seed"],
+        "schedulers.sizing": last["sizing"],
+    }
     again = conflict_sched.run(alone, keys).summary["mean_response_time"]
     assert last["seed"] > 0
     assert last["mean_response_time"] == pytest.approx(again)

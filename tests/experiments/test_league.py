@@ -6,15 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
+from scipy import stats
 from typer.testing import CliRunner
 
 import conflict_sched
 from conflict_sched import InputError
 from conflict_sched.cli import app
 from conflict_sched.experiments.batch import runner
+from conflict_sched.experiments.league.drawn import DrawnCell, draw_cell
 from conflict_sched.experiments.league.generated import equal_slots, short_tasks
+from conflict_sched.experiments.league.league import League
 from conflict_sched.experiments.league.scenarios import choose
-from conflict_sched.experiments.league.tuning import best_rules
+from conflict_sched.experiments.league.tuning import Heats, best_rules
 from conflict_sched.scenario.loading import load_scenario
 
 SMALL = {"workload": {"jobs": 60, "machines": 30}, "schedulers": {"count": 2}}
@@ -55,8 +58,72 @@ def test_overrides_reach_the_policy_and_the_rules(tmp_path):
 
 
 def test_deadlines_in_a_file_are_scored_by_misses(tmp_path):
-    (row,) = play("max", one_job(tmp_path, deadline=100)).table.itertuples()
-    assert (row.metric, row.score, row.rule_score, row.ratio) == ("missed_deadlines", 1, 0, 1)
+    scenario = one_job(tmp_path, deadline=100)
+    jobs = pd.read_csv(tmp_path / "jobs.csv")
+    later = (jobs.assign(job_id=n, submit_time=n * 1e4, deadline=n * 1e4 + 100) for n in range(3))
+    pd.concat(later).to_csv(tmp_path / "jobs.csv", index=False)
+    (row,) = play("max", scenario).table.itertuples()
+    assert (row.metric, row.score, row.rule_score, row.ratio) == ("missed_deadlines", 3, 0, 3)
+
+
+@pytest.mark.parametrize("deadline", [1, 100, 10_000])
+def test_where_misses_tell_nobody_apart_the_score_is_response_time(tmp_path, deadline):
+    done = play(["max", "min"], one_job(tmp_path, deadline=deadline))
+    assert done.table["ratio"].tolist() == pytest.approx([404 / 80, 1601 / 80])
+    assert set(done.table["metric"]) == {"mean_response_time"}
+    assert "response (s)" in repr(done)
+
+
+def test_each_family_has_a_finalist():
+    def cost(rule):
+        return rule.partition(":")[0] != "cap", rule not in ("root:4", "free:0.25"), rule
+
+    finalists = best_rules(lambda rules: list(map(cost, rules)))
+    assert [rule.partition(":")[0] for rule in finalists[:3]] == ["cap"] * 3
+    assert sorted(finalists[3:]) == ["free:0.25", "root:4"]
+
+
+def test_a_rule_that_is_far_behind_gets_one_seed_and_one_that_drops_jobs_sets_no_pace():
+    scores, asked = {"a": (0, 100), "b": (0, 149), "c": (0, 151), "cheat": (5, 20)}, set()
+
+    def ranks(rules, seeds):
+        asked.update((rule, seed) for rule in rules for seed in seeds)
+        return [scores[rule] for rule in rules]
+
+    heats = Heats(ranks, [5, 6])
+    assert heats(["cheat", "a"]) + heats(["b", "c"]) == [
+        (5, 20),
+        (0, 100),
+        (0, 149),
+        (math.inf, 151),
+    ]
+    assert {rule for rule, seed in asked if seed == 6} == {"a", "b", "cheat"}
+
+
+def test_drawn_cells_are_the_default_and_the_named_ones_a_group():
+    assert list(choose(None, [])) == [f"drawn-{number}" for number in range(36)]
+    assert list(choose(["drawn-40-41", "drawn-41"], [])) == ["drawn-40", "drawn-41"]
+    assert {"short-tasks", "synthetic-brief"} <= choose("all", []).keys()
+
+
+def test_a_drawn_cell_is_scored_on_new_jobs_for_each_seed(monkeypatch):
+    monkeypatch.setattr(DrawnCell.workload, "__defaults__", (25,))
+    done, cell = conflict_sched.league("min", "drawn-1", seeds=2, workers=1), draw_cell(1)
+    runs = (
+        conflict_sched.run(cell.scenario, {"schedulers.sizing": "min", "seed": s}, workload=jobs)
+        for s, jobs in enumerate(map(cell.workload, (0, 1)))
+    )
+    mean = np.mean([run.summary["mean_response_time"] for run in runs])
+    assert done.table["score"].tolist() == pytest.approx([mean])
+    assert "pull, daily" in repr(done)
+
+
+def test_standings_have_students_interval_over_the_scenarios():
+    ratios = [0.5, 0.9, 1.0, 1.6]
+    done = League(pd.DataFrame({"policy": "p", "scenario": list("abcd"), "ratio": ratios}), (0,))
+    low, high = np.exp(stats.ttest_1samp(np.log(ratios), 0).confidence_interval())
+    assert done.standings.loc["p"].tolist() == pytest.approx([stats.gmean(ratios), 1.6, low, high])
+    assert f"{low:.3f} to {high:.3f} over 4 scenarios" in done._caption()
 
 
 def test_scores_are_those_of_plain_runs():
@@ -69,7 +136,7 @@ def test_scores_are_those_of_plain_runs():
         runs = [conflict_sched.run(SMALL, {"schedulers.sizing": sizing, "seed": s}) for s in (0, 1)]
         assert score == pytest.approx(np.mean([run.summary["mean_response_time"] for run in runs]))
     assert row["low"] <= row["ratio"] <= row["high"]
-    assert done.standings.loc["half"].tolist() == pytest.approx([row["ratio"]] * 2)
+    assert done.standings.loc["half"].tolist()[:2] == pytest.approx([row["ratio"]] * 2)
     marks = done.plot().axes[0].lines[:2]
     assert [line.get_xdata()[0] for line in marks] == done.table["ratio"].tolist()
 
@@ -99,8 +166,8 @@ def test_a_trace_adds_cells_sized_to_its_load(tmp_path):
     fixtures = choose(None, [tmp_path / "a.tr"])
     machines = {n: load_scenario(f.scenario).cluster.machines for n, f in fixtures.items()}
     assert (machines["tr-busy"], machines["tr-overload"]) == (100, 60)
-    assert "short-tasks-packed" in fixtures
-    assert not any(name.startswith("google") for name in fixtures)
+    assert "drawn-35" in fixtures
+    assert not any(name.startswith("google") for name in choose("all", []))
 
 
 @pytest.mark.parametrize("generate", [short_tasks, equal_slots])
@@ -114,6 +181,8 @@ def test_generated_workloads_offer_the_load_asked_for(generate):
         ({"policy": "nsh"}, "Did you mean 'nash'"),
         ({"scenarios": ["short-task"]}, "Did you mean 'short-tasks'"),
         ({"scenarios": ["absent.toml"]}, "absent.toml"),
+        ({"scenarios": "drawn-9-3"}, "from 1 to 1,000 cells"),
+        ({"scenarios": "drawn-0-999999999"}, "from 1 to 1,000 cells"),
         ({"scenarios": {}}, "at least one scenario"),
         ({"traces": "absent.tr"}, "absent.tr does not exist"),
         ({"seeds": 0}, "seeds should be"),

@@ -92,7 +92,7 @@ def test_a_dict_is_one_entrant_if_it_has_scenario_keys():
 def test_each_league_has_its_own_scenarios_and_may_name_any():
     placing = choose(None, [], for_placements=True)
     assert placing
-    assert not placing.keys() & choose(None, []).keys()
+    assert not placing.keys() & choose("all", []).keys()
     more = choose(["all", "short-tasks", "drawn-7", "drawn-7"], [], for_placements=True)
     assert list(more) == [*placing, "short-tasks", "drawn-7"]
 
@@ -137,5 +137,5 @@ def test_a_drawn_workload_follows_its_seed_and_its_kind_of_arrivals():
     ramp = draw_cell(ARRIVALS.index("ramp"))
     assert ramp.workload(1).digest() == ramp.workload(1).digest() != ramp.workload(2).digest()
     times = ramp.workload(1, jobs=20_000).jobs["submit_time"]
-    # A rate of 1 + 3t brings 7/8 of its total of 5/2 in the first half.
-    assert (times < times.max() / 2).mean() == pytest.approx(0.35, abs=0.015)
+    # A rate of 1 + 4t brings 1 of its total of 3 in the first half.
+    assert (times < times.max() / 2).mean() == pytest.approx(1 / 3, abs=0.015)

@@ -71,7 +71,9 @@ class Runner:
         self.metrics = read_metrics(metrics)
         self._workload = workload
         self._workers = workers
-        self._kept = Recent[SharedWorkload](lambda one: bytes_of(one.workload), fewest=_WORKLOADS_KEPT)
+        self._kept = Recent[SharedWorkload](
+            lambda one: bytes_of(one.workload), fewest=_WORKLOADS_KEPT
+        )
         self._known: dict[str, EndedRun] = {}
         self._pool: on_ray.Pool | None = None
         self._pace = _Pace()
@@ -188,7 +190,9 @@ class Runner:
                 "A workload was passed as an object, so workload.path, workload.format and "
                 "workload.resources cannot be varied."
             )
-        workload = workload_for(settings, given(settings.seed) if callable(given) else given, startup)
+        workload = workload_for(
+            settings, given(settings.seed) if callable(given) else given, startup
+        )
         return SharedWorkload(workload, workload.digest())
 
 

@@ -15,6 +15,9 @@ ARRIVALS = ("steady", "daily", "bursts", "ramp")
 _CPUS = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
 #: The span of a workload is cut into so many slices, each with its own rate of arrivals.
 _SLICES = 60
+_MOST_TASKS = 2000
+#: So many cells in a row have each pair of a mode and a kind of arrivals once.
+ROUND = len(MODES) * len(ARRIVALS)
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,14 @@ class DrawnCell:
     tasks: tuple[float, float]
     duration: tuple[float, float]
 
-    def workload(self, seed: int, jobs: int = 1500) -> Workload:
+    def workload(self, seed: int, jobs: int = 2000) -> Workload:
         random = np.random.default_rng([self.number, seed, 1])
         machines, cpus = self.scenario["cluster.machines"], self.scenario["cluster.cpu"]
         tasks, duration = (
             median * random.lognormal(0, sigma, jobs)
             for median, sigma in (self.tasks, self.duration)
         )
-        tasks = np.ceil(np.minimum(tasks, machines * 2)).astype(np.int64)
+        tasks = np.ceil(np.minimum(tasks, _MOST_TASKS)).astype(np.int64)
         cpu = random.choice(_CPUS[cpus >= 2 * _CPUS], jobs)
         span = (tasks * duration * cpu).sum() / (self.load * machines * cpus)
         table = {
@@ -50,7 +53,7 @@ class DrawnCell:
             "cpu": cpu,
             "memory": cpu * random.choice([1.0, 2.0, 4.0], jobs),
         }
-        return from_pandas(pd.DataFrame(table), name=f"drawn cell {self.number}")
+        return from_pandas(pd.DataFrame(table), name=f"synthetic, drawn cell {self.number}")
 
 
 def draw_cell(number: int) -> DrawnCell:
@@ -62,12 +65,12 @@ def draw_cell(number: int) -> DrawnCell:
 
     cpus = float(random.choice([4, 8, 16]))
     scenario = {
-        "cluster.machines": round(scale(50, 800)),
+        "cluster.machines": round(scale(50, 1000)),
         "cluster.cpu": cpus,
         "cluster.memory": 4 * cpus,
         "schedulers.count": round(scale(2, 32)),
         "schedulers.job_time": scale(0.02, 0.5),
-        "schedulers.container_time": scale(0.001, 0.05),
+        "schedulers.container_time": scale(0.001, 0.1),
     }
     modes: dict[str, dict[str, Any]] = {
         "plain": {},
@@ -86,9 +89,9 @@ def draw_cell(number: int) -> DrawnCell:
         mode=mode,
         arrivals=ARRIVALS[number % len(ARRIVALS)],
         scenario=scenario | modes[mode],
-        load=random.uniform(0.3, 0.95),
-        tasks=(scale(2, 50), random.uniform(0.6, 1.6)),
-        duration=(scale(2, 300), random.uniform(0.4, 1.4)),
+        load=random.uniform(0.3, 1.0),
+        tasks=(scale(2, 50), random.uniform(0.6, 1.8)),
+        duration=(scale(2, 600), random.uniform(0.4, 1.5)),
     )
 
 
@@ -97,9 +100,9 @@ def _arrival_times(kind: str, jobs: int, random: np.random.Generator) -> np.ndar
     edges = np.linspace(0, 1, _SLICES + 1)
     rate = {
         "steady": np.ones(_SLICES),
-        "daily": 1 - 0.5 * np.cos(2 * math.tau * edges[1:]),
-        "bursts": np.where(random.random(_SLICES) < 0.15, 6.0, 1.0),
-        "ramp": 1 + 3 * edges[1:],
+        "daily": 1 - 0.6 * np.cos(2 * math.tau * edges[1:]),
+        "bursts": np.where(random.random(_SLICES) < 0.1, 10.0, 1.0),
+        "ramp": 1 + 4 * edges[1:],
     }[kind]
     arrived = np.append(0, rate.cumsum()) / rate.sum()
     return np.interp(np.sort(random.random(jobs)), arrived, edges)

@@ -28,10 +28,11 @@ from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.league import placements
 from conflict_sched.experiments.league.placements import Keys
 from conflict_sched.experiments.league.scenarios import Choice, Location, choose
-from conflict_sched.experiments.league.tuning import best_rules
+from conflict_sched.experiments.league.tuning import Heats, best_rules
 from conflict_sched.game.student import interval
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.loading import load_scenario
+from conflict_sched.workload.model.workload import Workload
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,14 +53,19 @@ class League(Tabulated):
     #: A row for each scenario and policy: the `metric`, the policy's mean `score`, the best `rule`
     #: and its `rule_score`, their `ratio` with its 95% `low` and `high`, and the policy's mean
     #: `unfinished_jobs`, `conflicts` and `predicted_conflicts`, with any `unfinished_workflows`.
+    #: For a drawn cell, `about` gives its mode and its arrivals.
     table: pd.DataFrame
     seeds: tuple[int, ...]
 
     @property
     def standings(self) -> pd.DataFrame:
-        """For each policy, the `geometric_mean` and the `worst` of its ratios."""
+        """For each policy, the `geometric_mean` and the `worst` of its ratios.
+
+        `low` and `high` are the mean's 95% interval, with the scenarios as a sample of their kind.
+        """
         ratios = self.table.groupby("policy", sort=False)["ratio"]
-        return ratios.agg(geometric_mean=lambda own: np.exp(np.log(own).mean()), worst="max")
+        rows = {policy: standing(own.to_numpy()) for policy, own in ratios}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("policy")
 
     def plot(self) -> "Figure":
         """Each scenario's ratios, with their intervals."""
@@ -70,8 +76,10 @@ class League(Tabulated):
     def _caption(self) -> str:
         seeds = display.count(len(self.seeds), "seed")
         lines = [f"Each policy's score over the best rule's, on {seeds}. Below 1 is a win."]
-        for policy, mean, worst in self.standings.itertuples():
-            lines.append(f"{policy}: geometric mean {mean:.3f}, worst {worst:.3f}")
+        played = display.count(self.table["scenario"].nunique(), "scenario")
+        for policy, mean, worst, low, high in self.standings.itertuples():
+            spread = "" if np.isnan(low) else f" (95%: {low:.3f} to {high:.3f} over {played})"
+            lines.append(f"{policy}: geometric mean {mean:.3f}{spread}, worst {worst:.3f}")
         if np.isinf(self.table["ratio"]).any():
             lines.append(
                 "inf: the policy left more jobs unfinished than the rule did, or more workflows."
@@ -82,6 +90,7 @@ class League(Tabulated):
         rows = self.table.drop_duplicates("scenario")
         shown = {
             "scenario": list(rows["scenario"]),
+            **({"about": list(rows["about"].fillna(""))} if "about" in rows else {}),
             "score": [_SCORES[name] for name in rows["metric"]],
             "best rule": list(rows["rule"]),
             "its score": [display.number(score) for score in rows["rule_score"]],
@@ -91,6 +100,13 @@ class League(Tabulated):
             for policy, own in self.table.groupby("policy", sort=False)
         }
         return pd.concat([pd.DataFrame(shown), pd.DataFrame(ratios)], axis=1)
+
+
+def standing(ratios: np.ndarray) -> dict[str, float]:
+    """The geometric mean of some ratios, their worst, and the mean's interval."""
+    is_finite = np.isfinite(ratios).all()
+    mean, low, high = np.exp(interval(np.log(ratios))) if is_finite else (np.inf, np.nan, np.nan)
+    return {"geometric_mean": mean, "worst": ratios.max(), "low": low, "high": high}
 
 
 def league(
@@ -113,9 +129,10 @@ def league(
     apply to it alone, and there may be a list or dict of them. All then share one sizing: `policy`,
     or else the scenario's.
 
-    `scenarios` lists built-in scenarios, "all" and scenario files, or is a dict of scenarios by
-    name. By default it is all that are built in: the generated ones, and those of Google's 2011
-    trace if it has been fetched. `traces` adds a folder of that trace, or a .tr file.
+    `scenarios` lists built-in scenarios, groups and scenario files, or is a dict of scenarios by
+    name. The default is the group "drawn", which is "drawn-0-35": cells drawn at random. The group
+    "all" has the named scenarios: the generated ones, and those of Google's 2011 trace if it has
+    been fetched. `traces` adds a folder of that trace, or a .tr file.
     Placements have default scenarios of their own, and only the traces that are given.
     `overrides` sets keys in every scenario, for the rules too.
 
@@ -153,15 +170,23 @@ def league(
     for name, fixture in fixtures.items():
         runner = Runner(fixture.scenario, overrides, fixture.generate, out, address, workers)
         played = runner.workload({"seed": grid.seeds[0]})
-        jobs = played.jobs
-        response = RESPONSE_TIME if played.graph is None else WORKFLOW_RESPONSE_TIME
-        given = "deadline" in jobs and jobs["deadline"].notna().any()
-        metric = _MISSES if given or runner.scenario.workload.deadline_factor else response
-        rows += _Match(name, runner, metric, measures).play(contest, grid.seeds)
+        about = {"about": fixture.about} if fixture.about else {}
+        for metric in _metrics(played):
+            found = list(_Match(name, runner, metric, measures).play(contest, grid.seeds))
+            if any(row["ratio"] != 1 for row in found):
+                break
+        rows += [row | about for row in found]
     done = League(pd.DataFrame(rows), tuple(grid.seeds))
     if out is not None:
         _save(done, Store(out))
     return done
+
+
+def _metrics(workload: Workload) -> list[str]:
+    """The scores of a scenario. The next is used if everyone ties with the rule on one."""
+    response = RESPONSE_TIME if workload.graph is None else WORKFLOW_RESPONSE_TIME
+    has_deadlines = "deadline" in workload.jobs and workload.jobs["deadline"].notna().any()
+    return [_MISSES, response] if has_deadlines else [response]
 
 
 @dataclass(frozen=True)
@@ -186,8 +211,9 @@ class _Match:
         def ranks(rules: Sequence[str], seeds: list[int]) -> list[tuple[float, float]]:
             return self._ranks(list(map(contest.rule_keys, rules)), seeds)
 
+        self.runner.metrics = {}
         tuning = [max(seeds) + 1, max(seeds) + 2]
-        finalists = contest.best_rules(lambda rules: ranks(rules, tuning))
+        finalists = contest.best_rules(Heats(ranks, tuning))
         # Choosing among the finalists in hindsight leaves any luck on the rules' side.
         _, rule = min(zip(ranks(finalists, seeds), finalists, strict=True))
         self.runner.metrics = self.measures

@@ -4,13 +4,13 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.experiments.league.drawn import draw_cell
+from conflict_sched.experiments.league.drawn import ROUND, draw_cell
 from conflict_sched.experiments.league.generated import equal_slots, mixed_sizes, short_tasks
 from conflict_sched.scenario.examples import example_files, scenario_file
 from conflict_sched.scenario.loading import Source, load_scenario
@@ -21,8 +21,9 @@ from conflict_sched.workload.store.cache import cache_folder
 Location = str | PathLike[str]
 Choice = Location | Iterable[Location] | Mapping[str, Source] | None
 
-#: Stands for every built-in scenario in a list that also names the user's own.
-ALL = "all"
+#: The groups: every scenario that has a name of its own, and the first round of drawn cells.
+ALL, DRAWN = "all", "drawn"
+MAX_DRAWN = 1000
 
 _CONTENDED = {"cluster.share": 0.25, "cluster.background": 0.6, "schedulers.container_time": 0.1}
 #: Changes to the contended cell, for Google's trace and for the synthetic workload like it.
@@ -70,21 +71,26 @@ class Fixture:
 
     scenario: Source
     generate: Callable[[int], Workload] | None = None
+    #: What kind of cell it is, if its name does not say.
+    about: str = ""
 
 
 def choose(
     choice: Choice, traces: Iterable[Location], for_placements: bool = False
 ) -> dict[str, Fixture]:
-    """Scenarios by name. A choice is a built-in scenario or example, "all", or a file."""
+    """Scenarios by name. A choice is a built-in scenario or example, a group, or a file."""
     if isinstance(choice, Mapping):
         chosen = {str(name): Fixture(load_scenario(source)) for name, source in choice.items()}
     else:
         paths = [Path(trace).expanduser() for trace in traces]
         sizing, placing, given = _generated(), _placing(), _from_traces(paths)
-        fetched = {} if any(path.is_dir() for path in paths) else _fetched()
+        items = [choice] if isinstance(choice, str | PathLike) else list(choice or ())
+        # Reading Google's trace takes seconds, and drawn cells have no use for it.
+        may_name = any(not _drawn(str(item)) for item in items)
+        fetched = _fetched() if may_name and not any(path.is_dir() for path in paths) else {}
         known, chosen = sizing | placing | fetched | given, {}
         usual = (placing if for_placements else sizing | fetched) | given
-        for item in [choice] if isinstance(choice, str | PathLike) else choice or [ALL]:
+        for item in items or ([ALL] if for_placements else [DRAWN, *given]):
             for name, fixture in (usual if item == ALL else _look_up(str(item), known)).items():
                 if chosen.setdefault(name, fixture) is not fixture:
                     raise InputError(f"Two scenarios are named {name!r}. Rename {item}.")
@@ -96,15 +102,32 @@ def choose(
 def _look_up(item: str, known: dict[str, Fixture]) -> dict[str, Fixture]:
     if item in known:
         return {item: known[item]}
-    if drawn := re.fullmatch(r"drawn-([0-9]{1,9})", item):
-        cell = draw_cell(int(drawn[1]))
-        return {item: known.setdefault(item, Fixture(cell.scenario, cell.workload))}
+    if numbers := _drawn(item):
+        return {f"{DRAWN}-{number}": _drawn_fixture(number) for number in numbers}
     if Path(item).suffix == ".toml" or scenario_file(Path(item)).is_file():
         return {Path(item).stem: Fixture(load_scenario(item))}
     raise InputError(
         f"{item!r} is neither a scenario file nor one of the league's scenarios at hand. "
-        + suggestion(item, known | example_files())
+        + suggestion(item, [*known, *example_files(), ALL, DRAWN])
     )
+
+
+def _drawn(item: str) -> range:
+    """The cells that "drawn", "drawn-7" or "drawn-36-71" stands for. Other names have none."""
+    if item == DRAWN:
+        return range(ROUND)
+    if not (found := re.fullmatch(DRAWN + r"-([0-9]{1,9})(?:-([0-9]{1,9}))?", item)):
+        return range(0)
+    numbers = range(int(found[1]), int(found[2] or found[1]) + 1)
+    if not 1 <= len(numbers) <= MAX_DRAWN:
+        raise InputError(f"{item} should name from 1 to {MAX_DRAWN:,} cells, as drawn-36-71 does.")
+    return numbers
+
+
+@cache
+def _drawn_fixture(number: int) -> Fixture:
+    cell = draw_cell(number)
+    return Fixture(cell.scenario, cell.workload, f"{cell.mode}, {cell.arrivals}")
 
 
 def _generated() -> dict[str, Fixture]:
