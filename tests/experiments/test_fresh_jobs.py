@@ -12,7 +12,10 @@ from conflict_sched.workload import load
 from conflict_sched.workload.store.recent import Recent
 
 PROFILE = Path(conflict_sched.__file__).parent / "examples/short-tasks/profile.json"
-CELL = {"cluster.machines": 20, "cluster.cpu": 8.0, "schedulers": {"count": 2, "sizing": "max"}}
+CELL = {
+    "cluster": {"machines": 20, "cpu": 8.0, "memory": 32.0},
+    "schedulers": {"count": 2, "sizing": "max"},
+}
 TABLE = {"profile": PROFILE, "jobs": 20}
 SMALL = CELL | {"workload": TABLE}
 

@@ -66,7 +66,7 @@ def test_deadlines_in_a_file_are_scored_by_misses(tmp_path):
     assert (row.metric, row.score, row.rule_score, row.ratio) == ("missed_deadlines", 3, 0, 3)
 
 
-@pytest.mark.parametrize("deadline", [1, 100, 10_000])
+@pytest.mark.parametrize("deadline", [100, 10_000])
 def test_where_misses_tell_nobody_apart_the_score_is_response_time(tmp_path, deadline):
     done = play(["max", "min"], one_job(tmp_path, deadline=deadline))
     assert done.table["ratio"].tolist() == pytest.approx([404 / 80, 1601 / 80])

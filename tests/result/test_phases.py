@@ -103,7 +103,8 @@ def test_time_is_put_down_to_its_real_reason(name):
 
 
 def test_a_claim_that_queues_is_waited_for_while_apollo_tries_to_duplicate_it():
-    result = simulate([job(0, [100]), job(2, [10, 10])], [2], {"commit.architecture": "apollo"})
+    keys = {"commit.architecture": "apollo", "jobs.tasks": "split", "jobs.release": "job"}
+    result = simulate([job(0, [100]), job(2, [10, 10])], [2], keys)
     assert result.jobs["attempts"][1] > 1
     times = result.explain(1).times
     assert times[times > 0].tolist() == [1, 98, 10]

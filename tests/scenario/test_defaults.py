@@ -184,3 +184,57 @@ def test_kubernetes_needs_no_boundary():
     assert result.summary["evicted_containers"] == 1
     assert result.audit() == []
     assert "production_priority" not in result.scenario["commit"]
+
+
+ARCHITECTURE = "commit.architecture"
+#: The second job finds one slot, and the other stays taken for long.
+TWO_SLOTS = from_pandas(
+    pd.DataFrame(
+        {"job_id": [0, 1], "submit_time": [0, 2], "tasks": [1, 2], "duration": [50, 10]}
+    ).assign(cpu=1, memory=1),
+    pd.DataFrame({"machine": [0], "cpu": 2, "memory": 2}),
+)
+
+
+@pytest.mark.parametrize("architecture", ["apollo", "offers"])
+def test_a_rival_pulls_its_tasks_unless_told_not_to(architecture):
+    def run(**jobs):
+        keys = {ARCHITECTURE: architecture, "schedulers.sizing": "max", "jobs": jobs}
+        return conflict_sched.run(keys, workload=TWO_SLOTS)
+
+    own, split = run(), run(tasks="split", release="job")
+    assert own.containers.equals(run(tasks="pull", release="container").containers)
+    assert (own.scenario["jobs"]["tasks"], own.scenario["jobs"]["release"]) == ("pull", "container")
+    assert own.jobs["response_time"][1] == pytest.approx(20, abs=1.5)
+    assert split.jobs["response_time"][1] > 30
+    assert conflict_sched.run(split.scenario, workload=TWO_SLOTS).jobs.equals(split.jobs)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "probes", "least"),
+    [
+        ("sparrow", {}, 20),
+        ("hawk", {}, 20),
+        ("sparrow", {"ratio": 2.0}, 2),  # as every stored scenario has it
+        ("sparrow", {"binding": "random"}, 2),
+        ("sparrow", {"minimum": 5}, 5),
+        ("eagle", {"ratio": 2.0}, 20),
+    ],
+)
+def test_the_fewest_probes(architecture, probes, least):
+    keys = CELL | {"cluster.machines": 30, "schedulers.sizing": None, ARCHITECTURE: architecture}
+    result = conflict_sched.run(keys, {"probes": probes}, workload=TWO_SLOTS.take([0]))
+    assert result.scenario["probes"]["minimum"] == least
+    assert result.summary["probes"] == (1 if "binding" in probes else least)
+
+
+def test_a_stored_comparison_of_architectures_repeats_with_the_defaults_of_each():
+    def taken(result):
+        probes, jobs = result.scenario["probes"], result.scenario["jobs"]
+        return probes.get("minimum", 0) + (jobs["tasks"] == "pull")
+
+    options = {"seeds": 1, "workers": 1, "metrics": {"n": taken}, "workload": TWO_SLOTS}
+    options["architecture"] = ["shared", "apollo", "sparrow"]
+    done = conflict_sched.compare(**options)
+    again = conflict_sched.compare(done.scenario, **options)
+    assert done.results["n"].tolist() == again.results["n"].tolist() == [0, 1, 20]

@@ -40,7 +40,7 @@ def replay(name):
             "cluster": {key: case[key] for key in ("machines", "cpu", "memory")},
             "schedulers": {"sizing": "max", "placement": "omega", "each": times},
             "commit": commit,
-            "jobs": {"release": "container", "retry": "omega"},
+            "jobs": {"tasks": "split", "release": "container", "retry": "omega"},
         }
     )
     assert result.audit() == []

@@ -116,7 +116,7 @@ def test_more_tasks_than_machines_all_run_for_their_own_time(architecture, probe
 
 
 def test_messages_are_counted():
-    summary = run("sparrow", workload([job(0, [5] * 3)], [1] * 6)).summary
+    summary = run("sparrow", workload([job(0, [5] * 3)], [1] * 6), ratio=2.0).summary
     # Six probes, each with a request and a reply. Three replies are empty.
     assert [summary[name] for name in ("probes", "empty_replies", "messages")] == [6, 3, 18]
 
@@ -243,7 +243,7 @@ def failing(architecture, jobs, machines, events, **probes):
 def test_a_probe_that_is_still_queued_takes_a_lost_task():
     # Only machine 1 suits the first job, so the second job's other probe waits there.
     jobs = [job(0, [20], cpu=2), job(1, [10])]
-    result, found = failing("sparrow", jobs, [1, 2], [(5, 0, False)])
+    result, found = failing("sparrow", jobs, [1, 2], [(5, 0, False)], ratio=2.0)
     assert found == [(0, 20, 1), (1, 5, 0), (20, 30, 1)]
     assert result.summary["probes"] == 4
 
