@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from conflict_sched.cluster.invented import (
     usual_machine,
 )
 from conflict_sched.cluster.labels.spelling import as_jobs_spell_them
-from conflict_sched.compiled.state import Floats
+from conflict_sched.compiled.state import Floats, Ints
 from conflict_sched.errors import InputError
 from conflict_sched.scenario.tables.cluster import ClusterSettings
 from conflict_sched.seeds import generator
@@ -22,6 +23,7 @@ from conflict_sched.workload.model.selectors import HOSTNAME
 from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
 
 GIVEN, WORKLOAD, INFERRED, INVENTED = "given", "workload", "inferred", "invented"
+_HOST = rf"(^|;){re.escape(HOSTNAME)}=[^;]*"
 
 
 def cell_source(settings: ClusterSettings, workload: Workload) -> str:
@@ -44,7 +46,8 @@ def choose_machines(
         _warn_of_defaults(settings, machines, workload, replaced=own is not None)
     else:
         assert own is not None
-        machines = _resized(own, settings.machines or len(own), seed)
+        mixed_in = workload.resources if settings.mix == "kept" else ()
+        machines = _resized(own, settings.machines or len(own), seed, mixed_in)
     is_made_up = settings.alike or own is None
     if is_made_up and "pod_labels" in workload.jobs and USUAL_MACHINE in workload.extras:
         machines = as_pods_ask(machines, workload.jobs)
@@ -93,21 +96,60 @@ def _warn_of_defaults(
         )
 
 
-def _resized(machines: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
-    """Drawn so that, for one seed, a smaller cell is part of a larger one."""
+def _resized(
+    machines: pd.DataFrame, count: int, seed: int, mixed_in: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Drawn so that, for one seed, a smaller cell is part of a larger one.
+
+    With `mixed_in`, which names the resources, the seed chooses only among machines of one kind.
+    """
     if count == len(machines) or machines.empty:
         return machines.reset_index(drop=True)
     order = generator(seed, "machines").permutation(len(machines))
+    for kinds in _kinds(machines, mixed_in) if mixed_in else ():
+        order = order[_in_proportion(kinds[order])]
     drawn = machines.iloc[np.sort(np.resize(order, count))].reset_index(drop=True)
     if count < len(machines):
         return drawn
-    host = rf"(^|;){re.escape(HOSTNAME)}=[^;]*"
-    if "labels" not in drawn or not drawn["labels"].str.count(host).any():
+    if "labels" not in drawn or not drawn["labels"].str.count(_HOST).any():
         return drawn.assign(machine=np.arange(count))
     # Pods name their nodes, so these keep their names. A copy is a host of its own.
     copy, names = drawn.groupby("machine").cumcount(), drawn["machine"].astype("str")
-    labels = drawn["labels"].str.replace(host, "", regex=True).str.lstrip(";")
     return drawn.assign(
         machine=names.where(copy == 0, names + "#" + (copy + 1).astype("str")),
-        labels=drawn["labels"].where(copy == 0, labels),
+        labels=drawn["labels"].where(copy == 0, _without_host(drawn["labels"])),
     )
+
+
+def _without_host(labels: pd.Series) -> pd.Series:
+    return labels.str.replace(_HOST, "", regex=True).str.lstrip(";")
+
+
+def _kinds(machines: pd.DataFrame, resources: Sequence[str]) -> list[Ints]:
+    """Numbers for the machines: equal where all but the names are, and then where the sizes are.
+
+    The mix of sizes matters most, so it is the last to be put in proportion.
+    """
+    traits = machines.drop(columns="machine")
+    if "labels" in traits:
+        traits["labels"] = _without_host(traits["labels"])
+    sizes = [name for name in traits if name in resources]
+    every = [*sizes, *traits.columns.difference(sizes)]
+    return [traits.groupby(by, dropna=False).ngroup().to_numpy() for by in (every, sizes) if by]
+
+
+def _in_proportion(kinds: Ints) -> Ints:
+    """An order of the machines in which the first so many have the mix of them all.
+
+    Neighbouring kinds take turns by Sainte-Laguë's rule, then pairs of them do, and so on. If all
+    took turns at once, a small cell would get none of the rare kinds, however many they are in all.
+    The machines of one kind keep their order.
+    """
+    order = kinds.argsort(kind="stable")
+    kinds = kinds[order]
+    while kinds[-1]:
+        place = np.arange(len(kinds)) - kinds.searchsorted(kinds)
+        turn = (place + 0.5) / np.bincount(kinds)[kinds]
+        kinds = kinds // 2
+        order = order[np.lexsort((turn, kinds))]
+    return order

@@ -9,6 +9,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.game.stage.reading import cost_curve, players_of, setting_of
 from conflict_sched.result.explanation import SizingGame
 from conflict_sched.result.record import Record
+from conflict_sched.result.settings import machine_mix
 from conflict_sched.scenario.loading import Scenario, load_scenario
 from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.sizing.stage_setup import Nash
@@ -25,7 +26,7 @@ _DIFFERS = (
 
 def source_of(record: Record, workload: Workload | None) -> tuple[Scenario, Workload]:
     """What a saved run ran. `workload` is the one that it was given, if any."""
-    scenario = load_scenario(record.scenario)
+    scenario = load_scenario(record.scenario, {"cluster.mix": machine_mix(record)})
     return scenario, workload_for(scenario.workload, workload, scenario.jobs.startup)
 
 

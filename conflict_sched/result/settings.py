@@ -19,6 +19,10 @@ def has_earlier_rules(record: Record) -> bool:
     return str(record.summary.get("version", "0.1.0")).startswith(("0.1.", "0.2."))
 
 
+def machine_mix(record: Record) -> str:
+    return record.scenario["cluster"].get("mix", "drawn")
+
+
 def preemption(record: Record) -> str:
     return record.scenario["commit"].get("preempt", "none")
 

@@ -1,6 +1,6 @@
 """The [cluster] and [failures] tables of a scenario."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, Strict, model_validator
 
@@ -19,6 +19,10 @@ class ClusterSettings(Settings):
         le=MAX_MACHINES,
         description="How many. Given alone, they are drawn from the workload's own machines. "
         "Where it has none, a cell is invented.",
+    )
+    mix: Literal["kept", "drawn"] = Field(
+        "kept",
+        description="Those `machines` have each kind in its proportion, or are drawn at random.",
     )
     cpu: Amount | None = Field(None, description="Of each machine, making all alike. Default: 4.")
     memory: Amount | None = Field(None, description="Likewise. Default: 16.")
