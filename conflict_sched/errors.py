@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -27,6 +28,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     names = list(known)
     nearest = get_close_matches(word.lower(), names, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def whole_number(name: str, value: object, least: int, most: int) -> int:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise InputError(
+            f"{name} should be a whole number from {least:,} to {most:,}, not {value!r}."
+        )
+    return int(value)
 
 
 def check_version(found: object, readable: int, file: object) -> None:

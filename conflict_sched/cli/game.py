@@ -1,13 +1,13 @@
 """`conflict-sched game`: from a scenario to an equilibrium over sizing rules."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from conflict_sched.cli.options import Assignments, Out, Overwrite, ScenarioFile, overrides
-from conflict_sched.cli.output import say
+from conflict_sched.cli.options import Assignments, Overwrite, ScenarioFile, overrides
+from conflict_sched.cli.output import resumable, say
 from conflict_sched.cli.sweep import Address, Workers, parse_values
-from conflict_sched.folders import check_output
 
 
 def game(
@@ -51,33 +51,35 @@ def game(
         int, Option(metavar="N", help="The most runs to add where more seeds decide the answer.")
     ] = 400,
     assignments: Assignments = None,
-    out: Out = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keeps each run, and then the result. The same command resumes."),
+    ] = None,
     overwrite: Overwrite = False,
     address: Address = None,
     workers: Workers = None,
 ) -> None:
     """Let each scheduler pick a sizing rule; find the equilibrium and the price of anarchy."""
     from conflict_sched.experiments.game.game import empirical_game
-    from conflict_sched.experiments.game.result import MARKER
 
-    if out:
-        check_output(out, MARKER, overwrite)
-    result = empirical_game(
-        scenario,
-        None if strategies is None else parse_values(",".join(strategies)),
-        seeds=seeds,
-        fresh_seeds=fresh_seeds,
-        max_profiles=max_profiles,
-        select=select,
-        find_toll=find_toll,
-        search=",".join(search).split(",") if search else (),
-        extra_runs=extra_runs,
-        overrides=overrides(assignments),
-        address=address,
-        workers=workers,
-    )
+    with resumable(out):
+        result = empirical_game(
+            scenario,
+            None if strategies is None else parse_values(",".join(strategies)),
+            seeds=seeds,
+            fresh_seeds=fresh_seeds,
+            max_profiles=max_profiles,
+            select=select,
+            find_toll=find_toll,
+            search=",".join(search).split(",") if search else (),
+            extra_runs=extra_runs,
+            overrides=overrides(assignments),
+            out=out,
+            overwrite=overwrite,
+            address=address,
+            workers=workers,
+        )
     say(result)
     if out:
-        result.save(out, overwrite=overwrite)
-        names = sorted(file.name for file in out.expanduser().iterdir())
+        names = sorted(file.name for file in out.expanduser().iterdir() if file.is_file())
         say(f"\nSaved in {out}: {', '.join(names)}.")

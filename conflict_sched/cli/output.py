@@ -1,5 +1,7 @@
 """What commands print. Names come from users' files, and must not act on the terminal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import typer
@@ -12,6 +14,17 @@ if TYPE_CHECKING:
 
 def say(text: object, err: bool = False) -> None:
     typer.echo(printable(str(text)), err=err)
+
+
+@contextmanager
+def resumable(out: object) -> Iterator[None]:
+    """After Ctrl-C, says what became of the runs."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        kept = f"Finished runs are in {out}, and the same command resumes."
+        say(f"Stopped. {kept if out else 'With --out DIR, finished runs are kept.'}", err=True)
+        raise typer.Exit(130) from None
 
 
 def show(table: "RenderableType") -> None:

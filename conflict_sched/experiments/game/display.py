@@ -11,6 +11,7 @@ from conflict_sched.game.empirical.findings import Findings
 from conflict_sched.game.empirical.table import Players
 
 Section = tuple[str, pd.DataFrame]
+NO_CHANGE = "changed no decision"
 
 
 def sections(findings: Findings, workload: str, runs: int, unit: str) -> list[Section]:
@@ -32,9 +33,17 @@ def sections(findings: Findings, workload: str, runs: int, unit: str) -> list[Se
 
 
 def headline(equilibrium: EmpiricalEquilibrium) -> str:
+    if not equilibrium.tested:
+        return (
+            "No equilibrium is established: no switch tried changed any decision. "
+            "So there is no price of anarchy."
+        )
     if equilibrium.established:
+        tried = equilibrium.deviations
+        idle = sum(each.changed_nothing for each in tried)
         return (
             f"Equilibrium established: no switch tried gains over {TOLERANCE:.0%} of the mean cost."
+            + (f" But {idle} of the {len(tried)} changed no decision." if idle else "")
         )
     return (
         f"No equilibrium is established: a switch may gain over {TOLERANCE:.0%} of the mean cost. "
@@ -103,6 +112,11 @@ def _outcomes(
 
 def _verdict(name: str, equilibrium: EmpiricalEquilibrium, unit: str) -> str:
     toll = f", {equilibrium.toll:g} s per container" if equilibrium.toll or "toll" in name else ""
+    if not equilibrium.tested:
+        return (
+            f"There is no regret to measure{toll}: the rules decide alike on these jobs. "
+            "Try rules that differ more, or jobs that leave a choice of size."
+        )
     regret, bound = number(equilibrium.regret), number(equilibrium.regret_bound)
     lines = [f"Regret at the {name}{toll}: {regret} s per {unit}, at most {bound} s (95%)."]
     if equilibrium.mean_charge:
@@ -125,7 +139,9 @@ def _deviations(findings: Findings, equilibrium: EmpiricalEquilibrium, unit: str
     table = {
         "one that plays": [mover(findings.players, equilibrium, each) for each in deviations],
         "switching to": [each.sizing for each in deviations],
-        "gains (s)": [_margin(each.gain, "+") for each in deviations],
+        "gains (s)": [
+            NO_CHANGE if each.changed_nothing else _margin(each.gain, "+") for each in deviations
+        ],
     }
     if len({each.seeds for each in deviations} - {None, findings.plan.fresh_seeds}):
         table["seeds"] = [f"{each.seeds:,}" for each in deviations]

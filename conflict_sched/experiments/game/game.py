@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.game.families import RuleFamily, read_families
-from conflict_sched.experiments.game.result import EmpiricalGame
+from conflict_sched.experiments.game.result import EmpiricalGame, store_in
 from conflict_sched.game.empirical.findings import Plan, play
 from conflict_sched.game.empirical.switches import Family
 from conflict_sched.game.empirical.table import Players, Run, SchedulerFigures, Simulator
@@ -49,6 +50,8 @@ def empirical_game(
     extra_runs: int = 400,
     overrides: Mapping[str, Any] | None = None,
     workload: Workload | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
     address: str | None = None,
     workers: int | None = None,
 ) -> EmpiricalGame:
@@ -66,13 +69,16 @@ def empirical_game(
     switch in each is found and measured too. With it, one strategy tests everyone playing that.
     Up to `extra_runs` more runs go to the switches whose intervals leave the answer open.
 
+    `out` is a folder that keeps each run as it ends, and then the result. The same call resumes.
+
     `scenario`, `overrides` and `workload` are as in `run`; `address` and `workers` as in `sweep`.
 
     Examples:
         >>> small = {"workload.jobs": 50, "schedulers.count": 2}
         >>> game = conflict_sched.empirical_game(small, ["min", "max"], seeds=1, fresh_seeds=5)
     """
-    runner = Runner(scenario, overrides, workload, address=address, workers=workers)
+    store = None if out is None else store_in(out, overwrite)
+    runner = Runner(scenario, overrides, workload, store, address, workers)
     base = runner.scenario
     rules = _rules(base, STRATEGIES if strategies is None else strategies, 1 if search else 2)
     _check_playable(base)
@@ -106,7 +112,10 @@ def empirical_game(
     findings = play(simulator, plan, base.schedulers.toll, find_toll, families)
     unit = "job" if jobs.graph is None else "workflow"
     stored = base.resolved_for_any_seed()
-    return EmpiricalGame(findings, _runs_table(simulator), stored, jobs.name, unit)
+    result = EmpiricalGame(findings, _runs_table(simulator), stored, jobs.name, unit)
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
 
 
 def _rules(

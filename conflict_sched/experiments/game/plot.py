@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from conflict_sched import plotting
-from conflict_sched.experiments.game.display import mover, time_heading
+from conflict_sched.experiments.game.display import NO_CHANGE, mover, time_heading
 from conflict_sched.game.empirical.findings import Findings, SimulatedProfile
 from conflict_sched.plotting import COLOURS
 
@@ -64,6 +64,8 @@ def _deviations(axes: Axes, findings: Findings, unit: str) -> None:
     ]
     axes.axvline(0, color="0.3", linewidth=1)
     axes.errorbar(gains, range(len(shown)), xerr=margins, fmt="o", capsize=3, color=COLOURS[0])
+    for row in (row for row, each in enumerate(shown) if each.changed_nothing):
+        axes.annotate(NO_CHANGE, (0, row), (-6, 4), textcoords="offset points", ha="right")
     axes.locator_params(axis="x", nbins=5)
     axes.set_yticks(range(len(shown)), names)
     axes.set(

@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 
 from conflict_sched.errors import InputError, check_version
 from conflict_sched.experiments.batch.display import as_html, as_text
+from conflict_sched.experiments.batch.store import MARKER as STORE_MARKER
 from conflict_sched.experiments.game import display as game_display
-from conflict_sched.folders import whole_folder
+from conflict_sched.folders import check_output, whole_folder
 from conflict_sched.game.empirical import export as empirical_export
 from conflict_sched.game.empirical.findings import Findings
 from conflict_sched.game.finite.nfg import write_nfg
@@ -22,6 +23,24 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MARKER, RUNS, PLOT, NFG = "game.json", "runs.parquet", "game.png", "game.nfg"
+#: The folder inside a game's that keeps each run as it ends.
+STORE = "stored"
+
+
+def store_in(folder: str | Path, overwrite: bool) -> Path:
+    """Where a game keeps its runs. Refuses a folder that `save` would, before any is spent."""
+    folder = Path(folder)
+    # A full disk may have let the store's folder be made, and nothing in it.
+    if [entry.name for entry in folder.expanduser().glob("*")] != [STORE]:
+        check_output(folder, *_marker(folder, overwrite))
+    return folder / STORE
+
+
+def _marker(folder: Path, overwrite: bool) -> tuple[str, bool]:
+    """What shows that a folder is a game's, and whether it may be replaced."""
+    started = f"{STORE}/{STORE_MARKER}"
+    is_started, has_ended = ((folder.expanduser() / name).is_file() for name in (started, MARKER))
+    return (started, True) if is_started and not has_ended else (MARKER, overwrite)
 
 
 class EmpiricalGame:
@@ -94,7 +113,7 @@ class EmpiricalGame:
             **asdict(self._findings),
             "scenario": self.scenario,
         }
-        with whole_folder(Path(folder), MARKER, overwrite) as fresh:
+        with whole_folder(Path(folder), *_marker(Path(folder), overwrite)) as fresh:
             (fresh / MARKER).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
             (fresh / "scenario.toml").write_text(tomli_w.dumps(self.scenario), encoding="utf-8")
             self.runs.to_parquet(fresh / RUNS)
@@ -106,6 +125,8 @@ class EmpiricalGame:
     def load(cls, folder: str | Path) -> "EmpiricalGame":
         """Read a folder that `save` or `conflict-sched game --out` wrote."""
         folder = Path(folder).expanduser()
+        if _marker(folder, False)[0] != MARKER:
+            raise InputError(f"The game in {folder} has not ended. Run it again to resume.")
         try:
             about = json.loads((folder / MARKER).read_bytes())
             check_version(about["format_version"], FORMAT_VERSION, folder / MARKER)

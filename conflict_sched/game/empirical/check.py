@@ -39,6 +39,8 @@ class Deviation:
     extra_unfinished_jobs: float
     #: How many it was measured on. None in a game that was saved without it.
     seeds: int | None = None
+    #: True if the new rule decided as the old one on every seed, so that its gain tests nothing.
+    changed_nothing: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,15 @@ class EmpiricalEquilibrium:
     mean_charge: float = 0.0
 
     @property
+    def tested(self) -> bool:
+        """Whether any of the deviations changed a decision."""
+        return not all(deviation.changed_nothing for deviation in self.deviations)
+
+    @property
     def established(self) -> bool:
-        """Whether the bound on the regret is within 3% of the mean cost."""
-        return self.regret_bound <= TOLERANCE * (self.mean_cost or self.mean_response_time.mean)
+        """Whether it was tested, and the bound on the regret is within 3% of the mean cost."""
+        cost = self.mean_cost or self.mean_response_time.mean
+        return self.tested and self.regret_bound <= TOLERANCE * cost
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,8 @@ def check_equilibrium(
     for switch, own in tried.items():
         gains, unfinished = switches.gains(switch, own)
         names = players.schedulers[switch.scheduler], simulator.labels[switch.strategy]
-        deviations.append(Deviation(*names, estimate(gains), unfinished, len(own)))
+        is_idle = switches.changes_nothing(switch, own)
+        deviations.append(Deviation(*names, estimate(gains), unfinished, len(own), is_idle))
         refuted |= bool(estimate(gains, 0.05 / len(tried)).low > 1e-9 * cost)
     totals = _totals(outcomes)
     times = np.array(totals.mean_response_time)

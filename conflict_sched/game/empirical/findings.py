@@ -6,9 +6,8 @@ Its cost is the mean response time of its own jobs, plus their charges and tolls
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
-from numbers import Integral
 
-from conflict_sched.errors import InputError, suggestion
+from conflict_sched.errors import InputError, suggestion, whole_number
 from conflict_sched.game.empirical.check import (
     EmpiricalEquilibrium,
     Optimum,
@@ -62,11 +61,11 @@ class Plan:
         least = min(len(players.strategies) + moves, size)
         plan = cls(
             first_seed,
-            _whole("seeds", seeds, 1, MAX_SEEDS),
-            _whole("fresh_seeds", fresh_seeds, 2, MAX_SEEDS),
-            _whole("max_profiles", max_profiles, least, MAX_PROFILES),
+            whole_number("seeds", seeds, 1, MAX_SEEDS),
+            whole_number("fresh_seeds", fresh_seeds, 2, MAX_SEEDS),
+            whole_number("max_profiles", max_profiles, least, MAX_PROFILES),
             select,
-            _whole("extra_runs", extra_runs, 0, MAX_RUNS),
+            whole_number("extra_runs", extra_runs, 0, MAX_RUNS),
         )
         runs = min(size, plan.max_profiles) * plan.seeds + moves * plan.fresh_seeds
         if runs > MAX_RUNS:
@@ -188,11 +187,3 @@ def _row(table: CostTable, profile: Profile) -> SimulatedProfile:
         regret=entry.regret,
         explored=not entry.unexplored,
     )
-
-
-def _whole(name: str, value: int, least: int, most: int) -> int:
-    if not (isinstance(value, Integral) and least <= value <= most):
-        raise InputError(
-            f"{name} should be a whole number from {least} to {most:,}, not {value!r}."
-        )
-    return int(value)

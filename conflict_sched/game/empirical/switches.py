@@ -73,15 +73,24 @@ class Switches:
         luck = played[:, i] - played[:, peers].mean(axis=1)
         return _calmed(gains, luck), float(0.0 - finished.mean())
 
+    def changes_nothing(self, switch: Switch, seeds: Sequence[int]) -> bool:
+        """Whether every scheduler's sizes and times are exactly as without it, on every seed."""
+        before, after = (self._simulator(self.runs(seeds, one)) for one in (None, switch))
+        return np.array_equal(before, after)
+
     def best_in(self, family: Family, mover: int, seeds: Sequence[int]) -> Switch:
-        """Over a geometric grid, and then at ever smaller steps on both sides of the best."""
+        """Over a geometric grid, and then at ever smaller steps on both sides of the best.
+
+        A rule that decides as the mover's own does is no switch, and ranks below any that loses.
+        """
         values = np.geomspace(family.low, family.high, _GRID).tolist()
-        step, found = values[1] / values[0], dict[float, float]()
+        step, found = values[1] / values[0], dict[float, tuple[bool, float]]()
         for _ in range(_REFINEMENTS + 1):
             switches = [Switch(mover, family.strategy(value)) for value in values]
             self.simulate(switches, seeds)
             for value, switch in zip(values, switches, strict=True):
-                found[value] = self.gains(switch, seeds)[0].mean()
+                gain = self.gains(switch, seeds)[0].mean()
+                found[value] = not self.changes_nothing(switch, seeds), gain
             best, step = max(found, key=found.__getitem__), step**0.5
             values = [one for one in (best / step, best * step) if family.low <= one <= family.high]
         return Switch(mover, family.strategy(best))
