@@ -30,6 +30,7 @@ nav:
       - own-policy.md
       - own-cluster.md
       - sweeps.md
+      - tuning.md
       - league.md
       - equilibria.md
       - plots.md

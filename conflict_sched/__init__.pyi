@@ -11,6 +11,8 @@ from .engine.result import Result as Result
 from .engine.running import run as run
 from .errors import InputError as InputError
 from .errors import RunError as RunError
+from .experiments.capacity.capacity import capacity as capacity
+from .experiments.capacity.result import Capacity as Capacity
 from .experiments.compare.compare import Comparison as Comparison
 from .experiments.compare.compare import compare as compare
 from .experiments.game.game import empirical_game as empirical_game
@@ -20,6 +22,8 @@ from .experiments.league.league import league as league
 from .experiments.sweep.sweep import Sweep as Sweep
 from .experiments.sweep.sweep import sweep as sweep
 from .experiments.tables.pivot import Pivot as Pivot
+from .experiments.tune.result import Tuning as Tuning
+from .experiments.tune.tune import tune as tune
 from .result.explanation import Explanation as Explanation
 from .schedulers.users.builtin import builtin as builtin
 from .schedulers.users.hooks import Later as Later

@@ -11,9 +11,11 @@ from typing import Annotated
 import typer
 
 from conflict_sched.cli import aws, compare, examples, game, league, report, run, sweep, trace
+from conflict_sched.cli.capacity import capacity
 from conflict_sched.cli.compile import compile_kernels
 from conflict_sched.cli.output import say
 from conflict_sched.cli.table import table
+from conflict_sched.cli.tune import tune
 from conflict_sched.errors import InputError, RunError, printable
 from conflict_sched.version import __version__
 
@@ -28,6 +30,8 @@ for command in (run.run, compare.compare, sweep.sweep, game.game, run.policies, 
 app.command()(run.explain)
 app.command()(league.league)
 app.command()(table)
+app.command()(tune)
+app.command()(capacity)
 app.command()(report.report)
 app.command()(examples.examples)
 app.command("compile")(compile_kernels)

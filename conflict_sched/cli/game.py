@@ -53,7 +53,9 @@ def game(
     assignments: Assignments = None,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Keeps each run, and then the result. The same command resumes."),
+        Option(
+            metavar="DIR", help="Keeps each run, and then the result. The same command resumes."
+        ),
     ] = None,
     overwrite: Overwrite = False,
     address: Address = None,

@@ -33,6 +33,10 @@ Address = Annotated[
         help="Run on this Ray cluster. On its head: auto. From outside it: ray://HEAD:10001.",
     ),
 ]
+KeptIn = Annotated[
+    str | None,
+    Option(metavar="DIR", help="A folder or s3:// address for the runs. The same command resumes."),
+]
 Workers = Annotated[
     int | None,
     Option(

@@ -35,13 +35,17 @@ def cell(cpus, **columns):
 def test_each_kind_has_its_share_on_any_seed_and_a_larger_cell_holds_a_smaller(sizes, seed, data):
     own = cell(np.random.default_rng(seed).permutation(np.repeat(range(len(sizes)), sizes)))
     count = data.draw(st.integers(1, 3 * len(own)))
-    kinds = [np.bincount(chosen(own, count, s)["cpu"].astype(int), None, len(sizes)) for s in (0, 1)]
+    kinds = [
+        np.bincount(chosen(own, count, s)["cpu"].astype(int), None, len(sizes)) for s in (0, 1)
+    ]
     assert list(kinds[0]) == list(kinds[1])
     # Each halving of the kinds rounds to the nearest machine.
     due = np.array(sizes) * count / len(own)
     assert np.abs(kinds[0] - due).max() <= math.ceil(math.log2(len(sizes))) / 2 + 1e-9
     if count < len(own):
-        assert set(chosen(own, count, seed)["machine"]) < set(chosen(own, count + 1, seed)["machine"])
+        assert set(chosen(own, count, seed)["machine"]) < set(
+            chosen(own, count + 1, seed)["machine"]
+        )
 
 
 def test_sizes_keep_their_mix_where_every_machine_has_labels_of_its_own():

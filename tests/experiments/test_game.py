@@ -213,3 +213,26 @@ def test_a_users_parameter_is_searched_and_a_profile_that_it_beats_has_no_price_
 def test_a_bad_family_is_refused(search, message):
     with pytest.raises(conflict_sched.InputError, match=message):
         conflict_sched.empirical_game({"workload.jobs": 50}, ["max"], search=search)
+
+
+def test_rules_that_decide_alike_make_no_equilibrium(tmp_path):
+    duel(strategies=["max", "cap:4", "cap:100"], out=tmp_path / "g")
+    result = EmpiricalGame.load(tmp_path / "g")
+    assert all(each.changed_nothing for each in result.equilibrium.deviations)
+    assert result.equilibrium.regret_bound == 0 and not result.equilibrium.established
+    assert "No equilibrium is established: no switch tried changed any decision" in repr(result)
+
+
+def test_a_switch_that_changes_nothing_is_named_among_those_that_do():
+    result = duel(strategies=["max", "cap:100", "cap:2"])
+    found = {(each.sizing, each.changed_nothing) for each in result.equilibrium.deviations}
+    assert found == {("cap:100", True), ("cap:2", False)}
+    assert result.equilibrium.established
+    assert "But 2 of the 4 changed no decision" in repr(result)
+
+
+def test_a_search_reports_the_best_switch_that_changes_something():
+    # Caps from 4 up decide as max does, and all lower ones double a job's time at least.
+    equilibrium = duel(strategies=["max"], search="cap=1..64").equilibrium
+    assert {each.sizing for each in equilibrium.deviations} <= {"cap:2", "cap:3"}
+    assert equilibrium.deviations[0].gain.mean == -100 and equilibrium.established

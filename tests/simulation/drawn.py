@@ -203,7 +203,13 @@ QUOTAS = {
 ELSEWHERE = (
     *("format_version", "workload", "run", "live", "failures", "commit.architecture"),
     *(f"cluster.{key}" for key in ("machines", "cpu", "memory", "resources", "machines_file")),
-    *("cluster.share", "cluster.mix", "schedulers.count", "schedulers.job_class", "schedulers.each"),
+    *(
+        "cluster.share",
+        "cluster.mix",
+        "schedulers.count",
+        "schedulers.job_class",
+        "schedulers.each",
+    ),
     "schedulers.parameters",
     *(f"ranking.{key}" for key in ("preset", "weights", "pairwise", "weights_file", "links")),
     "ranking.typical_file",

@@ -8,7 +8,7 @@ import numpy as np
 
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
-from conflict_sched.result.metrics import parse_metric
+from conflict_sched.result.metrics import OF_ALL, PERCENTILE, parse_metric
 from conflict_sched.scenario.custom import Custom
 
 #: Built-in names, `module:function` names or functions: one, a list, or a dict that names them.
@@ -35,6 +35,26 @@ def _metric(given: Any) -> str | Custom:
     if not callable(custom.load()):
         raise InputError(f"A metric is a name, or a function of a Result, and not {given!r}.")
     return custom
+
+
+def including(figure: Any, metrics: Metrics) -> tuple[str, Metrics]:
+    """The column of a figure that a search goes by, and `metrics` with any that it needs.
+
+    The figure is the summary's, one of `metrics`, or anything that they could hold. A group of a
+    built-in metric follows a dot, as in its column. A percentile of jobs is one of them all.
+    """
+    if callable(figure) or ":" in str(figure):
+        own = read_metrics(figure)
+        return next(iter(own)), metrics | own
+    name, dot, group = str(figure).partition(".")
+    if name in metrics:
+        return str(figure), metrics
+    base, by, column = name.partition("_by_")
+    name = base + OF_ALL + by + column if PERCENTILE.fullmatch(base) else name
+    try:
+        return name + dot + group, metrics | read_metrics(name)
+    except InputError:  # only a run can tell which figures its summary has
+        return str(figure), metrics
 
 
 def identify(metrics: Metrics) -> list[tuple[str, str]]:

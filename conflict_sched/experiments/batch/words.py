@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
+from conflict_sched.result.metrics import OF_ALL
 from conflict_sched.scenario.loading import keys
 
 #: A key is by default its last part, after the words that its table has here.
@@ -76,7 +77,7 @@ def key_titles(varied: Iterable[str], between: str = ", ") -> str:
 
 
 def metric_title(metric: str) -> str:
-    name = metric.rpartition(".")[2]
+    name = metric.rpartition(".")[2].removesuffix(OF_ALL)
     times = ("_time", "_wait", "_delay", "_charge", "_start_error")
     is_seconds = name.endswith(times) or name == "span"
     is_count = name in ("attempts", "conflicts", "missed_deadlines") or name.endswith(

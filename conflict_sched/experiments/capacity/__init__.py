@@ -1,0 +1,1 @@
+"""The search for the fewest machines, or schedulers, that meet a target."""
