@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,11 +53,6 @@ def _span(workload: Workload) -> float:
 
 
 def _noted(change: str, before: Workload, after: Workload) -> Workload:
-    def state(workload: Workload) -> dict[str, Any]:
-        tasks = int(workload.jobs["tasks"].sum())
-        return {"jobs": len(workload.jobs), "tasks": tasks, "load": workload.offered_load()}
-
-    entry = {"change": change, "before": state(before), "after": state(after)}
     earlier = before.report.get("changes", [])
     if any(one["change"] == change for one in earlier):
         warnings.warn(
@@ -66,7 +60,7 @@ def _noted(change: str, before: Workload, after: Workload) -> Workload:
             "A scenario's [workload] keys also apply to a workload that is passed in or imported.",
             stacklevel=1,
         )
-    return replace(after, report={**before.report, "changes": [*earlier, entry]})
+    return after.noting(change, before)
 
 
 def _window(workload: Workload, start: float, end: float | None) -> Workload:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from conflict_sched.errors import InputError
 from conflict_sched.workload.model.jobs import required_columns, users_jobs
 from conflict_sched.workload.model.machines import check_machines
+from conflict_sched.workload.model.task_durations import brought_by
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.parsing import values
 from conflict_sched.workload.parsing.tables import from_frame
@@ -28,9 +29,13 @@ def from_pandas(
 ) -> Workload:
     """A workload from tables that are checked as files are. `Workload` lists their columns.
 
-    `resources` defaults to cpu, memory and every further column of numbers. `task_durations` is
-    flat, and follows the rows of `jobs`; a column of lists with that name does as well. `priority`
-    names the column of priorities, if that is not `priority`.
+    `resources` defaults to cpu, memory and the further columns of numbers, except those that
+    `Workload` lists, `time_limit`, and those that name something, such as `stage` or `user_id`.
+    `task_durations` is flat, and follows the rows of `jobs`; a column of lists with that name does
+    as well. `priority` names the column of priorities, if that is not `priority`.
+
+    A table made from a workload's `jobs` brings its tasks' durations, unless a merge or a file
+    has dropped its `attrs`. `Workload.replace` always keeps them, and all else too.
 
     Examples:
         >>> import pandas as pd
@@ -38,10 +43,11 @@ def from_pandas(
     """
     table = from_frame(jobs, "The table of jobs", required_columns(resources))
     workload = users_jobs(table, resources, task_durations, priority)
+    if workload.task_durations is None:
+        workload = replace(workload, task_durations=brought_by(jobs, workload.jobs))
     if machines is not None:
         machines = check_machines(machines)
-        if missing := [name for name in workload.resources if name not in machines]:
-            raise InputError(f"The table of machines has no column {', '.join(missing)}.")
+        check_capacities(machines, workload.resources)
     if machine_events is not None:
         machine_events = _checked_events(machine_events, machines)
     return replace(
@@ -51,6 +57,11 @@ def from_pandas(
         extras=dict(extras or {}),
         name=name,
     )
+
+
+def check_capacities(machines: pd.DataFrame, resources: Sequence[str]) -> None:
+    if missing := [name for name in resources if name not in machines]:
+        raise InputError(f"The table of machines has no column {', '.join(missing)}.")
 
 
 def _checked_events(events: pd.DataFrame, machines: pd.DataFrame | None) -> pd.DataFrame:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from conflict_sched.workload.model.stages import graph_of
+from conflict_sched.workload.model.task_durations import marked, task_positions
 
 if TYPE_CHECKING:
     from conflict_sched.workload.model.graph import Graph
@@ -77,6 +78,14 @@ class Workload:
     name: str = "jobs"
     #: Where it came from, what was left out and what was changed, in values that JSON can hold.
     report: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.jobs, pd.DataFrame):  # anything else is refused by name when it is run
+            object.__setattr__(self, "jobs", marked(self.jobs, self.task_durations))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     def __repr__(self) -> str:
         tasks = self.jobs["tasks"].sum()
@@ -152,16 +161,45 @@ class Workload:
         work = self.jobs["tasks"] * self.jobs["duration"]
         return {name: float((work * self.jobs[name]).sum() / span) for name in self.resources}
 
+    def replace(
+        self,
+        *,
+        jobs: pd.DataFrame | None = None,
+        machines: pd.DataFrame | None = None,
+        task_durations: ArrayLike | None = None,
+        name: str | None = None,
+    ) -> "Workload":
+        """This workload with an edited table, which is checked as in `from_pandas`. All else stays.
+
+        Jobs are known by `job_id`. Their tasks keep their durations, and stretch if `duration`
+        changes. A job that is new or has another number of `tasks` gets equal ones, with a warning,
+        unless `task_durations` gives them all. A new column is a resource if it is `gpu`, or if the
+        machines have it. A machine that is gone takes its events along.
+
+        Examples:
+            >>> log = conflict_sched.workload.load(jobs=99)
+            >>> narrow = log.replace(jobs=log.jobs.query("tasks < 100"), machines=log.machines[:8])
+        """
+        from conflict_sched.workload.model.editing import edited
+
+        return edited(self, jobs, machines, task_durations, name)
+
+    def noting(self, change: str, before: "Workload") -> "Workload":
+        """With an entry in its report for the change that made it from `before`."""
+
+        def state(workload: Workload) -> dict[str, Any]:
+            tasks = int(workload.jobs["tasks"].sum())
+            return {"jobs": len(workload.jobs), "tasks": tasks, "load": workload.offered_load()}
+
+        entry = {"change": change, "before": state(before), "after": state(self)}
+        changes = [*self.report.get("changes", []), entry]
+        return replace(self, report={**self.report, "changes": changes})
+
     def take(self, rows: NDArray[np.intp]) -> "Workload":
         """These jobs, by position and in this order, each with its tasks."""
         durations = self.task_durations
         if durations is not None:
-            tasks = self.jobs["tasks"].to_numpy()
-            kept = tasks[rows]
-            shift = np.cumsum(tasks)[rows] - np.cumsum(kept)
-            positions = np.repeat(shift, kept)
-            positions += np.arange(len(positions))
-            durations = durations[positions]
+            durations = durations[task_positions(self.jobs["tasks"].to_numpy(), rows)]
         jobs = self.jobs.iloc[rows].reset_index(drop=True)
         extras = {name: _rows_of(jobs, table) for name, table in self.extras.items()}
         return replace(self, jobs=jobs, task_durations=durations, extras=extras)
