@@ -60,10 +60,11 @@ def inputs(scenario: Scenario, workload: Workload | None) -> tuple[Scenario, Wor
     return scenario, workload_for(scenario.workload, workload, scenario.jobs.startup)
 
 
-def prepare(scenario: Scenario) -> Scenario:
+def prepare(scenario: Scenario, in_batch: bool = False) -> Scenario:
     """Refuse what cannot run, and load what the scenario names so that it can travel."""
     check_support(scenario)
-    warn_of_idle_keys(scenario)
+    if not in_batch:  # a batch warns once, and names the arms
+        warn_of_idle_keys(scenario)
     for settings in (scenario.schedulers, *map(scenario.schedulers.of, scenario.schedulers.each)):
         copy_policies(scenario, settings)
         if isinstance(settings.queue, Custom):

@@ -98,10 +98,17 @@ _FORMER_DEFAULTS = {"commit.production_priority": 9}
 
 
 def warn_of_idle_keys(scenario: Scenario) -> None:
-    """A stored scenario lists every key, so only values that differ from the default count."""
-    for key in _changed(scenario):
-        if need := _unmet(scenario, key):
-            warnings.warn(f"{key} has no effect: it needs {need}.", stacklevel=1)
+    for key, need in idle_keys(scenario).items():
+        warnings.warn(idle_sentence(key, need), stacklevel=1)
+
+
+def idle_keys(scenario: Scenario) -> dict[str, str]:
+    """Each key that is set but not read, with what it needs."""
+    return {key: need for key in changed_keys(scenario) if (need := _unmet(scenario, key))}
+
+
+def idle_sentence(key: str, need: str, where: str = "") -> str:
+    return f"{key} has no effect{where}: it needs {need}."
 
 
 @cache
@@ -115,7 +122,8 @@ def _defaults() -> dict[str, tuple[Any, Any]]:
     return found
 
 
-def _changed(scenario: Scenario) -> Iterator[str]:
+def changed_keys(scenario: Scenario) -> Iterator[str]:
+    """A stored scenario lists every key, so only values that differ from the default count."""
     for key, defaults in _defaults().items():
         if any(value not in defaults for value in values_of(scenario, key)):
             yield key

@@ -50,14 +50,18 @@ class Grid:
         points = self._points([axis.values() for axis in self.axes.values()])
         return [point.pop(ARM, {}) | point for point in points]
 
+    def labels(self) -> list[dict[str, Any]]:
+        """What the tables call each run's values, in the order of `changes`."""
+        return self._points(list(self.axes.values()))
+
     def points(self) -> pd.DataFrame:
         """A row for each combination of the varied keys' labels."""
         return pd.DataFrame(list(product(*self.axes.values())), columns=list(self.axes))
 
     def table(self, summaries: Sequence[Mapping[str, Any] | None]) -> pd.DataFrame:
         """A row a run: its labels, its seed and its summary, with dots in nested names."""
-        points = pd.DataFrame(self._points(list(self.axes.values())))
-        values = pd.DataFrame([dict(_flat(summary or {})) for summary in summaries])
+        points = pd.DataFrame(self.labels())
+        values = pd.DataFrame([dict(flat(summary or {})) for summary in summaries])
         blank = [name for name in values if values[name].isna().all()]
         values = values.astype(dict.fromkeys(blank, float)).copy()  # the copy joins the columns
         return points.join(values.drop(columns=list(points), errors="ignore"))
@@ -97,7 +101,7 @@ def _arms(given: Any, varied: Sequence[str]) -> dict[Any, Any]:
             'Each arm should be a set of overrides, such as {"schedulers.sizing": "max"}. '
             "On the command line: --arm schedulers.sizing=max."
         )
-    arms = [dict(_flat(arm)) for arm in arms]
+    arms = [dict(flat(arm)) for arm in arms]
     if clashes := [key for arm in arms for key in arm if key in varied]:
         raise InputError(f"An arm cannot set {clashes[0]}, which is varied across the arms.")
     names = list(given if isinstance(given, Mapping) else map(_arm_name, arms))
@@ -131,9 +135,9 @@ def _refuse_repeats(key: str, labels: list[Any], advice: str = "") -> None:
         raise InputError(f"{key} has the value {label} twice.{advice}")
 
 
-def _flat(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in summary.items():
         if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{name}.")
+            yield from flat(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value

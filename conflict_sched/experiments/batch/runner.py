@@ -13,7 +13,8 @@ from conflict_sched.engine import ray_start
 from conflict_sched.engine.running import prepare
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.batch import on_ray as on_ray
-from conflict_sched.experiments.batch.grid import label_of
+from conflict_sched.experiments.batch.grid import Grid, label_of
+from conflict_sched.experiments.batch.idle_keys import IdleKeys
 from conflict_sched.experiments.batch.metrics import MetricsGiven, read_metrics
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.batch.task import (
@@ -24,6 +25,7 @@ from conflict_sched.experiments.batch.task import (
     without_progress,
 )
 from conflict_sched.progress import progress
+from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.defaults import DefaultsTaken, for_workload
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.workload.loading import GIVEN, workload_for
@@ -76,6 +78,7 @@ class Runner:
         )
         self._known: dict[str, EndedRun] = {}
         self._pool: on_ray.Pool | None = None
+        self._idle = IdleKeys(self.scenario)
         self._pace = _Pace()
         self._defaults = DefaultsTaken()
         if self.store and self._draws_jobs(self.scenario) and self.store.keeps_one_draw():
@@ -94,6 +97,14 @@ class Runner:
         """The resolved scenario from which the same overrides give the runs so far again."""
         return self._defaults.resolved(self.scenario)
 
+    def check(self, grid: Grid) -> None:
+        """Refuse any arm that cannot run, and warn of idle keys by the grid's names."""
+        one_seed = replace(grid, seeds=grid.seeds[:1])
+        variants = [self._variant(change) for change in one_seed.changes()]
+        for variant in variants:
+            check_support(variant)
+        self._idle.warn(variants, one_seed.labels())
+
     def summaries(
         self, changes: Changes, label: str = "Simulating", report: Report | None = None
     ) -> list[dict[str, Any]]:
@@ -111,7 +122,8 @@ class Runner:
 
         `report` is told how many runs of the batch have ended, in place of a progress bar.
         """
-        scenarios = [prepare(self._variant(change)) for change in changes]
+        scenarios = [prepare(self._variant(change), in_batch=True) for change in changes]
+        self._idle.warn(scenarios, changes)
         if self.scenario.run.address and not self._pool:
             self._pool = on_ray.Pool(self.scenario.run.address, self._workers)
         if self.store:

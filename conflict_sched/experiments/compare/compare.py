@@ -189,6 +189,7 @@ def compare(
         if "://" in str(out):
             raise InputError(f"A comparison is saved in a folder. Only a sweep can go to {out}.")
         check_output(Path(out), MARKER, overwrite)
+    runner.check(grid)
     if metric not in (None, RESPONSE_TIME):
         # Only a run can tell which figures there are. The runner does not repeat it.
         first = pd.json_normalize(runner.summaries(changes[:1]))

@@ -161,6 +161,7 @@ def sweep(
     """
     runner = Runner(scenario, overrides, workload, out, address, workers, metrics)
     grid = Grid.of({} if vary is None else vary, seeds, runner.scenario.seed)
+    runner.check(grid)
     outcomes = runner.run(grid.changes(), "Sweeping")
     results = grid.table([outcome.summary for outcome in outcomes])
     results["error"] = pd.Series([outcome.error for outcome in outcomes], dtype="str")
