@@ -19,3 +19,9 @@ def interval(values: ArrayLike, tail: float = 0.025) -> tuple[float, float, floa
     mean = float(sample.mean())
     margin = float(stdtrit(count - 1, 1 - tail) * sample.std(ddof=1) / math.sqrt(count))
     return mean, mean - margin, mean + margin
+
+
+def linear_ratios(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """A value a seed, whose mean and spread are those of the ratio of means (the delta method)."""
+    ratio = above.mean() / below.mean()
+    return ratio + (above - ratio * below) / below.mean()

@@ -10,6 +10,7 @@ from conflict_sched.escaping import html_table, html_text
 from conflict_sched.experiments.batch.words import key_title as key_title
 from conflict_sched.experiments.batch.words import key_titles as key_titles
 from conflict_sched.experiments.batch.words import metric_title as metric_title
+from conflict_sched.experiments.batch.workload_axis import WORKLOAD, WORKLOAD_NAME
 from conflict_sched.result.fit import GOOD, LOAD_CHANGED, POOR
 
 MAX_ROWS = 100
@@ -34,12 +35,13 @@ def value_label(value: object) -> str:
 
 
 def workloads(results: pd.DataFrame) -> str:
-    names = list(results["workload"].dropna().unique()) if "workload" in results else []
+    column = WORKLOAD_NAME if WORKLOAD_NAME in results else WORKLOAD
+    names = list(results[column].dropna().unique()) if column in results else []
     listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
     if "workload_changes" not in results:
         return listed
     # Changes that differ between the runs are among the varied keys, which are shown anyway.
-    kept = results.loc[results["workload"].notna(), "workload_changes"].fillna("").unique()
+    kept = results.loc[results[column].notna(), "workload_changes"].fillna("").unique()
     return f"{listed}, {kept[0]}" if len(kept) == 1 and kept[0] else listed
 
 

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.errors import InputError
+from conflict_sched.experiments.batch.workload_axis import WORKLOAD, WORKLOAD_NAME
+from conflict_sched.workload.model.workload import Workload
 
 MAX_RUNS = 250_000
 #: Not a scenario key: each of its values is a dict of overrides, for keys that change together.
@@ -64,6 +66,8 @@ class Grid:
         values = pd.DataFrame([dict(flat(summary or {})) for summary in summaries])
         blank = [name for name in values if values[name].isna().all()]
         values = values.astype(dict.fromkeys(blank, float)).copy()  # the copy joins the columns
+        if WORKLOAD in self.axes:
+            values = values.rename(columns={WORKLOAD: WORKLOAD_NAME})
         return points.join(values.drop(columns=list(points), errors="ignore"))
 
     def _points(self, axes: Sequence[Iterable[Any]]) -> list[dict[str, Any]]:
@@ -75,6 +79,8 @@ def label_of(value: Any) -> str:
     """A value as a user would name it. A policy object goes by its class, or by its own repr."""
     if isinstance(value, str | Path):
         return str(value)
+    if isinstance(value, Workload):
+        return value.name
     if hasattr(value, "__name__"):
         return value.__name__
     return type(value).__name__ if type(value).__repr__ is object.__repr__ else repr(value)
@@ -111,7 +117,7 @@ def _arms(given: Any, varied: Sequence[str]) -> dict[Any, Any]:
 
 
 def _arm_name(arm: Mapping[str, Any]) -> str:
-    settings = (f"{key.partition('.')[2]}={label_of(value)}" for key, value in arm.items())
+    settings = (f"{key.partition('.')[2] or key}={label_of(value)}" for key, value in arm.items())
     return " ".join(settings) or "unchanged"
 
 

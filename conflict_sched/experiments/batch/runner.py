@@ -24,6 +24,7 @@ from conflict_sched.experiments.batch.task import (
     attempt,
     without_progress,
 )
+from conflict_sched.experiments.batch.workload_axis import own_workload, varied_scenario
 from conflict_sched.progress import progress
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.defaults import DefaultsTaken, for_workload
@@ -41,6 +42,7 @@ _WORKLOADS_KEPT = 4
 
 Changes = Sequence[Mapping[str, Any]]
 Report = Callable[[float], None]
+_WorkloadKey = tuple[WorkloadSettings, float, Workload | None]
 
 
 class Runner:
@@ -91,7 +93,7 @@ class Runner:
 
     def workload(self, change: Mapping[str, Any]) -> Workload:
         """The jobs of the run with these overrides."""
-        return self._shared(*_workload_key(self._variant(change))).workload
+        return self._shared(_workload_key(self._variant(change), change)).workload
 
     def stored_scenario(self) -> dict[str, Any]:
         """The resolved scenario from which the same overrides give the runs so far again."""
@@ -151,7 +153,9 @@ class Runner:
         return scenario.workload.follows_run or (is_open and callable(self._workload))
 
     def _variant(self, change: Mapping[str, Any]) -> Scenario:
-        scenario = load_scenario(self.scenario, change)
+        if self._workload is not None and own_workload(change):
+            raise InputError("Either vary workload or pass one, not both.")
+        scenario = varied_scenario(self.scenario, change)
         if callable(self._workload) and self._draws_jobs(scenario):
             return load_scenario(scenario, {"workload.seed": scenario.seed})
         return scenario
@@ -180,11 +184,11 @@ class Runner:
 
     def _tasks(self, scenarios: Mapping[int, Scenario], batch: "_Batch") -> Iterator[PendingRun]:
         """The runs still to do, workload by workload, so that few workloads are in memory."""
-        groups: dict[tuple[WorkloadSettings, float], list[int]] = defaultdict(list)
+        groups: dict[_WorkloadKey, list[int]] = defaultdict(list)
         for position, scenario in scenarios.items():
-            groups[_workload_key(scenario)].append(position)
-        for (settings, startup), positions in groups.items():
-            shared = self._shared(settings, startup)
+            groups[_workload_key(scenario, batch.changes[position])].append(position)
+        for key, positions in groups.items():
+            shared = self._shared(key)
             yield from batch.admit({i: self._pending(scenarios[i], shared) for i in positions})
 
     def _pending(self, scenario: Scenario, shared: SharedWorkload) -> PendingRun:
@@ -192,11 +196,13 @@ class Runner:
         self._defaults.add(scenario, complete)
         return PendingRun.of(complete, shared, self.metrics)
 
-    def _shared(self, settings: WorkloadSettings, startup: float) -> SharedWorkload:
-        return self._kept.get((settings, startup), lambda: self._load(settings, startup))
+    def _shared(self, key: _WorkloadKey) -> SharedWorkload:
+        return self._kept.get(key, lambda: self._load(*key))
 
-    def _load(self, settings: WorkloadSettings, startup: float) -> SharedWorkload:
-        given = self._workload
+    def _load(
+        self, settings: WorkloadSettings, startup: float, own: Workload | None
+    ) -> SharedWorkload:
+        given = own or self._workload
         if given is not None and (settings.path or settings.resources or settings.format != "jobs"):
             raise InputError(
                 "A workload was passed as an object, so workload.path, workload.format and "
@@ -208,9 +214,10 @@ class Runner:
         return SharedWorkload(workload, workload.digest())
 
 
-def _workload_key(scenario: Scenario) -> tuple[WorkloadSettings, float]:
+def _workload_key(scenario: Scenario, change: Mapping[str, Any]) -> _WorkloadKey:
     # Of the workload, only its deadlines depend on the startup.
-    return scenario.workload, scenario.jobs.startup if scenario.workload.deadline_factor else 0.0
+    startup = scenario.jobs.startup if scenario.workload.deadline_factor else 0.0
+    return scenario.workload, startup, own_workload(change)
 
 
 class _Batch:
@@ -221,7 +228,7 @@ class _Batch:
     ) -> None:
         self.left = len(changes)
         self.report: Report = lambda _: None
-        self._changes, self._known, self._store, self._strict = changes, known, store, strict
+        self.changes, self._known, self._store, self._strict = changes, known, store, strict
         self._keys: dict[int, str] = {}
         self._first: dict[str, int] = {}
         self._fresh: dict[str, EndedRun] = {}
@@ -252,15 +259,15 @@ class _Batch:
         self.advance(len(finished))
         for task, outcome in finished:
             if self._strict and outcome.error is not None:
-                raise _error(self._changes[self._first[task.key]], outcome)
+                raise _error(self.changes[self._first[task.key]], outcome)
 
     def outcomes(self) -> list[EndedRun]:
-        keys = (self._keys[position] for position in range(len(self._changes)))
+        keys = (self._keys[position] for position in range(len(self.changes)))
         return [self._fresh.get(key) or self._known[key] for key in keys]
 
     def advance(self, runs: int) -> None:
         self.left -= runs
-        self.report(len(self._changes) - self.left)
+        self.report(len(self.changes) - self.left)
 
 
 class _Pace:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.game.student import interval
+from conflict_sched.game.student import interval, linear_ratios
 
 RESPONSE_TIME = "mean_response_time"
 WORKFLOW_RESPONSE_TIME = "mean_workflow_response_time"
@@ -47,13 +47,11 @@ def means(results: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFra
 
 
 def ratio_interval(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> Interval:
-    """The ratio of two means over the same seeds, with its interval by the delta method."""
-    base = theirs.mean() if len(theirs) else 0.0
-    if base == 0:
+    """The ratio of two means over the same seeds, and its interval. NaN if there is no ratio."""
+    if not len(theirs) or theirs.mean() == 0:
         return np.nan, np.nan, np.nan
-    ratio = ours.mean() / base
-    _, low, high = interval(ratio + (ours - ratio * theirs) / base)
-    return float(ratio), low, high
+    _, low, high = interval(linear_ratios(ours, theirs))
+    return float(ours.mean() / theirs.mean()), low, high
 
 
 def check_metric(results: pd.DataFrame, keys: Sequence[str], metric: str, of: str = "the") -> None:

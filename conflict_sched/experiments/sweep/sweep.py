@@ -144,8 +144,8 @@ def sweep(
     """Run every combination of the values in `vary`, once for each seed.
 
     `vary` maps dotted keys to lists of values, or to dicts that give each value a name. The values
-    of the key "arm" are dicts of overrides, for keys that change together. `seeds` is a list, or a
-    count that starts at the scenario's seed.
+    of the key "arm" are dicts of overrides, for keys that change together. Those of "workload" are
+    workloads or their files. `seeds` is a list, or a count that starts at the scenario's seed.
 
     `metrics` adds columns: a dict of functions that take a `Result` and return a number, or a list
     of built-in names such as "start_delay_by_size". They are worked out where the run is.
