@@ -47,12 +47,14 @@ def compare(
     exports: Exports = None,
 ) -> None:
     """Compare policies or architectures over paired seeds. The first is the default baseline."""
-    from conflict_sched.experiments.compare.compare import PLOT, axes_of
+    from conflict_sched.experiments.compare.compare import PLOT, axes_of, check_folder
     from conflict_sched.experiments.compare.compare import compare as run_comparison
 
     axes = axes_of(_listed(sizing), _listed(placement), _listed(architecture), varied(vary, arms))
     layout = Layout(metric, baseline, within, pivot, best, exports)
     layout.check(axes)
+    if out is not None:
+        check_folder(out, overwrite)
     comparison = run_comparison(
         scenario,
         vary=axes,
@@ -61,15 +63,16 @@ def compare(
         baseline=baseline,
         within=layout.keys,
         overrides=overrides(assignments),
-        out=out,
-        overwrite=overwrite,
         address=address,
         workers=workers,
         metrics=names_in(metrics),
     )
-    saved = f"Saved in {out}, with the plot {PLOT}." if out else "Add --out DIR to save a plot."
+    # The table comes first, so that a full disk does not cost it too.
     shown = layout.of(comparison)
-    say(f"{shown}\n\n{saved}")
+    say(f"{shown}\n")
+    if out is not None:
+        comparison.save(out, overwrite=overwrite)
+    say(f"Saved in {out}, with the plot {PLOT}." if out else "Add --out DIR to save a plot.")
     layout.export(shown)
 
 

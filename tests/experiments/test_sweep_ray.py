@@ -19,6 +19,7 @@ from conflict_sched.experiments.batch import runner as runner_module
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.compare.compare import compare
 from conflict_sched.experiments.sweep.sweep import Sweep, sweep
+from conflict_sched.workload import load
 from tests.ray_fixtures import CLIENT_PORT
 
 SMALL = {
@@ -107,6 +108,15 @@ def gated(tmp_path, wait_until, monkeypatch):
 @pytest.fixture(scope="module")
 def serial():
     return sweep(SMALL, GRID, seeds=20, workers=1)
+
+
+def test_workloads_of_an_axis_reach_the_workers(local_ray, tmp_path):
+    drawn = load(jobs=40, machines=8)
+    vary = {"workload": {"all": drawn, "half": drawn.replace(jobs=drawn.jobs[::2])}}
+    on_workers = sweep(SMALL, vary, seeds=3, workers=2, out=tmp_path)
+    assert list(on_workers.results["jobs"]) == [40] * 3 + [20] * 3
+    assert_same(on_workers, sweep(SMALL, vary, seeds=3, workers=1))
+    assert sweep(SMALL, vary, seeds=3, workers=2, out=tmp_path).reused == 6
 
 
 def test_200_runs_are_the_same_on_a_local_ray(local_ray, serial, monkeypatch):

@@ -47,7 +47,7 @@ def _where(runs: list[dict[str, str]], positions: set[int], idle: str) -> str:
 
     # The idle key itself is the last resort, as it is the others that make it idle.
     keys = list(dict.fromkeys(key for run in runs for key in run))
-    for key in sorted(keys[::-1], key=lambda key: key != idle):
+    for key in [idle, *reversed(keys)]:
         fewer = [one for one in keys if one != key]
         if fewer and not values(ours, fewer).keys() & values(others, fewer).keys():
             keys = fewer

@@ -22,7 +22,7 @@ def own_workload(change: Mapping[str, Any]) -> Workload | None:
 
 
 def varied_scenario(scenario: Scenario, change: Mapping[str, Any]) -> Scenario:
-    """A workload takes the place of the scenario's source. Keys for windows and load still apply."""
+    """A workload replaces the scenario's source. Keys for windows and load still apply."""
     source = change.get(WORKLOAD)
     if source is None or isinstance(source, Mapping):
         return load_scenario(scenario, change)

@@ -186,9 +186,7 @@ def compare(
     chosen = choices(baseline, within)
     Pairing.of(grid.points(), chosen.get("baseline"), chosen.get("within"))
     if out is not None:
-        if "://" in str(out):
-            raise InputError(f"A comparison is saved in a folder. Only a sweep can go to {out}.")
-        check_output(Path(out), MARKER, overwrite)
+        check_folder(out, overwrite)
     runner.check(grid)
     if metric not in (None, RESPONSE_TIME):
         # Only a run can tell which figures there are. The runner does not repeat it.
@@ -203,6 +201,12 @@ def compare(
     if out is not None:
         comparison.save(out, overwrite=overwrite)
     return comparison
+
+
+def check_folder(out: str | Path, overwrite: bool) -> None:
+    if "://" in str(out):
+        raise InputError(f"A comparison is saved in a folder. Only a sweep can go to {out}.")
+    check_output(Path(out), MARKER, overwrite)
 
 
 def axes_of(

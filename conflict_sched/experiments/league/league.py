@@ -23,6 +23,7 @@ from conflict_sched.experiments.batch.statistics import (
     RESPONSE_TIME,
     WORKFLOW_RESPONSE_TIME,
     left_out_of,
+    ratio_interval,
 )
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.league import placements
@@ -258,9 +259,7 @@ class _Match:
         score, rule_score = (
             np.maximum(own[self.metric].to_numpy(), least) for own in (ours, theirs)
         )
-        ratio = score.mean() / rule_score.mean()
-        # The delta method, for a ratio of paired means.
-        _, low, high = interval(ratio + (score - ratio * rule_score) / rule_score.mean())
+        ratio, low, high = ratio_interval(score, rule_score)
         return {"ratio": ratio, "low": low, "high": high}
 
 

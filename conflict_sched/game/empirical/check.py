@@ -13,6 +13,7 @@ from conflict_sched.game.empirical.intervals import skewed_interval
 from conflict_sched.game.empirical.search import Candidate
 from conflict_sched.game.empirical.switches import Family, Switch, Switches
 from conflict_sched.game.empirical.table import Profile, Run, SchedulerFigures, Simulator, Totals
+from conflict_sched.game.student import linear_ratios
 
 #: An equilibrium is established if no switch can gain more than this share of the mean cost.
 TOLERANCE = 0.03
@@ -169,8 +170,7 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
     """The ratio of two means over the same seeds, with an interval by the delta method."""
     if not below.any():  # jobs and decisions that take no time
         return Estimate(*[np.inf if above.any() else 1.0] * 3)
-    ratio = above.mean() / below.mean()
-    return estimate(ratio + (above - ratio * below) / below.mean())
+    return estimate(linear_ratios(above, below))
 
 
 def _totals(outcomes: Sequence[SchedulerFigures]) -> Totals:
