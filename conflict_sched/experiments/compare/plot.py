@@ -27,6 +27,8 @@ def draw(
         _arms(right, ratios, 1 + changes, COLOURS[1])
         if ratios.max() > 4 * ratios.min():
             log_scale(right, "x")
+        elif right.get_xlim()[0] < 0:  # a wide interval reaches below zero
+            right.set_xlim(left=0)
         level, words = 1, "ratio to"
     else:
         differences = table[["difference", "difference_low", "difference_high"]].to_numpy()

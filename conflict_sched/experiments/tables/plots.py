@@ -59,6 +59,8 @@ def lines(
         _draw_lines(panels[1], groups, x, "change", "change_high")
         panels[1].set_ylabel(f"change against {shorten(against, 24)}")
         panels[1].yaxis.set_major_formatter(PercentFormatter(1))
+        if panels[1].get_ylim()[0] < -1.05 and means["mean"].min() >= 0:
+            panels[1].set_ylim(bottom=-1.05)  # what is never negative cannot fall by more
     for panel in panels:
         _lay_out_x(panel, means[x], is_log="x" in log)
     intervals = ", 95% intervals" if means["high"].notna().any() else ""
