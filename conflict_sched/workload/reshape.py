@@ -10,7 +10,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.model.jobs import INSTANTS, check_size
 from conflict_sched.workload.model.priorities import with_priority
-from conflict_sched.workload.model.workload import Workload
+from conflict_sched.workload.model.workload import Workload, noting
 from conflict_sched.workload.selection import condition, select
 from conflict_sched.workload.settings import WorkloadSettings
 
@@ -60,7 +60,7 @@ def _noted(change: str, before: Workload, after: Workload) -> Workload:
             "A scenario's [workload] keys also apply to a workload that is passed in or imported.",
             stacklevel=1,
         )
-    return after.noting(change, before)
+    return noting(change, before, after)
 
 
 def _window(workload: Workload, start: float, end: float | None) -> Workload:

@@ -12,7 +12,7 @@ from conflict_sched.workload.model.from_pandas import check_capacities
 from conflict_sched.workload.model.jobs import KNOWN, required_columns, users_jobs
 from conflict_sched.workload.model.machines import check_machines
 from conflict_sched.workload.model.task_durations import TaskDurations, rows_in
-from conflict_sched.workload.model.workload import PRIORITY, Workload
+from conflict_sched.workload.model.workload import PRIORITY, Workload, noting
 from conflict_sched.workload.parsing import values
 from conflict_sched.workload.parsing.tables import from_frame
 
@@ -40,7 +40,7 @@ def edited(
     # Titles must not pass the edited jobs off as the trace's own.
     parts = {"jobs": has_new_jobs, "machines": machines is not None}
     if changed := [part for part, is_new in parts.items() if is_new]:
-        after = after.noting(f"{' and '.join(changed)} edited", workload)
+        after = noting(f"{' and '.join(changed)} edited", workload, after)
     return after if name is None else replace(after, name=str(name))
 
 

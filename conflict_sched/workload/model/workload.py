@@ -184,17 +184,6 @@ class Workload:
 
         return edited(self, jobs, machines, task_durations, name)
 
-    def noting(self, change: str, before: "Workload") -> "Workload":
-        """With an entry in its report for the change that made it from `before`."""
-
-        def state(workload: Workload) -> dict[str, Any]:
-            tasks = int(workload.jobs["tasks"].sum())
-            return {"jobs": len(workload.jobs), "tasks": tasks, "load": workload.offered_load()}
-
-        entry = {"change": change, "before": state(before), "after": state(self)}
-        changes = [*self.report.get("changes", []), entry]
-        return replace(self, report={**self.report, "changes": changes})
-
     def take(self, rows: NDArray[np.intp]) -> "Workload":
         """These jobs, by position and in this order, each with its tasks."""
         durations = self.task_durations
@@ -203,6 +192,18 @@ class Workload:
         jobs = self.jobs.iloc[rows].reset_index(drop=True)
         extras = {name: _rows_of(jobs, table) for name, table in self.extras.items()}
         return replace(self, jobs=jobs, task_durations=durations, extras=extras)
+
+
+def noting(change: str, before: Workload, after: Workload) -> Workload:
+    """`after`, with an entry in its report for the change that made it from `before`."""
+
+    def state(workload: Workload) -> dict[str, Any]:
+        tasks = int(workload.jobs["tasks"].sum())
+        return {"jobs": len(workload.jobs), "tasks": tasks, "load": workload.offered_load()}
+
+    entry = {"change": change, "before": state(before), "after": state(after)}
+    changes = [*after.report.get("changes", []), entry]
+    return replace(after, report={**after.report, "changes": changes})
 
 
 def _content(column: pd.Series) -> tuple[str, Any]:
