@@ -171,32 +171,39 @@ def _match_work(traits: Traits, group: SizeClass, random: Generator) -> None:
     resources = [name for name, mean in group.work.items() if mean]
     targets = count * np.array([group.task_seconds, *(group.work[name] for name in resources)])
 
-    used = ("tasks", "duration", *resources)
+    # One table, since every seed has a draw of its own and most of that is these small steps.
+    table = np.array([traits["tasks"], traits["duration"], np.ones(count)], np.float64)
+    table = np.vstack([table, *(traits[name] for name in resources)])
+    rows = {"duration": 1} | {name: 3 + place for place, name in enumerate(resources)}
+    traits.update({name: table[row] for name, row in rows.items()})
 
-    def work(values: Traits) -> Floats:
+    def work(jobs: Floats) -> Floats:
         """A row for each target, with each job's share of it."""
-        seconds = values["tasks"] * values["duration"]
-        amounts = np.array([seconds, *(seconds * values[name] for name in resources)])
-        return (amounts.T / targets).T
+        return jobs[0] * jobs[1] * jobs[2:] / targets[:, None]
 
-    error = np.ascontiguousarray(work(traits).T).sum(0) - 1
+    error = np.ascontiguousarray(work(table).T).sum(0) - 1
+    is_close, half = np.abs(error).max() < _WORK_TOLERANCE, min(count // 2, _PAIRS_PER_ROUND)
+    least = (error**2).sum()
     tried = set()  # since the last swap. A class of a few jobs draws the same pairs over and over
-    for name in islice(cycle(["duration", *resources]), _MAX_SWAP_ROUNDS):
-        if np.abs(error).max() < _WORK_TOLERANCE:
+    for name, row in islice(cycle(rows.items()), _MAX_SWAP_ROUNDS):
+        if is_close:
             return
-        pairs = random.choice(count, (2, min(count // 2, _PAIRS_PER_ROUND)), replace=False)
-        if (draw := (name, pairs.tobytes())) in tried:
+        paired = random.choice(count, 2 * half, replace=False)
+        if (draw := (name, paired.tobytes())) in tried:
             continue
         tried.add(draw)
-        one, other = ({n: traits[n].take(rows) for n in used} for rows in pairs)
-        change = work(one | {name: other[name]}) - work(one)
-        change += work(other | {name: one[name]}) - work(other)
-        helps = np.flatnonzero(((error[:, None] + change) ** 2).sum(0) < (error**2).sum())
+        jobs, pairs = table.take(paired, axis=1), paired.reshape(2, half)
+        before = work(jobs)
+        jobs[row] = table[row].take(pairs[::-1]).ravel()
+        each = work(jobs) - before
+        change = each[:, :half] + each[:, half:]
+        (helps,) = (((error[:, None] + change) ** 2).sum(0) < least).nonzero()
         if len(helps):
             tried.clear()
             errors = error + np.cumsum(change.T[helps], axis=0)
             best = (errors**2).sum(1).argmin()
             error, pairs = errors[best], pairs[:, helps[: best + 1]]
+            is_close, least = np.abs(error).max() < _WORK_TOLERANCE, (error**2).sum()
             for moved in (name, "stretch") if name == "duration" else (name,):
                 traits[moved][pairs] = traits[moved][pairs[::-1]]
 
