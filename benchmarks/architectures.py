@@ -3,16 +3,21 @@
     python benchmarks/architectures.py SCENARIO ... [--seeds 5] [--plot FILE]
 
 The probing architectures give each task a container and release it when the task ends, so the
-others pull tasks and release each container. The longest tenth of the jobs are long.
+others pull tasks and release each container. The longest tenth of the jobs are long. A second
+table changes one setting of each rival, to show what its result depends on.
 """
 
 import argparse
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import conflict_sched
+from conflict_sched.game.student import interval
 from conflict_sched.plotting import figure, log_scale
+from conflict_sched.scenario.loading import load_scenario
 
 SIZED = {"jobs.tasks": "pull", "jobs.release": "container"}
 STALE = SIZED | {"schedulers.refresh": 2.0, "schedulers.placement": "latency-first"}
@@ -27,6 +32,44 @@ ARMS = {
     **{name: {"commit.architecture": name} for name in ("sparrow", "hawk", "eagle")},
 }
 KINDS = ("short", "long")
+SPLIT = {"jobs.tasks": "split", "jobs.release": "job"}
+FREE = {"schedulers.job_time": 0.0, "schedulers.container_time": 0.0}
+
+
+def changes(scenario: str) -> dict[tuple[str, str], dict]:
+    """Other settings of an architecture. One that a scenario has no use for is empty."""
+    cell = load_scenario(scenario).cluster
+    fewer = {"cluster.share": cell.share * (1 - cell.background), "cluster.background": 0.0}
+    return {
+        ("apollo", "Split tasks, held until the job ends"): SPLIT,
+        ("offers", "Split tasks, held until the job ends"): SPLIT,
+        ("offers", "A round after 0.01 s, and not 1 s"): {"commit.offer_interval": 0.01},
+        ("sparrow", "At least 2 probes, and not 20"): {"probes.minimum": 2},
+        ("hawk", "At least 2 probes, and not 20"): {"probes.minimum": 2},
+        ("sparrow", "Decisions take no time"): FREE,
+        **{
+            (name, "Fewer machines in place of the background"): fewer if cell.background else {}
+            for name in ("sparrow", "hawk", "eagle")
+        },
+    }
+
+
+def dependence(scenario: str, seeds: int) -> dict[tuple[str, str], str]:
+    """The mean response time with each change, over that with the architecture's defaults."""
+
+    @cache
+    def times(name: str, *change: tuple) -> np.ndarray:
+        sizing = {"schedulers.sizing": "max"} if name in ("apollo", "offers") else {}
+        keys = {"commit.architecture": name} | sizing | dict(change)
+        results = conflict_sched.sweep(scenario, seeds=seeds, overrides=keys).results
+        assert not results["unfinished_jobs"].any()
+        return results["mean_response_time"].to_numpy()
+
+    def shown(name: str, change: dict) -> str:
+        ends = np.exp(interval(np.log(times(name, *change.items()) / times(name))))
+        return "{} ({} to {})".format(*(f"{end:,.{2 * int(end < 10)}f}" for end in ends))
+
+    return {row: shown(row[0], keys) if keys else "" for row, keys in changes(scenario).items()}
 
 
 def by_length(result: conflict_sched.Result) -> dict[str, float]:
@@ -78,6 +121,10 @@ def main() -> None:
         print(f"| {arm} |", " | ".join(cells), "|")
     if given.plot:
         draw(tables, given.seeds, given.plot)
+    ratios = [dependence(one, given.seeds) for one in given.scenarios]
+    print("\n| | Change |", " | ".join(tables), "|\n|---|---|" + "--:|" * len(tables))
+    for name, change in ratios[0]:
+        print(f"| `{name}` | {change} |", " | ".join(one[name, change] for one in ratios), "|")
 
 
 if __name__ == "__main__":

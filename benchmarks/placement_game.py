@@ -85,10 +85,8 @@ def leaving(scenario: Any, workload: Callable[[int], Any] | None, seeds: int) ->
     """The mean response of s0's jobs when it alone leaves the game, over that when it stays."""
 
     def own(keys: dict[str, Any], seed: int) -> float:
-        # Without a workload object, the scenario's own is drawn anew.
-        seeded = {"seed": seed} if workload else {"seed": seed, "workload.seed": seed}
         given = workload(seed) if workload else None
-        jobs = conflict_sched.run(scenario, GAME | keys | seeded, workload=given).jobs
+        jobs = conflict_sched.run(scenario, GAME | keys | {"seed": seed}, workload=given).jobs
         return jobs["response_time"][jobs["scheduler"] == "s0"].mean()
 
     staying, shown = np.array([own({}, seed) for seed in range(seeds)]), {}

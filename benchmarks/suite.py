@@ -227,6 +227,7 @@ def probes() -> Rows:
         jobs = conflict_sched.workload.load(SHARED / "traces" / "tr" / "GOOG_subtrace.tr")
         for name in ("sparrow", "hawk", "eagle"):
             keys = {"commit.architecture": name, "cluster": {"machines": 6000, "cpu": 1.0}}
+            keys["probes.ratio"] = 2.0  # with the authors' own fewest probes
             ours, floor = least(partial(run, keys, None, jobs), bare, repeats=3)
             yield ratio(f"`{name}`, {jobs.jobs['tasks'].sum():,} tasks", ours, "bare loop", floor)
 

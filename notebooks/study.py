@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from IPython.display import Markdown
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -188,6 +189,12 @@ def ranking(results: pd.DataFrame, key: str, within: str = "", metric: str = RES
         print(
             f"{name}: " * bool(within) + f"{best} is best at {_number(least)}; {'; '.join(others)}."
         )
+
+
+def verdict(*rows: tuple[str, str, str]) -> Markdown:
+    """A table to end a notebook with. Each row is a question, its answer and the evidence."""
+    lines = (f"| {question} | **{answer}** | {evidence} |" for question, answer, evidence in rows)
+    return Markdown("\n".join(["| Question | Answer | Evidence |", "|---|---|---|", *lines]))
 
 
 def panels(
