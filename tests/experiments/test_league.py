@@ -150,12 +150,12 @@ def test_abandoning_jobs_does_not_win(tmp_path):
 
 
 def test_the_command_saves_a_table_and_a_plot_and_resumes(tmp_path, monkeypatch):
-    (tmp_path / "mine.toml").write_text(tomli_w.dumps(one_job(tmp_path)))
+    (tmp_path / "=mine.toml").write_text(tomli_w.dumps(one_job(tmp_path)))
     out = tmp_path / "out"
-    arguments = f"league {tmp_path}/mine.toml --policy max --seeds 1 --workers 1 --out {out}"
+    arguments = f"league {tmp_path}/=mine.toml --policy max --seeds 1 --workers 1 --out {out}"
     first = CliRunner().invoke(app, arguments.split(), catch_exceptions=False)
     assert "max: geometric mean 5.050" in first.stdout
-    assert pd.read_csv(out / "league.csv")["scenario"].tolist() == ["mine"]
+    assert pd.read_csv(out / "league.csv")["scenario"].tolist() == ["'=mine"]  # not a formula
     assert (out / "league.png").read_bytes().startswith(b"\x89PNG")
     monkeypatch.setattr(runner, "attempt", None)
     assert CliRunner().invoke(app, arguments.split()).stdout == first.stdout
