@@ -2,7 +2,9 @@
 
 import math
 from contextlib import closing
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from conflict_sched.errors import InputError
@@ -18,6 +20,9 @@ from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.loading import workload_for
 from conflict_sched.workload.model.workload import Workload
 
+_EVENTS = 1000
+#: Another processor may round the game's figures differently.
+_are_close = partial(np.allclose, rtol=1e-9, atol=1e-9, equal_nan=True)
 _DIFFERS = (
     "Repeating the run gave other decisions, so this one cannot be shown. The toolkit, the "
     "workload or a policy has changed since."
@@ -46,7 +51,10 @@ def repeat_decision(
     try:
         scenario, workload = source or source_of(record, workload)
         with scenario.importing(), closing(Simulation(scenario, workload)) as simulation:
-            return _run_to(simulation, record.attempts, row)
+            game = _run_to(simulation, record.attempts, row)
+            # The files of a saved run may have been edited in ways that show only later.
+            is_same = source is not None or game is _DIFFERS or _ends_as(simulation, record)
+            return game if is_same else _DIFFERS
     except InputError as error:
         return f"The run cannot be repeated to show the game that sized it. {error}"
 
@@ -62,7 +70,7 @@ def _run_to(simulation: Simulation, attempts: pd.DataFrame, row: int) -> SizingG
         return 0
 
     observe(run, [ANSWERED], in_python({ANSWERED: answered}))
-    while not found and simulation.advance(most=1000) < math.inf:
+    while not found and simulation.advance(most=_EVENTS) < math.inf:
         pass
     ids = simulation.setup.workload.jobs["job_id"].to_numpy()
     again = run.attempts.columns()
@@ -70,6 +78,20 @@ def _run_to(simulation: Simulation, attempts: pd.DataFrame, row: int) -> SizingG
         if not found or (attempts[name].to_numpy()[: row + 1] != column[: row + 1]).any():
             return _DIFFERS
     return found[0]
+
+
+def _ends_as(simulation: Simulation, record: Record) -> bool:
+    """Whether every number in its tables is the record's. Releases differ in their columns."""
+    while simulation.advance(most=_EVENTS) < math.inf:
+        pass
+    again = simulation.result()
+    for name in ("jobs", "attempts", "containers", "machines"):
+        ours, theirs = (one.tables[name].select_dtypes("number") for one in (again, record))
+        for column in ours.columns.intersection(theirs.columns):
+            numbers = (table[column].to_numpy(float, na_value=np.nan) for table in (ours, theirs))
+            if len(ours) != len(theirs) or not _are_close(*numbers):
+                return False
+    return True
 
 
 def _read(simulation: Simulation, scheduler: int) -> SizingGame | str:

@@ -87,3 +87,20 @@ def test_the_command_prints_and_plots(tmp_path):
     assert (tmp_path / "job.pdf").read_bytes().startswith(b"%PDF")
     with pytest.raises(conflict_sched.InputError, match="no job 'x'"):
         result.explain("x")
+
+
+@pytest.mark.parametrize("column", ["duration", "estimate", "memory"])
+def test_a_game_is_not_shown_after_the_jobs_file_is_edited(tmp_path, column):
+    """The edit is too small to change the job's size, but it does change the game."""
+    jobs, file = crowded(30).jobs.assign(estimate=20.0), tmp_path / "jobs.csv"
+    jobs = jobs[["job_id", "submit_time", "tasks", "duration", "estimate", "cpu", "memory"]]
+    jobs.to_csv(file, index=False)
+    keys = NASH | {"workload.format": "jobs", "workload.path": file}
+    result = conflict_sched.run(keys, out=tmp_path / "run")
+    job = result.attempts.dropna(subset="regret")["job_id"].iloc[0]
+    loaded = conflict_sched.Result.load(tmp_path / "run")
+    assert len(loaded.explain(job).costs)
+    jobs.assign(**{column: jobs[column] * 1.001}).to_csv(file, index=False)
+    explanation = loaded.explain(job)
+    assert explanation.costs.empty and "has changed since" in explanation.note
+    assert len(result.explain(job).costs)
