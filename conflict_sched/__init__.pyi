@@ -27,6 +27,7 @@ from .experiments.tune.tune import tune as tune
 from .result.explanation import Explanation as Explanation
 from .schedulers.users.builtin import builtin as builtin
 from .schedulers.users.hooks import Later as Later
+from .schedulers.users.jitted.decorator import jit as jit
 from .schedulers.users.outcome import LostClaim as LostClaim
 from .schedulers.users.outcome import Outcome as Outcome
 from .schedulers.users.view import Job as Job

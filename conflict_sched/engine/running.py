@@ -17,7 +17,7 @@ from conflict_sched.scenario.defaults import site_of
 from conflict_sched.scenario.effects import warn_of_idle_keys
 from conflict_sched.scenario.loading import Scenario, Source, load_scenario
 from conflict_sched.scenario.weights import read_weights
-from conflict_sched.schedulers.building import check_parameters, copy_policies
+from conflict_sched.schedulers.building import check_parameters, copy_policies, variables_for
 from conflict_sched.schedulers.estimates.predictor import new_model, past_jobs
 from conflict_sched.schedulers.placement.scoring.typical import typical_jobs
 from conflict_sched.workload.formats.machines import read_machines
@@ -65,10 +65,8 @@ def prepare(scenario: Scenario, in_batch: bool = False) -> Scenario:
     check_support(scenario)
     if not in_batch:  # a batch warns once, and names the arms
         warn_of_idle_keys(scenario)
-    for settings in (scenario.schedulers, *map(scenario.schedulers.of, scenario.schedulers.each)):
-        copy_policies(scenario, settings)
-        if isinstance(settings.queue, Custom):
-            settings.queue.method(METHODS["queue"], settings.queue.copy(settings.parameters))
+    with variables_for(scenario):
+        _make_trial_copies(scenario)
     check_parameters(scenario)
     if scenario.cluster.machines_file:
         scenario.read(scenario.cluster.machines_file, read_machines)
@@ -79,9 +77,17 @@ def prepare(scenario: Scenario, in_batch: bool = False) -> Scenario:
         scenario.read(scenario.ranking.weights_file, read_weights)
     typical_jobs(scenario)
     if scenario.predictor.model is not None:
-        new_model(scenario)
         past_jobs(scenario)
     return scenario
+
+
+def _make_trial_copies(scenario: Scenario) -> None:
+    for settings in (scenario.schedulers, *map(scenario.schedulers.of, scenario.schedulers.each)):
+        copy_policies(scenario, settings)
+        if isinstance(settings.queue, Custom):
+            settings.queue.method(METHODS["queue"], settings.queue.copy(settings.parameters))
+    if scenario.predictor.model is not None:
+        new_model(scenario)
 
 
 def simulate(scenario: Scenario, workload: Workload, lean: bool = False) -> Result:

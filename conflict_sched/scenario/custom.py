@@ -8,7 +8,7 @@ import pickle
 import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -27,9 +27,12 @@ from conflict_sched.scenario.user_code.mentions import Mentions, mentions
 _PROCESS = uuid.uuid4().hex
 #: The method that each kind of user's object has. A plain function will do as well.
 METHODS = {"sizing": "size", "placement": "place", "queue": "order", "preemption": "preempt"}
+#: The attribute that `jit` gives a function.
+JIT_MARK = "_conflict_sched_jit"
+_TRAVELS = ("identity", "version", "_files", "_home", "_places", "mentions")
 
 
-class Custom:
+class Custom(pickling.Travelling):
     """A user's class, object or function. A name is imported only when a run needs it."""
 
     def __init__(self, name: str, folder: Path | None = None, target: Any = None) -> None:
@@ -114,11 +117,18 @@ class Custom:
         method = getattr(own, name, own)
         if not callable(method):
             raise InputError(f"{self.name} needs a method named {name}.")
+        if is_marked(method) and name not in (METHODS["sizing"], METHODS["placement"]):
+            raise InputError(f"Only a sizing or a placement can be compiled. Take jit off {self}.")
         return method
 
     @cached_property
     def mentions(self) -> Mentions:
         return mentions(self.load())
+
+    @property
+    def reads_trends(self) -> bool:
+        """Whether the run must keep the board's details. Compiled code can reach few of them."""
+        return not is_marked(self.load()) or "workflow_slack" in self.mentions.names
 
     def parts(self, kind: str, parameters: Mapping[str, Any]) -> list[str]:
         """The built-ins of a kind that it may call: those that it, or a parameter, names."""
@@ -151,28 +161,36 @@ class Custom:
     def __deepcopy__(self, memo: Any) -> "Custom":
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def reduce_within(self, until_done: ExitStack) -> tuple[Any, ...]:
+        """A scenario's policies go in one pickle, so those that share a variable still do."""
         # What is imported already goes as it is in memory, and the files serve later imports.
-        modules = user_files.modules_of(self._files)
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
+        for module in user_files.modules_of(self._files):
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                until_done.callback(cloudpickle.unregister_pickle_by_value, module)
+        until_done.enter_context(self._being_sent())
+        known = {name: getattr(self, name) for name in _TRAVELS}
+        return _arrive, (self.name, known), {"_target": self.load()}
+
+    @contextmanager
+    def _being_sent(self) -> Iterator[None]:
         try:
-            payload = pickling.dumps((self.load(), self._places))
+            yield
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"{self.name} cannot be sent to Ray: {error}.") from error
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
-        known = ("identity", "version", "_files", "_home", "mentions")
-        return _arrive, (self.name, payload, {name: getattr(self, name) for name in known})
 
 
-def _arrive(name: str, payload: bytes, known: dict[str, Any]) -> Custom:
+def is_marked(policy: Any) -> bool:
+    """Whether `jit` has asked for it to be compiled."""
+    return getattr(policy.func if isinstance(policy, partial) else policy, JIT_MARK, None) is True
+
+
+def _arrive(name: str, known: dict[str, Any]) -> Custom:
+    """Python loads the target after this, when its files can be imported."""
     if known["_home"] != _PROCESS:
         user_files.unpack(known["_files"])
-    target, places = pickle.loads(payload)
-    custom = Custom(name, target=target)
-    vars(custom).update(known, _places=places)
+    custom = Custom(name)
+    vars(custom).update(known)
     return custom
 
 

@@ -5,6 +5,8 @@ Python pickles a path as a `WindowsPath` or a `PosixPath`, and neither exists on
 
 import io
 import os
+import pickle
+from contextlib import ExitStack
 from pathlib import Path, PosixPath, PurePath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 
@@ -16,12 +18,29 @@ _ON_WINDOWS = os.name == "nt"
 def dumps(value: Any) -> bytes:
     """As `cloudpickle.dumps`, whatever paths the value holds. `pickle.loads` reads it."""
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    with ExitStack() as until_done:
+        pickler = _Pickler(file)
+        pickler.until_done = until_done
+        pickler.dump(value)
     return file.getvalue()
 
 
+class Travelling:
+    """An object that must arrange something for as long as it is being pickled."""
+
+    def reduce_within(self, until_done: ExitStack) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (dumps(self),)
+
+
 class _Pickler(cloudpickle.Pickler):
+    until_done: ExitStack
+
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Travelling):
+            return value.reduce_within(self.until_done)
         # A subclass from a library may be an address with more state than its text.
         if type(value) in (PosixPath, WindowsPath):
             return _path, (value.as_posix(), bool(value.anchor), _ON_WINDOWS)

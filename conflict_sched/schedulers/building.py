@@ -4,10 +4,11 @@ from typing import Any
 
 from conflict_sched.compiled.kernels import Hook
 from conflict_sched.errors import InputError
-from conflict_sched.scenario.custom import METHODS
+from conflict_sched.scenario.custom import METHODS, Custom
 from conflict_sched.scenario.loading import Scenario
 from conflict_sched.scenario.policies import built_in, places_pods
 from conflict_sched.scenario.tables.schedulers import SchedulerSettings
+from conflict_sched.scenario.user_code.variables import RunVariables
 from conflict_sched.schedulers.by_name import built_in_hook
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.preemption.own import by_own_policy
@@ -42,6 +43,16 @@ def copy_policies(scenario: Scenario, settings: SchedulerSettings) -> dict[str, 
         own[kind] = copies[choice.identity]
         choice.method(METHODS[kind], own[kind])
     return own
+
+
+def variables_for(scenario: Scenario, outside: bool = False) -> RunVariables:
+    """A fresh start for the user's code. With `outside`, only queues and models run here."""
+    settings = scenario.schedulers
+    tables = (settings, *settings.each.values())
+    policies = [table.queue for table in tables] if outside else scenario.own_policies()
+    own = [one for one in (*policies, scenario.predictor.model) if isinstance(one, Custom)]
+    with scenario.importing():
+        return RunVariables([one.load() for one in own])
 
 
 def check_parameters(scenario: Scenario) -> None:

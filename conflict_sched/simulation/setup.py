@@ -147,8 +147,9 @@ class Setup(Draft):
 
     def new_board(self) -> Board:
         policies = (built_in(*named) for named in self.scenario.schedulers.policies())
-        detailed = any(policy is None or policy.plays_game for policy in policies)
-        detailed |= self.scenario.commit.own_preemption is not None or bool(self.plays.any())
+        detailed = any(policy and policy.plays_game for policy in policies)
+        detailed |= any(policy.reads_trends for policy in self.scenario.own_policies())
+        detailed |= bool(self.plays.any())
         detailed &= not self.scenario.commit.traits.probes
         return empty_board(
             len(self.names),

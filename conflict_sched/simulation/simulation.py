@@ -8,6 +8,7 @@ from conflict_sched.compiled.kernels import entry
 from conflict_sched.errors import RunError
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
+from conflict_sched.schedulers.building import variables_for
 from conflict_sched.schedulers.deciding import decide
 from conflict_sched.schedulers.decision import NOTHING, Decision
 from conflict_sched.simulation.assembly import assemble, dismantle, set_up
@@ -34,14 +35,17 @@ class Simulation(Copyable):
         learners: Mapping[str, int] | None = None,
         pooled: bool = False,
     ) -> None:
-        setup, self.extensions = set_up(scenario, workload, pooled)
-        self.setup = replace(setup, learners=learners or {})
-        self.run = assemble(self.setup, self.extensions, outside)
+        self._variables = variables_for(scenario, outside)
+        with self._variables:
+            setup, self.extensions = set_up(scenario, workload, pooled)
+            self.setup = replace(setup, learners=learners or {})
+            self.run = assemble(self.setup, self.extensions, outside)
         self._advance = entry(advance)
 
     def advance(self, until: float = math.inf, most: int = _ALL_EVENTS) -> float:
         """Handle events up to a time, a number or a question. Returns the next one's time."""
-        return self._advance(self.run, until, most)
+        with self._variables:
+            return self._advance(self.run, until, most)
 
     def question(self) -> int | None:
         """The scheduler that has just been asked, if any. Others may be asked before it answers."""
@@ -70,8 +74,12 @@ class Simulation(Copyable):
         for name, state in zip(self.setup.names, self.run.schedulers, strict=True):
             if state.policies.own:
                 state.decision.question = NOTHING
-                decide(state.policies)
+                with self._variables:
+                    decide(state.policies)
                 record.policies[name] = state.policies.own
+        for policies in record.policies.values():
+            for policy in policies.values():
+                self._variables.leave_on(policy)
         return record
 
     def close(self) -> None:

@@ -134,7 +134,7 @@ class SchedulingEnv(AECEnv, Copyable):
         """All that an ordinary policy would see at this turn."""
         if self._scheduler == NONE:
             raise RunError("The run has ended, so there is no job to size.")
-        return View(self._episode.context(self._scheduler), "sizing")
+        return self._episode.view(self._scheduler)
 
     @property
     def job(self) -> Job:

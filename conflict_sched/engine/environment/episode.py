@@ -1,6 +1,5 @@
 """One run, stepped from one agent's choice of size to the next."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,17 +10,14 @@ from conflict_sched.compiled.state import Flags, Floats, Ints, State
 from conflict_sched.engine.environment.observation import FEATURES, fill_observation
 from conflict_sched.engine.result import Result
 from conflict_sched.scenario.loading import Scenario
-from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import set_size
+from conflict_sched.schedulers.users.view import View
 from conflict_sched.simulation.core.job_state import NONE
-from conflict_sched.simulation.core.loop import advance
 from conflict_sched.simulation.core.notices import ARRIVED, CLEARED, CLOSED, ENQUEUED, observe
 from conflict_sched.simulation.core.state import Run
 from conflict_sched.simulation.simulation import Simulation
 from conflict_sched.workload.model.graph import Graph
 from conflict_sched.workload.model.workload import Workload
-
-_EVENTS = 1 << 62
 
 
 class _Accounts(State):
@@ -66,13 +62,14 @@ class Episode:
             workflows = _workflows(accounts, workload.graph)
             observe(run, (ARRIVED, CLOSED, CLEARED), hook(_hear_of_stage, workflows))
         self.features = accounts.features
-        self._advance, self._pay = entry(advance), entry(_observe_and_pay)
+        self._pay = entry(_observe_and_pay)
         self.decisions = [state.decision for state in run.schedulers]
+        self._views: dict[int, View] = {}
         self.result: Result | None = None
 
     def go_on(self) -> int:
         """Run to the next choice. Returns its scheduler, or NONE once the run has ended."""
-        self._advance(self.run, math.inf, _EVENTS)
+        self.simulation.advance()
         scheduler = self.run.asked
         if scheduler == NONE:
             self.result = Result(**vars(self.simulation.result()))
@@ -85,9 +82,13 @@ class Episode:
         """With the size given, the loop has the scheduler's own placement do the rest."""
         set_size(self.decisions[scheduler], containers)
 
-    def context(self, scheduler: int) -> Context:
-        state = self.run.schedulers[scheduler]
-        return replace(self.simulation.setup.context(state.policies, {}), published=state.published)
+    def view(self, scheduler: int) -> View:
+        """It is kept, so that it reads only what has changed since the last turn."""
+        if scheduler not in self._views:
+            state = self.run.schedulers[scheduler]
+            context = self.simulation.setup.context(state.policies, {})
+            self._views[scheduler] = View(replace(context, published=state.published), "sizing")
+        return self._views[scheduler]
 
     def reward(self, scheduler: int) -> float:
         """Minus the cost since the last reward. If it is being asked, this fills `features`."""

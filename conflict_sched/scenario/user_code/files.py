@@ -36,16 +36,16 @@ def is_users(module: ModuleType) -> bool:
     place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
     if not isinstance(place, str) or name.partition(".")[0] == "conflict_sched":
         return name == "__main__"
-    return _is_users_place(place)
+    return is_users_place(place)
 
 
-def _is_users_place(place: str) -> bool:
+def is_users_place(place: str) -> bool:
     return not place.startswith(tuple(_HOMES)) and "-packages" not in place
 
 
 def gather(text: str, folders: Iterable[Path]) -> Files:
     """The files that some text leads to, in these folders or the user's part of `sys.path`."""
-    places = [*folders, *(Path(p).absolute() for p in sys.path if _is_users_place(p))]
+    places = [*folders, *(Path(p).absolute() for p in sys.path if is_users_place(p))]
     entries: dict[str, Path] = {}
     for place in places:
         for entry in sorted(place.glob("[!.]*")):

@@ -6,6 +6,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from conflict_sched.scenario.user_code.files import is_users
+from conflict_sched.scenario.user_code.uses import codes_in
 from conflict_sched.settings import Settings
 
 
@@ -58,12 +59,8 @@ def _members(cls: type) -> list[Any]:
 
 
 def _ingredients(function: FunctionType) -> list[Any]:
-    codes = [function.__code__]
-    names: set[str] = set()
-    for code in codes:
-        names.update(code.co_names)
-        codes.extend(inner for inner in code.co_consts if isinstance(inner, CodeType))
+    names = {name for code in codes_in(function.__code__) for name in code.co_names}
     used = [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
     closure = [cell.cell_contents for cell in function.__closure__ or ()]
     defaults = [function.__defaults__, function.__kwdefaults__]
-    return [function.__module__, function.__code__, defaults, closure, used]
+    return [function.__module__, function.__code__, defaults, closure, used, vars(function)]

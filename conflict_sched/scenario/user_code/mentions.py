@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from conflict_sched.scenario.policy import Part
 from conflict_sched.scenario.user_code.files import is_users
+from conflict_sched.scenario.user_code.uses import codes_in
 
 #: Longer texts and containers are data, which names no policy.
 _LONGEST_TEXT, _MOST_ITEMS = 40, 10_000
@@ -21,8 +22,7 @@ class Mentions(NamedTuple):
 
 def mentions(policy: Any) -> Mentions:
     """It looks through the user's code and the policy's own package, and runs none of it."""
-    inner = policy.func if isinstance(policy, partial) else policy
-    home = str(getattr(inner, "__module__", "")).partition(".")[0]
+    home = home_of(policy)
     names, texts, has_parts = set[str](), set[str](), False
     seen, waiting = {}, [policy]
     while waiting:
@@ -58,20 +58,18 @@ def _held_by(value: Any, home: str) -> list[Any]:
     if isinstance(value, property):
         return [value.fget]
     if isinstance(value, FunctionType):
-        return _of_function(value) if _is_own(value.__module__, home) else []
+        return _of_function(value) if is_own(value.__module__, home) else []
     if isinstance(value, type):
-        return [*vars(value).values(), *value.__bases__] if _is_own(value.__module__, home) else []
-    if isinstance(value, SimpleNamespace) or _is_own(type(value).__module__, home):
+        return [*vars(value).values(), *value.__bases__] if is_own(value.__module__, home) else []
+    if isinstance(value, SimpleNamespace) or is_own(type(value).__module__, home):
         slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
         return [type(value), getattr(value, "__dict__", None), *slots]
     return []
 
 
 def _of_function(function: FunctionType) -> list[Any]:
-    codes, held = [function.__code__], [function.__defaults__, function.__kwdefaults__]
-    for code in codes:
-        codes.extend(inner for inner in code.co_consts if isinstance(inner, CodeType))
-    names = {name for code in codes for name in code.co_names}
+    held: list[Any] = [function.__defaults__, function.__kwdefaults__]
+    names = {name for code in codes_in(function.__code__) for name in code.co_names}
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # the variable has no value yet
             held.append(cell.cell_contents)
@@ -85,7 +83,13 @@ def _of_function(function: FunctionType) -> list[Any]:
     return [function.__code__, *held]
 
 
-def _is_own(module: str | None, home: str) -> bool:
+def home_of(policy: Any) -> str:
+    """Its package, which counts as the user's own even if it is installed."""
+    inner = policy.func if isinstance(policy, partial) else policy
+    return str(getattr(inner, "__module__", "")).partition(".")[0]
+
+
+def is_own(module: str | None, home: str) -> bool:
     top, loaded = str(module).partition(".")[0], sys.modules.get(str(module))
     if top == "conflict_sched" and ".examples" not in str(module):
         return False

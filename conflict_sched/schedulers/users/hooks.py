@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from conflict_sched.cluster.units import to_units
-from conflict_sched.compiled.kernels import Hook, python_hook
+from conflict_sched.compiled.kernels import INTERPRETED, Hook, python_hook
 from conflict_sched.errors import RunError
-from conflict_sched.scenario.custom import METHODS, Custom
+from conflict_sched.scenario.custom import METHODS, Custom, is_marked
 from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.users.gpus import NamedGpus
@@ -67,6 +67,10 @@ def python_policy(context: Context, kind: str, custom: Custom) -> Hook:
             job = Job(context, decision.job)
             raise failure(f"The placement policy {custom.name}", job, error) from error
 
+    if is_marked(method) and not INTERPRETED:
+        from conflict_sched.schedulers.users.jitted.hook import compiled_policy
+
+        return compiled_policy(context, kind, custom, method, view, python_hook(guarded))
     if kind == "placement":
         context.scheduler.devices = python_hook(devices)
     elif custom.mentions.has_parts:

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from conflict_sched.cluster.devices import GPU
-from conflict_sched.cluster.requests import slots_on
-from conflict_sched.compiled.kernels import Hook, call, entry
+from conflict_sched.compiled.kernels import Hook, call, entry, kernel
 from conflict_sched.compiled.state import Flags, Floats, Ints
 from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.by_name import built_in_hook
@@ -22,6 +21,7 @@ from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision, Scheduler, has_room, take
 from conflict_sched.schedulers.notes import PREDICTED_CONFLICTS
 from conflict_sched.schedulers.placement.scoring.shortlist import SCORER, shortlist_for
+from conflict_sched.schedulers.users.slots import build_slots, find_slots
 
 
 class _Number(int):
@@ -65,6 +65,7 @@ class Parts:
     def __init__(self, context: Context, kind: str) -> None:
         # Nothing is shared with other schedulers, as in a copy of a run their keys are out of date.
         self._context, self._decision = replace(context, common={}), context.decision
+        self.slots = context.shared(build_slots)
         self.kind = kind  # of the user's policy
         self._built: dict[str, Scheduler] = {}
         self._scorers: dict[str, Hook] = {}
@@ -117,7 +118,7 @@ class Parts:
             try:
                 take_all(decision, chosen)
                 if allowed is not None:  # the others count as full
-                    taken += np.where(allowed, 0, slots_left(decision)).astype(taken.dtype)
+                    taken += np.where(allowed, 0, self.slots_left()).astype(taken.dtype)
                 decision.is_repeated |= before is not None
                 decision.wanted, plan.count = containers, 0
                 decision.containers = max(decision.containers, containers + len(chosen))
@@ -150,7 +151,11 @@ class Parts:
             decision.wanted, decision.containers = 1, max(decision.containers, 1)
             call(self._scorers[name], len(scores))
         scores[shortlist.machines[: shortlist.count]] = shortlist.scores[: shortlist.count]
-        return np.where(slots_left(decision) > 0, scores, np.nan)
+        return np.where(self.slots_left() > 0, scores, np.nan)
+
+    def slots_left(self, has_taken: bool = True) -> Ints:
+        """The array is only lent, until the next call."""
+        return self.slots.rows[entry(find_slots)(self.slots, self._decision, has_taken)]
 
     @contextmanager
     def _on_trial(self) -> Iterator[None]:
@@ -199,27 +204,16 @@ def machines_of(answer: Iterable[Any]) -> Ints:
 
 
 def take_all(decision: Decision, machines: Ints) -> None:
-    taken = entry(_take_all)(decision, machines)
+    taken = entry(take_in_turn)(decision, machines)
     if taken < len(machines):
         raise ValueError(f"machine {machines[taken]} has no room for it; see view.slots")
 
 
-def _take_all(decision: Decision, machines: Ints) -> int:
+@kernel
+def take_in_turn(decision: Decision, machines: Ints) -> int:
+    """It stops at a machine that has no room. Returns how many it took."""
     for machine in machines:
         if not (0 <= machine < decision.taken.size and has_room(decision, machine)):
             break
         take(decision, machine)
     return decision.plan.count
-
-
-def slots_left(decision: Decision) -> Ints:
-    counts = np.empty(len(decision.taken), np.int64)
-    entry(_count_slots)(decision, counts)
-    return counts
-
-
-def _count_slots(decision: Decision, counts: Ints) -> None:
-    cell, constraint = decision.cell, decision.jobs.constraint[decision.job]
-    for machine in range(counts.size):
-        slots = slots_on(cell, cell.free, machine, decision.plan.shape, constraint)
-        counts[machine] = max(slots - decision.taken[machine], 0)

@@ -1,6 +1,7 @@
 """What a policy written in Python sees."""
 
 import math
+import operator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
@@ -20,7 +21,9 @@ from conflict_sched.schedulers.board import IDLE, offered_load
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import decision_time
 from conflict_sched.schedulers.jobs import PATH_LEFT, WORK_LEFT
-from conflict_sched.schedulers.users.parts import Parts, slots_left
+from conflict_sched.schedulers.placement.index import build_index
+from conflict_sched.schedulers.users.parts import Parts
+from conflict_sched.schedulers.users.slots import Search, build_free, first_with_room, update_free
 from conflict_sched.seeds import generator
 
 
@@ -160,6 +163,8 @@ class View:
         #: This policy's own stream, from the scenario's seed.
         self.random = generator(context.scenario.seed, f"python {kind}", context.decision.scheduler)
         self._parts = Parts(context, kind)
+        self._free = context.shared(build_free, *context.scale[: len(self.resources)].tolist())
+        self._search = Search(decision=self._decision, index=context.shared(build_index))
         self._listed: dict[int, Container] = {}  # by claim, as `containers` last found them
 
     @property
@@ -194,8 +199,8 @@ class View:
     @property
     def free(self) -> FloatGrid:
         """What is free, by machine and resource."""
-        count = len(self.resources)
-        return np.maximum(self._decision.cell.free[:, :count], 0) / self._context.scale[:count]
+        entry(update_free)(self._free)
+        return self._free.amounts.copy()
 
     @property
     def free_gpus(self) -> FloatGrid:
@@ -219,7 +224,12 @@ class View:
     @property
     def slots(self) -> Ints:
         """How many of this job's containers each machine has room for; 0 where it may not run."""
-        return slots_left(self._decision)
+        has_taken = self._decision.is_repeated or self._parts.kind == "preemption"
+        return self._parts.slots_left(has_taken).copy()
+
+    def next_with_room(self, start: int = 0) -> int:
+        """The first machine from `start` on whose `slots` are above 0, or -1."""
+        return entry(first_with_room)(self._search, operator.index(start))
 
     @property
     def containers(self) -> list[Container]:

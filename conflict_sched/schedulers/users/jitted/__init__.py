@@ -1,0 +1,1 @@
+"""A user's sizing or placement, compiled by Numba and called without Python."""
