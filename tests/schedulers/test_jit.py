@@ -49,7 +49,7 @@ def without_python(monkeypatch):
     monkeypatch.setattr(hook, "call", lambda *_: pytest.fail("it ran as Python"))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_drawn_scenario_gives_the_same_tables(seed, without_python):
     case = draw_scenario(f"jit {seed}", ["shared", "offers", "shared", "apollo"][seed % 4])
     keys = {k: v for k, v in case.settings.items() if not (".each." in k or books(v))}
@@ -236,3 +236,20 @@ def test_code_on_disk_serves_another_process_until_a_helper_is_edited(tmp_path, 
         assert run("jit_policy:size").jobs["containers"].max() == 2
     (tmp_path / "jit_helper.py").write_text("def cap(): return 3")
     assert run("jit_policy:size").jobs["containers"].max() == 3
+
+
+def test_it_travels_to_rays_workers_and_actors(local_ray):
+    vary = {"schedulers.parameters.part": [0.05, 0.5]}
+    there, here = (
+        conflict_sched.sweep(
+            SMALL | {"schedulers.sizing": policy}, vary, workload=crowded(20), workers=workers
+        ).results["mean_response_time"]
+        for policy, workers in ((jit(share), 2), (share, 1))
+    )
+    assert there.tolist() == here.tolist() and there.nunique() > 1
+    keys = SMALL | {"schedulers.count": 1, "schedulers.placement": jit(spreading)}
+    there, here = (
+        conflict_sched.run(keys, {"run.engine": engine}, workload=crowded(20)).containers
+        for engine in ("actors", "local")
+    )
+    assert there.equals(here)

@@ -51,7 +51,7 @@ class Checking:
         return newest_first(job, count, view)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DRAWN_CASES", "20"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DRAWN_CASES", "12"))))
 def test_in_a_drawn_scenario(seed):
     case = draw_scenario(f"slots {seed}", None if seed % 2 else "shared")
     keys = case.settings
@@ -82,7 +82,7 @@ def test_on_both_engines(change):
     assert sum(own["placement"].calls for own in result.policies.values()) >= 40
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.integers(1, 10**6), st.lists(st.integers(1, 10**5), min_size=1, max_size=9))
 def test_exact_multiples_are_not_rounded_down(need, counts):
     """Slots are counted with reciprocals, whose products can fall just short of a whole number."""

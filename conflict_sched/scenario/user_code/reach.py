@@ -94,6 +94,7 @@ class Reach:
         self.functions: list[FunctionType] = []
         self.shared: list[Any] = []  # what must not be copied
         self.foreign: list[Any] = []  # objects of libraries
+        self.flat: list[Any] = []  # containers of numbers and texts, which may be large
         self.caches: list[Any] = []
         self.bound: list[Any] = []  # built-in methods
         #: The variables that the code assigns or writes into, as the holder's id and the name.
@@ -127,10 +128,14 @@ class Reach:
                 if not name.startswith("__"):
                     self._add(Variable(holder, name), self.uses.attached)
         for name, log in self._logs:
-            parts = log.values() if isinstance(log, dict) else ()
-            is_read = name in self.uses.read or any(id(one) in self._seen for one in parts)
-            if id(log) not in self._seen and (is_read or name not in self.uses.written):
+            if id(log) not in self._seen and not self._is_log(name, log):
                 self._waiting.append(log)
+
+    def _is_log(self, name: str, container: Any) -> bool:
+        if name in self.uses.read or name not in self.uses.written:
+            return False
+        parts = container.values() if isinstance(container, dict) else ()
+        return self._seen.keys().isdisjoint(map(id, parts))
 
     def _add(self, variable: Variable, changed: set[str]) -> None:
         if variable.name in changed:
@@ -196,11 +201,18 @@ class Reach:
             self.bound.append(method)
             self._follow(_ADDED_TO if method.__name__ in ADDERS else method.__name__, owner)
 
+    def _visit_items(self, container: Any) -> None:
+        items = [*container, *container.values()] if isinstance(container, dict) else container
+        is_flat = all(issubclass(kind, _PLAIN) for kind in set(map(type, items)))
+        if is_flat and type(container) in (*_COLLECTIONS, dict):
+            self.flat.append(container)
+        else:
+            self._waiting += [*items, getattr(container, "default_factory", None)]
+
     def _visit_object(self, value: Any) -> None:
         module = type(value).__module__
         if isinstance(value, (*_COLLECTIONS, dict)):
-            self._waiting += value.values() if isinstance(value, dict) else value
-            self._waiting.append(getattr(value, "default_factory", None))
+            self._visit_items(value)
         if isinstance(value, partial):
             self._waiting += [value.func, value.args, value.keywords]
         elif isinstance(value, MethodType):

@@ -82,6 +82,7 @@ class _Copies:
 
     def __init__(self, reach: Reach) -> None:
         self._memo: dict[int, Any] = {id(value): value for value in reach.shared}
+        self._memo |= {id(container): copy.copy(container) for container in reach.flat}
         self._foreign = reach.foreign
         #: Objects of libraries that cannot be copied, such as files, locks and connections.
         self.uncopied: list[Any] = []
