@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from conflict_sched.cli.options import Assignments, names_in, overrides
-from conflict_sched.cli.output import say
-from conflict_sched.cli.sweep import Address, MetricNames, Workers
+from conflict_sched.cli.output import resumable, say
+from conflict_sched.cli.sweep import Address, MetricNames, Workers, varied
 from conflict_sched.cli.table import Exports, exporter
 
 
@@ -41,6 +40,14 @@ def league(
             "--placement, the scenario's own enters. May be repeated.",
         ),
     ] = None,
+    tune: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=LOW..HIGH",
+            help="A parameter of your policy, to tune for each scenario. May be repeated.",
+        ),
+    ] = None,
+    trials: Annotated[int, Option(metavar="N", help="The most settings that --tune tries.")] = 24,
     traces: Annotated[
         list[Path] | None,
         Option(
@@ -67,11 +74,13 @@ def league(
     policies, export = None if policy is None else names_in([policy]), exporter(exports)
     keys = overrides(own)
     entrants = [{"schedulers.placement": name} | keys for name in names_in(placement)]
-    try:
+    with resumable(out):
         done = play(
             policies,
             scenarios,
             placement=entrants if placement else keys or None,
+            tune=varied(tune, None),
+            trials=trials,
             traces=traces or (),
             seeds=seeds,
             out=out,
@@ -80,10 +89,6 @@ def league(
             metrics=names_in(metrics),
             overrides=overrides(assignments),
         )
-    except KeyboardInterrupt:
-        kept = f" Finished runs are in {out}, and the same command resumes." if out else ""
-        say(f"Stopped.{kept}", err=True)
-        raise typer.Exit(130) from None
     say(done)
     export(done)
     if out:

@@ -37,13 +37,16 @@ def tune(
         ),
     ] = None,
     trials: Annotated[int, Option(metavar="N", help="The most settings to try.")] = 40,
-    seeds: Annotated[int, Option(metavar="N", help="Seeds for each of the leading trials.")] = 3,
+    seeds: Annotated[int, Option(metavar="N", help="Seeds for each of the leading trials.")] = 10,
     fresh_seeds: Annotated[
         int, Option(metavar="N", help="Further seeds, on which the winner is scored.")
     ] = 10,
     at_once: Annotated[
-        int, Option(metavar="N", help="Trials in each round. Raise it to fill a large cluster.")
-    ] = 4,
+        int | None,
+        Option(
+            metavar="N", help="Trials in a round: more fill a cluster. Default: 2 for each key."
+        ),
+    ] = None,
     assignments: Assignments = None,
     out: KeptIn = None,
     address: Address = None,

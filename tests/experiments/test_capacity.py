@@ -157,6 +157,7 @@ def test_an_invented_cell_is_announced_once(recwarn):
         ({"p95_start_delay": "60s"}, {}, "should be a number"),
         ({"p95_start_delay": math.nan}, {}, "should be a number"),
         ({"mean_start_dlay": 1}, {}, "Did you mean 'mean_start_delay'"),
+        ({lambda _: 1: 1, lambda _: 2: 2}, {}, "Two of the target's figures"),
         ({"p95_wait": 1}, {}, "p95_start_delay"),
         ({"p95_wait": 1}, {"of": "machine"}, "Did you mean 'machines'"),
         ({"conflicts": 1}, {"least": 5, "most": 4}, "most should be"),

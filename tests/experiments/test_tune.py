@@ -14,7 +14,7 @@ import conflict_sched
 from conflict_sched import InputError, RunError
 from conflict_sched.cli import app
 from conflict_sched.experiments.batch import on_ray
-from conflict_sched.experiments.tune.search import Score, Trial, search
+from conflict_sched.experiments.tune.search import Score, ranked, search
 from conflict_sched.experiments.tune.space import Range, Space
 from conflict_sched.scenario.loading import load_scenario
 from conflict_sched.workload import from_pandas
@@ -43,8 +43,8 @@ def searched(vary, cost, trials, seeds=(0,)):
         costs = [sum(cost(keys, seed) for seed in seeds) / len(seeds) for keys in settings]
         return [Score(math.isinf(one), 0.0, one) for one in costs]
 
-    tried = search(space, score, seeds, trials, 4)
-    return tried, space.overrides(min(tried, key=Trial.rank).point), runs
+    tried = search(space, score, seeds, trials)
+    return tried, space.overrides(ranked(tried)[0].point), runs
 
 
 def test_the_best_cap_of_a_job_that_can_be_worked_out_by_hand():
@@ -189,6 +189,7 @@ def test_on_ray_the_answer_is_the_same_and_a_trial_may_kill_its_worker(local_ray
         ({"rate": "1..9"}, {}, "rate is no key, and the scenario has no policy of your own"),
         ({"rate": "1..9"}, {"overrides": {"schedulers.sizing": lambda j, v: 1}}, "no parameter"),
         (CAP, {"metric": "mean_respons_time"}, "Did you mean 'mean_response_time'"),
+        (CAP, {"overrides": {"cluster.cpu": 0.5}, "trials": 2}, "No trial has a finite"),
         (CAP, {"best": "max"}, "lowest"),
         (CAP, {"trials": 0}, "trials should be"),
         (CAP, {"fresh_seeds": 0}, "fresh_seeds should be"),
@@ -209,3 +210,22 @@ def test_the_command(tmp_path):
     assert "Best of 5 trials: schedulers.sizing=" in output
     assert "| tuned |" in (tmp_path / "t.md").read_text()
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_league_tunes_a_policy_for_each_scenario(tmp_path):
+    def mine(job, view, most):
+        return most
+
+    ONE_JOB.jobs.to_csv(tmp_path / "jobs.csv", index=False)
+    dear = CELL | {"workload.path": str(tmp_path / "jobs.csv")}
+    # At a quarter of a second a container, 12 are best, and the job takes 3 + 3 seconds.
+    cells = {"dear": dear, "cheap": dear | {"schedulers.container_time": 0.25}}
+    play = partial(conflict_sched.league, {"mine": mine, "all": "max"}, cells, seeds=1, workers=1)
+    done = play(tune={"most": [3, 6, 12, 24]})
+    table = done.table.set_index(["policy", "scenario"])
+    assert list(table.loc["mine", "tuned"]) == ["most=6", "most=12"]
+    assert list(table.loc["mine", "score"]) == [12, 6]
+    assert table.loc["all", "tuned"].isna().all() and "mine, tuned to" in repr(done)
+    for key in ("least", "cluster.machines"):
+        with pytest.raises(InputError, match=f"cannot tune .*{key}"):
+            play(tune={key: "1..9"})

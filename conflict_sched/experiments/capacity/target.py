@@ -45,6 +45,8 @@ class Target:
             name, metrics = including(figure, metrics)
             if isinstance(limit, bool) or not (isinstance(limit, Real) and math.isfinite(limit)):
                 raise InputError(f"The limit on {name} should be a number, not {limit!r}.")
+            if name in limits:
+                raise InputError(f"Two of the target's figures are named {name}.")
             limits[name] = float(limit)
         # A mean leaves out the jobs that did not finish, so a cell could meet it by losing them.
         if not all(OF_ALL in name for name in limits):

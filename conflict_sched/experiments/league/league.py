@@ -27,6 +27,7 @@ from conflict_sched.experiments.batch.statistics import (
 )
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.league import placements
+from conflict_sched.experiments.league.entrants import Entrant, enter
 from conflict_sched.experiments.league.placements import Keys
 from conflict_sched.experiments.league.scenarios import Choice, Location, choose
 from conflict_sched.experiments.league.tuning import Heats, best_rules
@@ -54,7 +55,7 @@ class League(Tabulated):
     #: A row for each scenario and policy: the `metric`, the policy's mean `score`, the best `rule`
     #: and its `rule_score`, their `ratio` with its 95% `low` and `high`, and the policy's mean
     #: `unfinished_jobs`, `conflicts` and `predicted_conflicts`, with any `unfinished_workflows`.
-    #: For a drawn cell, `about` gives its mode and its arrivals.
+    #: For a drawn cell, `about` gives its mode and its arrivals. `tuned` has any values found.
     table: pd.DataFrame
     seeds: tuple[int, ...]
 
@@ -100,7 +101,11 @@ class League(Tabulated):
             policy: list(map(display.with_margin, own["ratio"], own["high"]))
             for policy, own in self.table.groupby("policy", sort=False)
         }
-        return pd.concat([pd.DataFrame(shown), pd.DataFrame(ratios)], axis=1)
+        tuned = self.table.reindex(columns=["policy", "tuned"]).dropna()
+        values = {
+            f"{p}, tuned to": list(own) for p, own in tuned.groupby("policy", sort=False)["tuned"]
+        }
+        return pd.concat(map(pd.DataFrame, (shown, ratios, values)), axis=1)
 
 
 def standing(ratios: np.ndarray) -> dict[str, float]:
@@ -115,6 +120,8 @@ def league(
     scenarios: Choice = None,
     *,
     placement: Any = None,
+    tune: Mapping[str, Any] | None = None,
+    trials: int = 24,
     traces: Location | Iterable[Location] = (),
     seeds: Seeds = 5,
     out: str | Path | None = None,
@@ -137,6 +144,9 @@ def league(
     Placements have default scenarios of their own, and only the traces that are given.
     `overrides` sets keys in every scenario, for the rules too.
 
+    `tune` gives ranges for the entrants' parameters, as `vary` does in `conflict_sched.tune`. They
+    are tuned for each scenario, in up to `trials` trials, on seeds that nobody is scored on.
+
     The policies are scored on `seeds`, and the rules tuned on the two seeds after them. `out`,
     `address`, `workers` and `metrics` are those of `sweep`, so the same call resumes. Each metric
     adds a column to the table for the policy, and one with "rule_" before its name.
@@ -150,12 +160,13 @@ def league(
     measures = read_metrics(metrics)
     grid = Grid.of({_SIZING: "nash" if policy is None else policy}, seeds, 0)
     sizings = {label: {_SIZING: sizing} for label, sizing in grid.axes[_SIZING].items()}
-    for keys in sizings.values():
+    given = sizings if placement is None else placements.entrants(placement)
+    entrants = enter(given, tune, trials, are_placements=placement is not None)
+    for keys in map(Entrant.example, entrants.values()) if placement is None else sizings.values():
         prepare(load_scenario(None, keys))
     if placement is None:
-        contest = _Contest(sizings, best_rules, lambda rule: {_SIZING: rule})
+        contest = _Contest(entrants, best_rules, lambda rule: {_SIZING: rule})
     else:
-        entrants = placements.entrants(placement)
         contest = _Contest(entrants, placements.best_placements, placements.opponent_keys)
         if len(sizings) > 1:
             raise InputError("A league of placements has one sizing for all, so name one policy.")
@@ -165,7 +176,7 @@ def league(
     fixtures = choose(scenarios, paths, for_placements=placement is not None)
     # Tuning is slow, so an entrant that cannot run is refused first.
     for fixture in fixtures.values():
-        for keys in contest.entrants.values():
+        for keys in map(Entrant.example, entrants.values()):
             check_support(load_scenario(load_scenario(fixture.scenario, overrides), keys))
     rows: list[dict[str, Any]] = []
     for name, fixture in fixtures.items():
@@ -194,7 +205,7 @@ def _metrics(workload: Workload) -> list[str]:
 class _Contest:
     """Who enters, by label, and how the rules that oppose them are found and set."""
 
-    entrants: Mapping[str, Keys]
+    entrants: Mapping[str, Entrant]
     best_rules: Callable[[Callable[[Sequence[str]], list[Any]]], list[str]]
     rule_keys: Callable[[str], Keys]
 
@@ -217,11 +228,17 @@ class _Match:
         finalists = contest.best_rules(Heats(ranks, tuning))
         # Choosing among the finalists in hindsight leaves any luck on the rules' side.
         _, rule = min(zip(ranks(finalists, seeds), finalists, strict=True))
+        # An entrant gets no hindsight, but as many seeds as the rules have been chosen on.
+        unseen = range(tuning[0], tuning[-1] + 1 + len(seeds))
+        tuned = (
+            e.tuned(self.runner, self.metric, unseen, self.name) for e in contest.entrants.values()
+        )
+        players, values = zip(*tuned, strict=True)
         self.runner.metrics = self.measures
-        theirs, *others = self._runs([contest.rule_keys(rule), *contest.entrants.values()], seeds)
+        theirs, *others = self._runs([contest.rule_keys(rule), *players], seeds)
         if not np.isfinite(theirs[self.metric]).all():
             raise InputError(f"No job finishes in {self.name}, so it cannot score a policy.")
-        for label, ours in zip(contest.entrants, others, strict=True):
+        for label, ours, found in zip(contest.entrants, others, values, strict=True):
             yield {
                 "scenario": self.name,
                 "policy": label,
@@ -232,6 +249,7 @@ class _Match:
                 **self._ratio(ours, theirs),
                 **ours.drop(columns=self.metric).mean(),
                 **theirs[columns_of(self.measures, theirs)].mean().add_prefix("rule_"),
+                **found,
             }
 
     def _runs(self, players: Sequence[Keys], seeds: list[int]) -> list[pd.DataFrame]:

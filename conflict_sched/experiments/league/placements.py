@@ -52,7 +52,7 @@ def _keys(entrant: Any) -> Keys:
     given = entrant if isinstance(entrant, Mapping) else {_PLACEMENT: entrant}
     (keys,) = Grid.of({ARM: [given]}, 1, 0).axes[ARM].values()
     for key in keys:
-        if _is_shared(key):
+        if is_shared(key):
             raise InputError(
                 f"A placement cannot bring its own {key}, which it shares with its opponents. "
                 "Set it for all with overrides, or --set."
@@ -60,7 +60,7 @@ def _keys(entrant: Any) -> Keys:
     return keys
 
 
-def _is_shared(key: str) -> bool:
+def is_shared(key: str) -> bool:
     """A misspelt key is not, so that the scenario's own check can suggest the right one."""
     table, _, rest = key.partition(".")
     name, field = rest.partition(".")[0], Scenario.model_fields.get(table)

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 NAME = "tuning"
 UNTUNED, TUNED = "untuned", "tuned"
-#: A value within this share of its range from an end may have been held back by that end.
-_EDGE = 0.03
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,7 +71,7 @@ class Tuning(Tabulated):
             f"On fresh seeds of {self.comparison._caption()}.",
         ]
         for key, own, number in self._space.numbers(self._winner):
-            if not _EDGE < own.share_of(number) < 1 - _EDGE:
+            if own.is_near_an_end(number):
                 lines.append(f"{key} is at an end of its range. A wider one may do better.")
         if self._sign * self.score["difference"] > 0:
             lines.append("The untuned scenario does better here. Search on more seeds or values.")

@@ -1,16 +1,17 @@
 """From the runs of a trial to its score."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
+from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch.statistics import check_metric, left_out_of, objective
 from conflict_sched.experiments.batch.trials import Trials
 from conflict_sched.experiments.tables.pairing import better_end, skips_unfinished
-from conflict_sched.experiments.tune.search import Score
+from conflict_sched.experiments.tune.search import Score, Trial, ranked
 
 
 @dataclass
@@ -22,10 +23,12 @@ class Scores:
     #: Whether the "lowest" or the "highest" mean is best.
     best: str | None = None
     label: str = "Tuning"
+    #: Those that every trial has.
+    keys: Mapping[str, Any] = field(default_factory=dict)
     _is_checked: bool = False
 
     def __call__(self, settings: list[dict[str, Any]], seeds: Sequence[int]) -> list[Score]:
-        tables = self.trials.run(settings, seeds, self.label)
+        tables = self.trials.run([{**self.keys, **own} for own in settings], seeds, self.label)
         sound = [runs for runs in tables if runs["error"].isna().all()]
         if sound and not self._is_checked:
             together = pd.concat(sound)
@@ -34,6 +37,17 @@ class Scores:
             check_metric(together, (), self.metric)
             self._is_checked = True
         return list(map(self._score, tables))
+
+    def winner(self, tried: Sequence[Trial]) -> Trial:
+        best = ranked(tried)[0]
+        if best.worse.failed:
+            raise self.trials.failure("Every trial failed. The first error")
+        if best.worse.cost == math.inf:
+            raise InputError(
+                f"No trial has a finite {self.metric} on every seed, so none is best. "
+                "Too many jobs do not finish: see what one run says of them."
+            )
+        return best
 
     @property
     def sign(self) -> int:

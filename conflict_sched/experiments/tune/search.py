@@ -1,14 +1,14 @@
-"""The search: an even spread of trials, and then Optuna's Parzen estimator around the best.
+"""The search: an even spread of trials, then Optuna's Parzen estimator, and bisection on a line.
 
 The trials depend only on the seed and on how the earlier ones ranked. So a search that is started
 again asks for the same runs, and finds them stored: Optuna needs no storage of its own.
 """
 
-import math
+from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from typing import Any, NamedTuple
 
 import optuna
@@ -17,11 +17,11 @@ from scipy.stats import qmc
 from conflict_sched.experiments.tune.space import Point, Range, Space
 from conflict_sched.seeds import generator
 
-TRIALS, AT_ONCE, MAX_TRIALS = 40, 4, 2000
-#: One trial in so many goes on from the first seeds to all of them.
-_KEPT_ONE_IN = 3
-#: The trials of the even spread: so many, and as many again for each number or choice to make.
-_SPREAD = 3
+TRIALS, MAX_TRIALS = 40, 2000
+#: The trials of the even spread, for each number or choice that there is to make.
+_SPREAD = 4
+#: A gap between two trials is not halved once it is this share of its range.
+_FINEST = 0.005
 #: After so many points in a row that were tried already, a source of points has no new ones.
 _REPEATS = 50
 
@@ -49,52 +49,84 @@ class Trial:
     final: Score | None = None
 
     @property
-    def score(self) -> Score:
-        return self.final or self.first
+    def worse(self) -> Score:
+        """The worse of its scores. The first seeds alone may have been lucky."""
+        return max(self.first, self.final or self.first)
 
-    def rank(self) -> tuple[Any, ...]:
-        return self.score.failed, self.final is None, self.score
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """The best first. That is the best on all the seeds, unless every trial has failed."""
+    finals = {trial: trial.final for trial in trials if trial.final and not trial.final.failed}
+    leader = min(finals, key=finals.__getitem__, default=None)
+    return sorted(trials, key=lambda trial: (trial is not leader, trial.worse))
 
 
 def first_seeds(seeds: Sequence[int]) -> Sequence[int]:
-    return seeds[: max(1, len(seeds) // _KEPT_ONE_IN)]
+    return seeds[: max(1, len(seeds) // 3)]
 
 
 def search(
-    space: Space, score: Scorer, seeds: Sequence[int], most: int, at_once: int
+    space: Space, score: Scorer, seeds: Sequence[int], most: int, at_once: int | None = None
 ) -> list[Trial]:
     """Up to `most` distinct trials, in their order. It gives up if the whole spread fails."""
     trials: list[Trial] = []
-    spread, spread_size = _spread(space, seeds[0]), _SPREAD * (1 + len(space.distributions))
-    while len(trials) < most:
-        tried = [trial.point for trial in trials]
-        if not trials:
-            points = _new(spread, tried, min(max(spread_size, at_once), most))
-        else:
-            wanted = min(at_once, most - len(trials))
-            with _quiet_optuna():
-                points = _new(_suggestions(space, trials, seeds[0]), tried, wanted)
-            points += _new(spread, tried + points, wanted - len(points))
-        if not points:
-            break
+    spread, at_once = _spread(space, seeds[0]), at_once or 2 * len(space.choices)
+    points = _new(spread, [], max(_SPREAD * len(space.distributions), at_once))
+    while points := points[: most - len(trials)]:
         scores = score(list(map(space.overrides, points)), first_seeds(seeds))
         trials += map(Trial, points, scores)
-        _promote(trials, space, score, seeds)
-        if all(trial.score.failed for trial in trials):
+        _challenge(trials, space, score, seeds)
+        if len(trials) == most or all(trial.worse.failed for trial in trials):
             break
+        points = _next_round(space, trials, spread, seeds[0], at_once)
     return trials
 
 
-def _promote(trials: list[Trial], space: Space, score: Scorer, seeds: Sequence[int]) -> None:
-    """Give the leaders all the seeds. One that then fails makes way for the next."""
+def _challenge(trials: list[Trial], space: Space, score: Scorer, seeds: Sequence[int]) -> None:
+    """Give all the seeds to each trial that may beat the leader, the likeliest first."""
+    for trial in sorted(trials, key=lambda trial: trial.first):
+        if trial.final is None and not trial.first.failed:
+            leader = ranked(trials)[0]
+            if leader.final and trial.first >= leader.worse:
+                return
+            (trial.final,) = score([space.overrides(trial.point)], seeds)
+
+
+def _next_round(
+    space: Space, trials: list[Trial], spread: Iterator[Point], seed: int, size: int
+) -> list[Point]:
+    tried = [trial.point for trial in trials]
+    # Where there are choices too, the estimator keeps half of the round for the others.
+    near = size if len(space.distributions) == 1 else size // 2
+    points = _new(_between(space, ranked(trials)[0].point, tried), tried, near)
+    with _quiet_optuna():
+        points += _new(_suggestions(space, trials, seed), tried + points, size - len(points))
+    return points + _new(spread, tried + points, size - len(points))
+
+
+def _between(space: Space, leader: Point, tried: list[Point]) -> Iterator[Point]:
+    """If the leader has one number, halve the gaps to its neighbours, the widest first.
+
+    The best size often lies just short of a cliff, where conflicts take over. The estimator
+    scatters its trials too widely to find such an edge in a few dozen runs.
+    """
+    numbers = {name: own for name, own in space.ranges.items() if name in leader}
+    if len(numbers) != 1:
+        return
+    ((name, own),) = numbers.items()
+    here = own.share_of(leader[name])
+    line = [
+        own.share_of(p[name]) for p in tried if name in p and p | {name: leader[name]} == leader
+    ]
+    below = max((share for share in line if share < here), default=0.0)
+    above = min((share for share in line if share > here), default=1.0)
+    edges = [below, here, above]
     while True:
-        sound = sorted((one for one in trials if not one.score.failed), key=lambda one: one.first)
-        leaders = sound[: math.ceil(len(sound) / _KEPT_ONE_IN)]
-        if not (due := [one for one in leaders if one.final is None]):
+        low, high = max(pairwise(edges), key=lambda gap: gap[1] - gap[0])
+        if high - low < _FINEST:
             return
-        scores = score([space.overrides(one.point) for one in due], seeds)
-        for trial, final in zip(due, scores, strict=True):
-            trial.final = final
+        insort(edges, (low + high) / 2)
+        yield leader | {name: own.rounded(own.along((low + high) / 2))}
 
 
 def _new(points: Iterator[Point], tried: list[Point], wanted: int) -> list[Point]:
@@ -127,13 +159,14 @@ def _suggestions(space: Space, trials: list[Trial], seed: int) -> Iterator[Point
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(n_startup_trials=0, seed=own_seed)
     )
-    ranks = {trial: rank for rank, trial in enumerate(sorted(trials, key=Trial.rank))}
+    ranks = {trial: rank for rank, trial in enumerate(ranked(trials))}
     distributions = space.distributions
     for trial in trials:
         used = {name: distributions[name] for name in trial.point}
         told = optuna.create_trial(params=trial.point, distributions=used, value=ranks[trial])
         study.add_trial(told)
-    return (_ask(space, study.ask()) for _ in count())
+    while True:
+        yield _ask(space, study.ask())
 
 
 def _ask(space: Space, trial: optuna.Trial) -> Point:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,10 +20,12 @@ from conflict_sched.experiments.batch.grid import ARM, Grid
 from conflict_sched.scenario.loading import Scenario, load_scenario
 
 MAX_KEYS, MAX_CHOICES = 100, 1000
-_PARAMETER = "schedulers.parameters."
+PARAMETER = "schedulers.parameters."
 _LARGEST = 1e15
 #: A range whose ends differ by this factor is searched by ratios, and not by differences.
 _WIDE = 10
+#: A value within this share of its range from an end may have been held back by that end.
+_EDGE = 0.03
 _NUMBER = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?)\s*"
 _RANGE = re.compile(rf"(.*:)?{_NUMBER}\.\.{_NUMBER}")
 _USAGE = 'Give a range such as "0.1..10" or "cap:1..512", or a list of values.'
@@ -53,15 +56,22 @@ class Range:
         return FloatDistribution(self.low, self.high, log=self.is_wide)
 
     def along(self, share: float) -> float:
-        """The number that lies this share of the way from `low` to `high`."""
-        # Each whole number gets as much of the way as rounds to it.
-        low, high = self.low - self.is_whole / 2, self.high + self.is_whole / 2
+        """The number that lies this share of the way along the range."""
+        low, high = self._span()
         return low * (high / low) ** share if self.is_wide else low + (high - low) * share
 
     def share_of(self, number: float) -> float:
+        low, high = self._span()
         if self.is_wide:
-            return math.log(number / self.low) / math.log(self.high / self.low)
-        return (number - self.low) / (self.high - self.low)
+            return math.log(number / low) / math.log(high / low)
+        return (number - low) / (high - low)
+
+    def _span(self) -> tuple[float, float]:
+        """Each whole number gets as much of the way as rounds to it, the ends too."""
+        return self.low - self.is_whole / 2, self.high + self.is_whole / 2
+
+    def is_near_an_end(self, number: float) -> bool:
+        return number in (self.low, self.high) or not _EDGE < self.share_of(number) < 1 - _EDGE
 
     def rounded(self, number: float) -> float:
         """To three digits, so that what is printed is what ran."""
@@ -81,21 +91,12 @@ class Space:
 
     @classmethod
     def of(cls, given: Mapping[str, Any], scenario: Scenario) -> "Space":
-        """A name without a dot is a parameter of the user's policy."""
-        if not isinstance(given, Mapping) or not 1 <= len(given) <= MAX_KEYS:
-            raise InputError(
-                f"Name 1 to {MAX_KEYS} keys to tune, each with its values, as in "
-                '{"schedulers.sizing": "cap:1..512"}, or --vary schedulers.sizing=cap:1..512.'
-            )
-        keys = [_key(str(name)) for name in given]
-        if len(set(keys)) < len(keys):
-            raise InputError(f"{max(keys, key=keys.count)} is given twice.")
-        space = cls({k: _choices(k, one) for k, one in zip(keys, given.values(), strict=True)})
+        space = cls({key: _choices(key, values) for key, values in full_keys(given).items()})
         variants = []
         for key, choices in space.choices.items():
             for value in (end for choice in choices.values() for end in _ends(choice)):
                 variants.append(load_scenario(scenario, _overrides({key: value})))
-        parameters = [key.removeprefix(_PARAMETER) for key in keys if key.startswith(_PARAMETER)]
+        parameters = [k.removeprefix(PARAMETER) for k in space.choices if k.startswith(PARAMETER)]
         if parameters and not any(one.own_policies() for one in variants):
             raise InputError(
                 f"{parameters[0]} is no key, and the scenario has no policy of your own that it "
@@ -103,16 +104,21 @@ class Space:
             )
         return space
 
-    @property
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        """By their names in a `Point`."""
+        return {
+            _name(key, place): choice
+            for key, choices in self.choices.items()
+            for place, choice in enumerate(choices.values())
+            if isinstance(choice, Range)
+        }
+
+    @cached_property
     def distributions(self) -> dict[str, BaseDistribution]:
-        found: dict[str, BaseDistribution] = {}
-        for key, choices in self.choices.items():
-            if len(choices) > 1:
-                found[key] = CategoricalDistribution(range(len(choices)))
-            for place, choice in enumerate(choices.values()):
-                if isinstance(choice, Range):
-                    found[_name(key, place)] = choice.distribution()
-        return found
+        lists = {key: range(len(own)) for key, own in self.choices.items() if len(own) > 1}
+        ranges = {name: own.distribution() for name, own in self.ranges.items()}
+        return ranges | {key: CategoricalDistribution(places) for key, places in lists.items()}
 
     def point(
         self, choose: Callable[[str, int], int], draw: Callable[[str, Range], float]
@@ -148,10 +154,23 @@ class Space:
             yield key, drawn.get(key, label), drawn.get(key, value)
 
 
+def full_keys(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The same values by dotted key. A name without a dot is a parameter of the user's policy."""
+    if not isinstance(given, Mapping) or not 1 <= len(given) <= MAX_KEYS:
+        raise InputError(
+            f"Name 1 to {MAX_KEYS} keys to tune, each with its values, as in "
+            '{"schedulers.sizing": "cap:1..512"}, or --vary schedulers.sizing=cap:1..512.'
+        )
+    keys = [_key(str(name)) for name in given]
+    if len(set(keys)) < len(keys):
+        raise InputError(f"{max(keys, key=keys.count)} is given twice.")
+    return dict(zip(keys, given.values(), strict=True))
+
+
 def _key(name: str) -> str:
     if name == "seed":
         raise InputError("seed cannot be tuned: its best value would be mere luck.")
-    return name if "." in name or name == ARM else _PARAMETER + name
+    return name if "." in name or name == ARM else PARAMETER + name
 
 
 def _name(key: str, place: int) -> str:

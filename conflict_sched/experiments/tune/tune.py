@@ -16,11 +16,11 @@ from conflict_sched.experiments.compare.compare import Comparison
 from conflict_sched.experiments.tune.result import TUNED, UNTUNED, Tuning
 from conflict_sched.experiments.tune.scores import Scores
 from conflict_sched.experiments.tune.search import (
-    AT_ONCE,
     MAX_TRIALS,
     TRIALS,
     Trial,
     first_seeds,
+    ranked,
     search,
 )
 from conflict_sched.experiments.tune.space import Space
@@ -38,9 +38,9 @@ def tune(
     metric: Any = None,
     best: str | None = None,
     trials: int = TRIALS,
-    seeds: Seeds = 3,
+    seeds: Seeds = 10,
     fresh_seeds: Seeds = 10,
-    at_once: int = AT_ONCE,
+    at_once: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     workload: Workload | Callable[[int], Workload] | None = None,
     out: str | Path | None = None,
@@ -59,8 +59,9 @@ def tune(
     is the mean response time. `best` is "lowest" or "highest", by default as in tables. A trial
     that leaves more jobs unfinished ranks below one that leaves fewer.
 
-    Up to `trials` settings are tried, `at_once` at a time, on a third of the `seeds`. The best
-    third go on to all of them. The winner and the untuned scenario then run on `fresh_seeds`.
+    Up to `trials` settings are tried on a third of the `seeds`, and those that may beat the leader
+    on all. A round has `at_once` trials, by default two for each key. The winner and the untuned
+    scenario then run on `fresh_seeds`.
     A trial that fails ranks last. The other arguments are those of `sweep`, so the same call
     resumes, and more `trials` go on from where it ended. `workload` may also be a function that
     draws one from a seed.
@@ -72,7 +73,7 @@ def tune(
     if best not in (None, "lowest", "highest"):
         raise InputError(f'best should be "lowest" or "highest", not {best!r}.')
     trials = whole_number("trials", trials, 1, MAX_TRIALS)
-    at_once = whole_number("at_once", at_once, 1, MAX_TRIALS)
+    at_once = None if at_once is None else whole_number("at_once", at_once, 1, MAX_TRIALS)
     runner = Runner(scenario, overrides, workload, out, address, workers, metrics)
     asked = runner.metrics
     if metric is not None:
@@ -83,9 +84,7 @@ def tune(
     runs = Trials(runner)
     scores = Scores(runs, metric, best)
     tried = search(space, scores, searched, trials, at_once)
-    winner = min(tried, key=Trial.rank)
-    if winner.score.failed:
-        raise runs.failure("Every trial failed. The first error")
+    winner = scores.winner(tried)
 
     results = _on_fresh_seeds(runs, space.overrides(winner.point), fresh)
     shown = tuple(columns_of(asked, results))
@@ -121,16 +120,16 @@ def _on_fresh_seeds(runs: Trials, winner: Mapping[str, Any], seeds: Sequence[int
 
 
 def _table(space: Space, tried: list[Trial], seeds: Sequence[int], sign: int) -> pd.DataFrame:
-    ranks = {trial: rank for rank, trial in enumerate(sorted(tried, key=Trial.rank), 1)}
+    ranks = {trial: rank for rank, trial in enumerate(ranked(tried), 1)}
     rows = [
         {
             **space.labels(trial.point),
             "rank": ranks[trial],
             "first_score": sign * trial.first.cost,
             "score": sign * trial.final.cost if trial.final else None,
-            "unfinished": trial.score.left_out,
+            "unfinished": (trial.final or trial.first).left_out,
             "seeds": len(seeds if trial.final else first_seeds(seeds)),
-            "error": trial.score.error or None,
+            "error": trial.worse.error or None,
         }
         for trial in tried
     ]
