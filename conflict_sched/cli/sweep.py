@@ -3,7 +3,6 @@
 import re
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from conflict_sched.cli.options import (
@@ -14,7 +13,7 @@ from conflict_sched.cli.options import (
     parse_value,
     split_assignment,
 )
-from conflict_sched.cli.output import say
+from conflict_sched.cli.output import resumable, say
 from conflict_sched.cli.table import Baseline, Best, Exports, Layout, Metric, Pivot, Within
 from conflict_sched.errors import InputError, RunError
 
@@ -100,7 +99,7 @@ def sweep(
 
     axes, layout = varied(vary, arms), Layout(metric, baseline, within, pivot, best, exports)
     layout.check(axes)
-    try:
+    with resumable(out):
         done = run_sweep(
             scenario,
             axes,
@@ -111,9 +110,6 @@ def sweep(
             workers=workers,
             metrics=names_in(metrics),
         )
-    except KeyboardInterrupt:
-        say(f"Stopped. Finished runs are in {out}, and the same command resumes.", err=True)
-        raise typer.Exit(130) from None
     saved = f"Saved {out.rstrip('/')}/{RESULTS}"
     try:
         # Where no run ended, the errors are all that there is to show.

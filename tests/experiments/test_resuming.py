@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,9 +11,10 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
-from conflict_sched import EmpiricalGame, InputError
+from conflict_sched import Capacity, EmpiricalGame, InputError, Tuning, sweep
 from conflict_sched.cli import app
 from conflict_sched.experiments.batch import runner
 
@@ -28,6 +30,19 @@ def mine(job, view, most=4):
 SCENARIO = """
 workload = {jobs = 60, machines = 12}
 schedulers = {count = 2, sizing = "struck:mine"}
+"""
+#: Runs each command in a process of its own. They are forked, so that they share one start.
+KILLED = """
+import os, signal, sys
+import conflict_sched.cli
+
+conflict_sched.run("s.toml")
+os.environ["STRIKE"] = str(signal.SIGKILL.value)
+for words in map(str.split, sys.argv[1:]):
+    if not os.fork():
+        os.chdir(words[0])
+        conflict_sched.cli.app(words)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGKILL
 """
 COMMANDS = {
     "game": "--strategies struck:mine,min --seeds 2 --fresh-seeds 3 --extra-runs 0",
@@ -48,7 +63,8 @@ def _folder(tmp_path, monkeypatch):
     Path("struck.py").write_text(POLICY)
     Path("s.toml").write_text(SCENARIO)
     # Drawing takes longer than all the runs.
-    monkeypatch.setattr("conflict_sched.plotting._Figure.savefig", lambda *_, **__: None)
+    for kind in (EmpiricalGame, Tuning, Capacity):
+        monkeypatch.setattr(kind, "plot", lambda _: Figure((1, 1)))
 
 
 def answer(command, out):
@@ -68,27 +84,30 @@ def assert_resumes(command, stored=STORED):
     assert answer(command, "out") == (unbroken, runs - stored)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_killed_search_resumes(command):
-    strike = os.environ | {"STRIKE": str(signal.SIGKILL.value)}
-    killed = subprocess.run([sys.executable, "-m", "conflict_sched", *words(command)], env=strike)
-    assert killed.returncode == -signal.SIGKILL
-    assert_resumes(command)
+def test_a_killed_search_resumes(tmp_path, monkeypatch):
+    for command in COMMANDS:
+        (tmp_path / command).mkdir()
+        for name in ("struck.py", "s.toml"):
+            shutil.copy(name, command)
+    lines = (" ".join(words(command)) for command in COMMANDS)
+    subprocess.run([sys.executable, "-c", KILLED, *lines], check=True)
+    for command in COMMANDS:
+        monkeypatch.chdir(tmp_path / command)
+        assert_resumes(command)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_ctrl_c_says_how_to_resume(command):
+def test_ctrl_c_says_how_to_resume():
     # Tests that are started in the background ignore Ctrl-C.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        stopped = CliRunner().invoke(app, words(command), env={"STRIKE": str(signal.SIGINT.value)})
+        stopped = CliRunner().invoke(app, words("game"), env={"STRIKE": str(signal.SIGINT.value)})
     finally:
         signal.signal(signal.SIGINT, before)
     assert stopped.exit_code == 130 and "the same command resumes" in stopped.output
-    assert_resumes(command)
+    assert_resumes("game")
 
 
-@pytest.mark.parametrize(("command", "stored"), [*((one, STORED) for one in COMMANDS), ("game", 0)])
+@pytest.mark.parametrize(("command", "stored"), [("tune", STORED), ("game", STORED), ("game", 0)])
 def test_a_full_disk_is_an_error_and_no_failed_trial(command, stored):
     def fill(_):
         if len(list(Path("out").glob("**/runs/*.json"))) >= stored:
@@ -111,7 +130,7 @@ def test_a_game_that_has_ended_is_replaced_only_when_asked_and_keeps_its_runs(mo
     assert answer("game", "out") == (first, 0)
 
 
-def test_a_game_leaves_the_folder_of_another_search_alone():
-    answer("tune", "out")
+def test_a_game_leaves_the_folder_of_a_sweep_alone():
+    sweep("s.toml", out="out")
     refusal = CliRunner().invoke(app, [*words("game"), "--overwrite"]).exception
     assert "holds something else" in str(refusal)

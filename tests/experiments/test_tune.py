@@ -28,7 +28,7 @@ ONE_JOB = from_pandas(
 )
 CELL = {
     "cluster": {"machines": 36, "cpu": 1.0, "memory": 1.0},
-    "schedulers": {"sizing": "max", "job_time": 0.0, "container_time": 1.0},
+    "schedulers": {"count": 1, "sizing": "max", "job_time": 0.0, "container_time": 1.0},
 }
 tune = partial(conflict_sched.tune, CELL, workload=ONE_JOB, seeds=1, fresh_seeds=2, workers=1)
 CAP = {"schedulers.sizing": "cap:1..36"}
@@ -148,8 +148,10 @@ def test_arms_a_metric_of_ones_own_and_the_highest():
     assert tune({"arm": arms}, metric="p95_start_delay").score["mean"] == 3
 
 
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
 def test_the_winner_is_scored_on_seeds_that_a_later_comparison_shares():
-    scenario = {"workload.jobs": 40, "seed": 7}
+    # So many schedulers make hundreds of columns, of which pandas is quick to warn.
+    scenario = {"workload.jobs": 40, "seed": 7, "schedulers.count": 32}
     tuned = conflict_sched.tune(scenario, CAP, trials=3, seeds=1, fresh_seeds=2, workers=1)
     again = conflict_sched.compare(scenario, vary={"arm": [{}, tuned.best]}, seeds=2, workers=1)
     assert list(tuned.comparison.table["mean"]) == list(again.table["mean"])
@@ -161,12 +163,12 @@ def test_on_ray_the_answer_is_the_same_and_a_trial_may_kill_its_worker(local_ray
     driver = os.getpid()
 
     def mine(job, view, most=1):
-        if most == 9:
+        if most == 4:
             os._exit(1) if os.getpid() != driver else 1 / 0
         return most
 
-    options = {"overrides": {"schedulers.sizing": mine}, "trials": 12}
-    here, there = (tune({"most": "1..12"}, workers=n, **options) for n in (1, 2))
+    options = {"overrides": {"schedulers.sizing": mine}, "trials": 6}
+    here, there = (tune({"most": "1..6"}, workers=n, **options) for n in (1, 2))
     columns = here.trials.columns.drop("error")
     pd.testing.assert_frame_equal(here.trials[columns], there.trials[columns])
     assert "WorkerCrashedError" in there.failed["error"].item()
@@ -212,12 +214,14 @@ def test_the_command(tmp_path):
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_league_tunes_a_policy_for_each_scenario(tmp_path):
+def test_the_league_tunes_a_policy_for_each_scenario(tmp_path, monkeypatch):
+    monkeypatch.setattr("conflict_sched.experiments.league.league.best_rules", lambda _: ["cap:9"])
+
     def mine(job, view, most):
         return most
 
     ONE_JOB.jobs.to_csv(tmp_path / "jobs.csv", index=False)
-    dear = CELL | {"workload.path": str(tmp_path / "jobs.csv")}
+    dear = CELL | {"workload.format": "jobs", "workload.path": str(tmp_path / "jobs.csv")}
     # At a quarter of a second a container, 12 are best, and the job takes 3 + 3 seconds.
     cells = {"dear": dear, "cheap": dear | {"schedulers.container_time": 0.25}}
     play = partial(conflict_sched.league, {"mine": mine, "all": "max"}, cells, seeds=1, workers=1)

@@ -63,12 +63,14 @@ class Grid:
     def table(self, summaries: Sequence[Mapping[str, Any] | None]) -> pd.DataFrame:
         """A row a run: its labels, its seed and its summary, with dots in nested names."""
         points = pd.DataFrame(self.labels())
-        values = pd.DataFrame([dict(flat(summary or {})) for summary in summaries])
-        blank = [name for name in values if values[name].isna().all()]
-        values = values.astype(dict.fromkeys(blank, float)).copy()  # the copy joins the columns
+        values = pd.DataFrame(
+            {name: math.nan if value is None else value for name, value in flat(summary or {})}
+            for summary in summaries
+        )
         if WORKLOAD in self.axes:
             values = values.rename(columns={WORKLOAD: WORKLOAD_NAME})
-        return points.join(values.drop(columns=list(points), errors="ignore"))
+        table = points.join(values.drop(columns=list(points), errors="ignore"))
+        return table.copy()  # the copy joins the columns, or pandas would warn of each one added
 
     def _points(self, axes: Sequence[Iterable[Any]]) -> list[dict[str, Any]]:
         keys = [*self.axes, "seed"]

@@ -95,6 +95,10 @@ class Runner:
         """The jobs of the run with these overrides."""
         return self._shared(_workload_key(self._variant(change), change)).workload
 
+    def check_one(self, change: Mapping[str, Any]) -> None:
+        """Raise the error, if any, for which `run` would refuse a batch with these overrides."""
+        for_workload(prepare(self._variant(change), in_batch=True), self.workload(change))
+
     def stored_scenario(self) -> dict[str, Any]:
         """The resolved scenario from which the same overrides give the runs so far again."""
         return self._defaults.resolved(self.scenario)

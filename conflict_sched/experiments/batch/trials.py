@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from conflict_sched.engine.running import prepare
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.experiments.batch import display
 from conflict_sched.experiments.batch.grid import Grid
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.batch.store import FORMAT_VERSION, Store
 from conflict_sched.experiments.batch.task import EndedRun
-from conflict_sched.scenario.defaults import for_workload
-from conflict_sched.scenario.loading import load_scenario
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,10 +46,8 @@ class Trials:
         return error
 
     def _refusal(self, change: Keys) -> EndedRun | None:
-        """The runner would refuse a whole batch for one such change."""
         try:
-            scenario = prepare(load_scenario(self.runner.scenario, change))
-            for_workload(scenario, self.runner.workload(change))
+            self.runner.check_one(change)
         except InputError as error:
             return EndedRun(error=str(error), bad_input=True)
         return None
@@ -62,6 +57,12 @@ class Trials:
         self._first_failure = self._first_failure or next(failures, None)
         table = Grid({}, list(seeds)).table([outcome.summary for outcome in outcomes])
         return table.assign(error=pd.Series([outcome.error for outcome in outcomes], dtype="str"))
+
+
+def stacked(column: str, tables: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
+    """One table of them all, whose first column says which each row came from."""
+    joined = pd.concat(tables, names=[column]).copy()  # the copy joins the columns
+    return joined.reset_index(column).reset_index(drop=True)
 
 
 def runs_in_words(runs: int, reused: int) -> str:

@@ -12,7 +12,7 @@ from conflict_sched.experiments.batch.grid import Grid, Seeds
 from conflict_sched.experiments.batch.metrics import MetricsGiven
 from conflict_sched.experiments.batch.runner import Runner
 from conflict_sched.experiments.batch.statistics import check_metric
-from conflict_sched.experiments.batch.trials import Trials
+from conflict_sched.experiments.batch.trials import Trials, stacked
 from conflict_sched.experiments.capacity.result import Capacity
 from conflict_sched.experiments.capacity.search import rungs, search
 from conflict_sched.experiments.capacity.target import WAIT, Target, Verdict
@@ -76,8 +76,7 @@ def capacity(
         # The first run has given these, which would come again with each number of machines.
         warnings.filterwarnings("ignore", module=r"conflict_sched\.cluster\.(invented|machines)")
         verdicts = search(counts.judge, _ladder(of, own, least, most), least)
-    results = pd.concat({count: counts.runs[count] for count in verdicts}, names=["count"])
-    results = results.reset_index("count").reset_index(drop=True)
+    results = stacked("count", {count: counts.runs[count] for count in verdicts})
     if results["error"].notna().all():
         raise trials.failure(f"Every number of {of} failed. The first error")
     runs = len(results) + 1

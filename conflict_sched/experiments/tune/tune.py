@@ -11,7 +11,7 @@ from conflict_sched.errors import InputError, RunError, whole_number
 from conflict_sched.experiments.batch.grid import ARM, MAX_RUNS, Grid, Seeds
 from conflict_sched.experiments.batch.metrics import MetricsGiven, columns_of, including
 from conflict_sched.experiments.batch.runner import Runner
-from conflict_sched.experiments.batch.trials import Trials
+from conflict_sched.experiments.batch.trials import Trials, stacked
 from conflict_sched.experiments.compare.compare import Comparison
 from conflict_sched.experiments.tune.result import TUNED, UNTUNED, Tuning
 from conflict_sched.experiments.tune.scores import Scores
@@ -116,7 +116,7 @@ def _on_fresh_seeds(runs: Trials, winner: Mapping[str, Any], seeds: Sequence[int
     arms = {UNTUNED: untuned} if untuned["error"].isna().any() else {}
     if tuned["error"].notna().all():
         raise RunError(f"The best trial failed on every fresh seed: {tuned['error'].iloc[0]}")
-    return pd.concat(arms | {TUNED: tuned}, names=[ARM]).reset_index(ARM).reset_index(drop=True)
+    return stacked(ARM, arms | {TUNED: tuned})
 
 
 def _table(space: Space, tried: list[Trial], seeds: Sequence[int], sign: int) -> pd.DataFrame:
