@@ -78,10 +78,19 @@ def test_the_interval_is_where_the_ends_of_the_figures_interval_cross_the_limit(
     def noisy(result):
         return 100 - result.summary["machines"] + 10 * (result.scenario["seed"] - 1)
 
-    # The seeds give -10, 0 and 10 around the mean, whose margin is then 4.303 * 10 / sqrt(3).
+    # The seeds give -10, 0 and 10 around the mean. Student's margin is then 4.303 * 10 / sqrt(3),
+    # and two more seeds as far out would add 20 / 3: 31.5 in all.
     found = capacity(SLOTS, {noisy: 50}, seeds=3, workload=jobs([0.0], 1.0))
-    assert (found.low, found.fewest, found.high) == (26, 50, 75)
-    assert "50 machines (95% interval: 26 to 75)" in repr(found)
+    assert (found.low, found.fewest, found.high) == (19, 50, 82)
+    assert "50 machines (95% interval: 19 to 82)" in repr(found)
+
+
+def test_a_collapse_on_one_seed_rules_a_count_out():
+    def wait(result):
+        return 1e6 * (result.summary["machines"] < 9 and result.scenario["seed"] == 0)
+
+    found = capacity(SLOTS, {wait: 60}, seeds=2, workload=jobs([0.0], 1.0))
+    assert (found.low, found.fewest, found.high) == (9, 9, 9)
 
 
 def test_a_cell_cannot_meet_a_target_by_losing_jobs():

@@ -77,6 +77,12 @@ def with_margin(mean: float, high: float, sign: str = "") -> str:
     return f"{mean:{sign},.{decimals}f} ± {margin:,.{decimals}f}"
 
 
+def with_ends(mean: float, low: float, high: float, sign: str = "") -> str:
+    """For an interval that reaches farther on one side."""
+    middle, start, end = (number(one, sign) for one in (mean, low, high))
+    return middle if start == end else f"{middle} ({start} to {end})"
+
+
 def percent(change: float) -> str:
     return "n/a" if math.isnan(change) else f"{change:+,.1%}"
 

@@ -73,8 +73,9 @@ def capacity(
     own = _own_machines(trials, aim, chosen[0])
     counts = _Counts(trials, aim, of, chosen)
     with warnings.catch_warnings():
-        # The first run has given these, which would come again with each number of machines.
-        warnings.filterwarnings("ignore", module=r"conflict_sched\.cluster\.(invented|machines)")
+        # The first run has warned of the cell. Each count would again, mostly of jobs that it
+        # cannot hold, and the table counts those.
+        warnings.filterwarnings("ignore", module=r"conflict_sched\.cluster\.")
         verdicts = search(counts.judge, _ladder(of, own, least, most), least)
     results = stacked("count", {count: counts.runs[count] for count in verdicts})
     if results["error"].notna().all():

@@ -21,8 +21,8 @@ def draw(
     fig, panels = plotting.figure(1, len(shown))
     for name, axes in zip(shown, panels, strict=True):
         means, limit = table[name], limits[name]
-        margins = table[f"{name}_high"] - means
-        axes.errorbar(counts, means, margins, marker="o", ms=4, capsize=2)
+        axes.plot(counts, means, marker="o", ms=4)
+        axes.vlines(counts, table[f"{name}_low"], table[f"{name}_high"], plotting.COLOURS[0])
         axes.axhline(limit, color=plotting.COLOURS[1], linestyle="--", label="target")
         if fewest and low:
             axes.axvline(fewest, color=plotting.COLOURS[2], label="fewest")

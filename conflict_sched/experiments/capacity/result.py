@@ -82,7 +82,7 @@ class Capacity(Tabulated):
         from conflict_sched.experiments.capacity.plot import draw
 
         limits = {name: self._target.limits[name] for name in self._figures()}
-        title = f"{display.workloads(self.results)}: {self._answer()}"
+        title = f"{display.workloads(self.results)}\n{self._answer()}"
         return draw(self.table, limits, (self.fewest, self.low, self.high), title)
 
     def _first(self, column: str) -> int | None:
@@ -138,8 +138,7 @@ class Capacity(Tabulated):
         table = self.table
         shown = {self.of: [f"{count:,}" for count in table.index]}
         for name in self._figures():
-            ends = zip(table[name], table[f"{name}_high"], strict=True)
-            shown[display.metric_title(name)] = [_cell(mean, high) for mean, high in ends]
+            shown[display.metric_title(name)] = list(map(_cell, *(table[name + e] for e in ENDS)))
         if table[UNFINISHED].any() and UNFINISHED not in self._figures():
             shown["unfinished"] = display.unfinished(table)
         verdicts = table[["may_meet", "meets", "surely_meets"]].sum(axis="columns")
@@ -153,7 +152,5 @@ class Capacity(Tabulated):
         write_answer(store, NAME, about | {"scenario": self.scenario}, self.results, self.plot())
 
 
-def _cell(mean: float, high: float) -> str:
-    if math.isinf(mean):
-        return "unbounded"
-    return display.number(mean) if high == mean else display.with_margin(mean, high)
+def _cell(mean: float, low: float, high: float) -> str:
+    return "unbounded" if math.isinf(mean) else display.with_ends(mean, low, high)

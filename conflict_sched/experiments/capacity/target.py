@@ -12,12 +12,13 @@ import pandas as pd
 
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch.metrics import Metrics, including
-from conflict_sched.game.student import interval
+from conflict_sched.game.empirical.intervals import skewed_interval
 from conflict_sched.result.metrics import OF_ALL
 
 UNFINISHED = "unfinished_jobs"
 #: The figures of the time until a job's first attempt, which room does not shorten.
 WAIT = re.compile(rf"(mean|p\d+)_wait({OF_ALL}.*)?")
+_TAIL = 0.025
 _USAGE = 'as in {"p95_start_delay": 60}, or --target p95_start_delay=60'
 
 
@@ -66,12 +67,13 @@ class Target:
             all(estimates[name][end] <= limit for name, limit in self.limits.items())
             for end in range(3)
         )
-        # No doubt about a mean can undo a job that was seen not to finish.
-        has_lost = self.limits.get(UNFINISHED) == 0 and estimates[UNFINISHED][0] > 0
-        return Verdict(lows and not has_lost, means, highs)
+        return Verdict(lows, means, highs)
 
 
 def _estimate(values: np.ndarray) -> tuple[float, float, float]:
     if len(values) == 1 or not np.isfinite(values).all() or np.ptp(values) == 0:
         return (float(values.max()),) * 3
-    return interval(values)
+    mean, low, high = skewed_interval(values, _TAIL)
+    # One seed on which the cell collapses can put the low end below zero, and so rule nothing out.
+    # By Markov's inequality, a figure that is never negative seldom averages so far above its mean.
+    return mean, max(low, _TAIL * mean) if values.min() >= 0 else low, high

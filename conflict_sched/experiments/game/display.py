@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from conflict_sched.experiments.batch.display import count, number
+from conflict_sched.experiments.batch.display import count, number, with_ends
 from conflict_sched.game.empirical.check import TOLERANCE, Deviation, EmpiricalEquilibrium, Estimate
 from conflict_sched.game.empirical.findings import Findings
 from conflict_sched.game.empirical.table import Players
@@ -158,5 +158,4 @@ def _drops_jobs(findings: Findings) -> bool:
 
 
 def _margin(estimate: Estimate, sign: str = "") -> str:
-    mean, low, high = (number(one, sign) for one in (estimate.mean, estimate.low, estimate.high))
-    return mean if low == high else f"{mean} ({low} to {high})"
+    return with_ends(estimate.mean, estimate.low, estimate.high, sign)
