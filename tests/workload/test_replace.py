@@ -1,6 +1,7 @@
 """Edited workloads keep all that was not edited."""
 
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -99,13 +100,33 @@ def test_a_round_trip_through_pandas_gives_the_same_run(uneven, tmp_path):
         ]
 
 
-def test_a_stored_table_says_that_it_has_lost_them_and_replace_still_has_them(uneven, tmp_path):
-    uneven.jobs.to_parquet(tmp_path / "jobs.parquet")
-    stored = pd.read_parquet(tmp_path / "jobs.parquet")
-    with pytest.warns(UserWarning, match="Each task now takes its job's mean"):
-        assert from_pandas(stored).task_durations is None
-    merged = stored.merge(pd.DataFrame({"job_id": list(TASKS), "owner": "ann"}))
-    assert tasks_of(uneven.replace(jobs=merged)) == TASKS
+def test_a_table_says_that_it_has_lost_them_and_replace_still_has_them(uneven, tmp_path):
+    jobs, lost = uneven.jobs.drop(columns="weight"), "those of 2 jobs were uneven"
+    assert list(jobs["longest_task"]) == [30, 5, 9, 0]
+    jobs.to_parquet(tmp_path / "jobs.parquet")
+    jobs.to_csv(tmp_path / "jobs.csv", index=False)
+    merged = jobs.merge(pd.DataFrame({"job_id": list(TASKS), "owner": "ann"}))
+    stored = pd.read_parquet(tmp_path / "jobs.parquet"), pd.read_csv(tmp_path / "jobs.csv")
+    for table in (merged, *stored):
+        with pytest.warns(UserWarning, match=lost):
+            equal = from_pandas(table)
+        assert equal.task_durations is None and equal.resources == ("cpu", "memory")
+        assert tasks_of(uneven.replace(jobs=table)) == TASKS
+    with pytest.warns(UserWarning, match=f"jobs.csv has lost.*{lost}"):
+        load(tmp_path / "jobs.csv")
+    with warnings.catch_warnings(action="error"):
+        from_pandas(merged.drop(columns="longest_task"))
+        from_pandas(merged, task_durations=uneven.task_durations)
+
+
+def test_the_longest_task_follows_an_edit_and_no_policy_reads_it(uneven):
+    slower = uneven.replace(jobs=uneven.jobs.assign(duration=2 * uneven.jobs["duration"])[1:])
+    assert list(slower.jobs["longest_task"]) == [10, 18, 0]
+    assert list(slower.jobs) == list(uneven.jobs)
+    with pytest.raises(conflict_sched.RunError, match="cannot see true durations"):
+        conflict_sched.run(
+            {"schedulers.sizing": lambda job, _: job["longest_task"]}, workload=uneven
+        )
 
 
 def test_new_jobs_and_new_tasks_are_alike_with_a_warning(uneven):

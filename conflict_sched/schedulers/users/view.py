@@ -25,6 +25,7 @@ from conflict_sched.schedulers.placement.index import build_index
 from conflict_sched.schedulers.users.parts import Parts
 from conflict_sched.schedulers.users.slots import Search, build_free, first_with_room, update_free
 from conflict_sched.seeds import generator
+from conflict_sched.workload.model.task_durations import TRUE_TIMES
 
 
 class _Shape(dict[str, float]):
@@ -131,11 +132,11 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         """A policy that has kept a job comes back from Ray with that job's row in its place."""
         row = self._context.jobs.iloc[self._index]
-        return dict, (row.drop("duration").to_dict(),)
+        return dict, (row.drop(list(TRUE_TIMES), errors="ignore").to_dict(),)
 
     def __getitem__(self, column: str) -> Any:
         """Any other column of the workload, such as "job_id" or "owner"."""
-        if column == "duration":
+        if column in TRUE_TIMES:
             raise KeyError("a policy cannot see true durations; use job.estimate")
         return self._context.jobs[column].iat[self._index]
 

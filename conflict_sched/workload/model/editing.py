@@ -11,7 +11,7 @@ from conflict_sched.workload.model.extra_columns import OF_SITES
 from conflict_sched.workload.model.from_pandas import check_capacities
 from conflict_sched.workload.model.jobs import KNOWN, required_columns, users_jobs
 from conflict_sched.workload.model.machines import check_machines
-from conflict_sched.workload.model.task_durations import TaskDurations, rows_in
+from conflict_sched.workload.model.task_durations import TaskDurations, brought_by, rows_in
 from conflict_sched.workload.model.workload import PRIORITY, Workload, noting
 from conflict_sched.workload.parsing import values
 from conflict_sched.workload.parsing.tables import from_frame
@@ -61,20 +61,19 @@ def _with_jobs(workload: Workload, jobs: pd.DataFrame, given: ArrayLike | None) 
     ] or workload.resources
     table = from_frame(jobs, "The table of jobs", required_columns(needed))
     resources = _resources(workload, table.frame)
-    checked = users_jobs(table, resources, given)
+    before = workload.task_durations
+    earlier = None if before is None else TaskDurations.of(workload.jobs, before)
+    checked = users_jobs(table, resources, given, earlier=earlier or brought_by(jobs))
     # Jobs that arrive together keep their order, which in some formats has a meaning.
     rows = rows_in(workload.jobs, checked.jobs)
     ties = np.where(rows < 0, len(workload.jobs), rows)
     checked = checked.take(np.lexsort((ties, checked.jobs["submit_time"])))
-    durations = checked.task_durations
-    if durations is None and workload.task_durations is not None:
-        durations = TaskDurations.of(workload.jobs, workload.task_durations).for_jobs(checked.jobs)
     extras = {name: _rows_for(checked.jobs, extra) for name, extra in workload.extras.items()}
     _check_pods(checked.jobs, extras)
     return replace(
         workload,
         jobs=checked.jobs,
-        task_durations=durations,
+        task_durations=checked.task_durations,
         resources=checked.resources,
         extras=extras,
     )

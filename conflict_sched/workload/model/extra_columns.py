@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pandas.api import types
 
 from conflict_sched.errors import InputError
+from conflict_sched.workload.model.task_durations import LONGEST
 from conflict_sched.workload.model.workload import PRIORITY
 from conflict_sched.workload.parsing import values
 from conflict_sched.workload.parsing.tables import SourceTable
@@ -19,7 +20,7 @@ from conflict_sched.workload.parsing.tables import SourceTable
 #: Columns that a run adds to its table of jobs. A user's own of such a name is kept as `given_...`.
 _OF_RESULTS = (
     *("containers", "attempts", "status", "wait", "start_time", "placed_time", "finish_time"),
-    *("response_time", "queue_time", "idle_time", "measured", "longest_task"),
+    *("response_time", "queue_time", "idle_time", "measured", LONGEST),
 )
 _OF_SOME_RESULTS = (
     *("speedup", "lost_containers", "lost_work", "quota_holds", "charge", "ready_time"),
@@ -38,7 +39,7 @@ def find_resources(
     table: SourceTable, further: Collection[str], absent: Collection[str]
 ) -> tuple[str, ...]:
     """cpu, memory and the further numbers. `absent` are the known columns that the table lacks."""
-    extra = [name for name in further if name not in ("cpu", "memory", *OF_SITES)]
+    extra = [name for name in further if name not in ("cpu", "memory", LONGEST, *OF_SITES)]
     found = sorted(name for name in extra if _is_resource(table.frame[name]))
     for name in further:
         # Only numbers can have been meant as priorities.

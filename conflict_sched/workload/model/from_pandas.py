@@ -34,17 +34,15 @@ def from_pandas(
     `task_durations` is flat, and follows the rows of `jobs`; a column of lists with that name does
     as well. `priority` names the column of priorities, if that is not `priority`.
 
-    A table made from a workload's `jobs` brings its tasks' durations, unless a merge or a file
-    has dropped its `attrs`. `Workload.replace` always keeps them, and all else too.
+    A table made from a workload's `jobs` brings its tasks' durations. After a merge or a file
+    they are lost, with a warning. `Workload.replace` always keeps them, and all else too.
 
     Examples:
         >>> import pandas as pd
         >>> mine = conflict_sched.workload.from_pandas(pd.read_csv("traces/examples/jobs.csv"))
     """
     table = from_frame(jobs, "The table of jobs", required_columns(resources))
-    workload = users_jobs(table, resources, task_durations, priority)
-    if workload.task_durations is None:
-        workload = replace(workload, task_durations=brought_by(jobs, workload.jobs))
+    workload = users_jobs(table, resources, task_durations, priority, brought_by(jobs))
     if machines is not None:
         machines = check_machines(machines)
         check_capacities(machines, workload.resources)

@@ -17,6 +17,7 @@ from conflict_sched.settings import MAX_SECONDS
 from conflict_sched.workload.limits import MAX_JOBS, MAX_TASKS, MAX_TASKS_PER_JOB
 from conflict_sched.workload.model import extra_columns, priorities, rules, stages
 from conflict_sched.workload.model.gpus import check_gpus
+from conflict_sched.workload.model.task_durations import LONGEST, TaskDurations, warn_if_lost
 from conflict_sched.workload.model.workload import PRIORITY, Workload
 from conflict_sched.workload.parsing import quantities, times, values
 from conflict_sched.workload.parsing.tables import SourceTable, plain_name
@@ -128,14 +129,25 @@ def users_jobs(
     resources: Sequence[str] | None,
     task_durations: ArrayLike | None = None,
     priority: str | None = None,
+    earlier: TaskDurations | None = None,
 ) -> Workload:
-    """As `checked_jobs`, for a table whose times are not known to be seconds."""
+    """As `checked_jobs`, for a table whose times are not known to be seconds.
+
+    If it gives no tasks' durations, they are those of the `earlier` jobs that it was made from.
+    """
+    has_tasks = task_durations is not None or "task_durations" in table.frame or earlier is not None
+    if has_tasks:
+        table = replace(table, frame=table.frame.drop(columns=LONGEST, errors="ignore"))
     for name in ("submit_time", *INSTANTS):
         if name in table.frame:
             times.refuse_packed_dates(table, name)
     workload = checked_jobs(stages.with_usual_names(table), resources, task_durations, priority)
     if "gpu" in workload.resources:
         check_gpus(table)
+    if not has_tasks:
+        warn_if_lost(table)
+    elif earlier is not None and workload.task_durations is None:
+        return replace(workload, task_durations=earlier.for_jobs(workload.jobs))
     return workload
 
 

@@ -1,6 +1,7 @@
 """Tasks' own durations, which go along with a table of jobs while pandas edits it."""
 
 import warnings
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -8,18 +9,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from conflict_sched.workload.parsing import values
+from conflict_sched.workload.parsing.tables import SourceTable
 
 Floats = NDArray[np.float64]
 #: In the `attrs` of a workload's jobs, which pandas hands on to the tables that are made from them.
 MARK = "conflict_sched.task_durations"
-_ADVICE = "Give task_durations, or edit the workload with its replace method."
+#: The column of a workload's jobs that tells of uneven tasks. Unlike `attrs`, it outlasts a merge
+#: or a CSV file, so their loss can be seen.
+LONGEST = "longest_task"
+#: What no policy may read, since a scheduler cannot know it.
+TRUE_TIMES = ("duration", LONGEST)
 
 
 class TaskDurations(str):
     """The durations of one workload's tasks, to be found again by their jobs' ids.
 
     It is text because Parquet stores `attrs` as JSON. A table that was stored or pickled comes back
-    with the bare text, which still tells that its tasks had durations.
+    with the bare text.
     """
 
     _jobs: pd.DataFrame
@@ -67,25 +73,46 @@ def marked(jobs: pd.DataFrame, durations: Floats | None) -> pd.DataFrame:
     """The table as a workload with these tasks holds it. The one that is given is not changed."""
     if durations is None and MARK not in jobs.attrs:
         return jobs
+    earlier = jobs.attrs.get(MARK)
+    is_current = isinstance(earlier, TaskDurations) and earlier._durations is durations
     jobs = jobs.copy(deep=False)
     jobs.attrs = {name: value for name, value in jobs.attrs.items() if name != MARK}
-    if durations is not None:
-        jobs.attrs[MARK] = TaskDurations.of(jobs, durations)
+    if durations is None:
+        return jobs.drop(columns=LONGEST, errors="ignore")
+    if not (is_current and LONGEST in jobs):
+        # Tasks that do not suit their jobs are refused by name when the workload is run.
+        with suppress(LookupError, TypeError, ValueError):
+            jobs[LONGEST] = longest(jobs, durations)
+    jobs.attrs[MARK] = TaskDurations.of(jobs, durations)
     return jobs
 
 
-def brought_by(given: pd.DataFrame, checked: pd.DataFrame) -> Floats | None:
-    """The tasks of the `checked` jobs, if the table that was `given` came from a workload's."""
-    mark = given.attrs.get(MARK)
-    if isinstance(mark, TaskDurations):
-        return mark.for_jobs(checked)
-    if mark is not None and (checked["tasks"] > 1).any():
+def longest(jobs: pd.DataFrame, durations: Floats) -> Floats:
+    tasks = jobs["tasks"].to_numpy()
+    return np.maximum.reduceat(durations, np.cumsum(tasks) - tasks)
+
+
+def brought_by(jobs: pd.DataFrame) -> TaskDurations | None:
+    """The tasks of the workload that a table was made from, if pandas has handed them on."""
+    mark = jobs.attrs.get(MARK)
+    return mark if isinstance(mark, TaskDurations) else None
+
+
+def warn_if_lost(table: SourceTable) -> None:
+    """For a table without tasks' durations. Its `longest_task` may show that they were uneven."""
+    if LONGEST not in table.frame:
+        return
+    tasks, mean, most = (
+        pd.to_numeric(table.frame[name], errors="coerce") for name in ("tasks", "duration", LONGEST)
+    )
+    if uneven := ((tasks > 1) & ((most - mean).abs() > 1e-6 * mean)).sum():
         warnings.warn(
-            "These jobs come from a workload whose tasks have durations of their own, which the "
-            f"table no longer has. Each task now takes its job's mean. {_ADVICE}",
+            f"{table.source} has lost its tasks' durations, as happens in a merge or a file: by "
+            f"{LONGEST}, those of {uneven:,} jobs were uneven. Each task now takes its job's mean. "
+            "To keep them, give the table to the replace method of the workload that it came from. "
+            "If equal tasks are meant, drop that column.",
             stacklevel=1,
         )
-    return None
 
 
 def rows_in(earlier: pd.DataFrame, jobs: pd.DataFrame) -> NDArray[np.intp]:

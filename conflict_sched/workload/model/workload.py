@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from conflict_sched.workload.model.stages import graph_of
-from conflict_sched.workload.model.task_durations import marked, task_positions
+from conflict_sched.workload.model.task_durations import LONGEST, longest, marked, task_positions
 
 if TYPE_CHECKING:
     from conflict_sched.workload.model.graph import Graph
@@ -57,6 +57,7 @@ class Workload:
     - Any further column of the user's, which policies can read and results repeat.
 
     `task_durations` holds every task's duration, job after job. Without it a job's tasks are alike.
+    With it, `jobs` also has `longest_task`, which follows from it, and which no policy reads.
 
     `machines` has `machine` (a unique integer or text) and a column for each resource. It may have
     `gpu_model` and `labels`, written as for jobs, `partitions` as "main|small", `taints`, and
@@ -132,7 +133,7 @@ class Workload:
         """A SHA-256 of all that a run depends on. The name and the report do not count."""
         digest = hashlib.sha256(repr((self.resources, sorted(self.extras))).encode())
         extras = (self.extras[name] for name in sorted(self.extras))
-        for table in (self.jobs, self.machines, self.machine_events, *extras):
+        for table in (own_columns(self), self.machines, self.machine_events, *extras):
             digest.update(b"table")
             for name in [] if table is None else sorted(table.columns):
                 assert table is not None
@@ -147,8 +148,7 @@ class Workload:
         """The duration of each job's longest task: its response time if it never waits."""
         if self.task_durations is None or self.jobs.empty:
             return self.jobs["duration"].to_numpy(np.float64)
-        tasks = self.jobs["tasks"].to_numpy()
-        return np.maximum.reduceat(self.task_durations, np.cumsum(tasks) - tasks)
+        return longest(self.jobs, self.task_durations)
 
     def offered_load(self) -> dict[str, float]:
         """The mean amount of each resource asked for, from the first submission to the last.
@@ -204,6 +204,13 @@ def noting(change: str, before: Workload, after: Workload) -> Workload:
     entry = {"change": change, "before": state(before), "after": state(after)}
     changes = [*after.report.get("changes", []), entry]
     return replace(after, report={**after.report, "changes": changes})
+
+
+def own_columns(workload: Workload) -> pd.DataFrame:
+    """Its jobs as they are stored: without the column that follows from the tasks."""
+    if workload.task_durations is None:
+        return workload.jobs
+    return workload.jobs.drop(columns=LONGEST, errors="ignore")
 
 
 def _content(column: pd.Series) -> tuple[str, Any]:

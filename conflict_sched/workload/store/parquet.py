@@ -23,7 +23,7 @@ from conflict_sched.workload.model.extra_columns import unused_name
 from conflict_sched.workload.model.jobs import KNOWN, check_workload
 from conflict_sched.workload.model.priorities import with_stored_priority
 from conflict_sched.workload.model.stages import suggests_edges
-from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload
+from conflict_sched.workload.model.workload import USUAL_MACHINE, Workload, own_columns
 from conflict_sched.workload.parsing.tables import is_parquet, reading
 
 FORMAT_VERSION = 1
@@ -56,7 +56,7 @@ def save(workload: Workload, path: str | Path, *, overwrite: bool = False) -> No
 
 def write(workload: Workload, path: Path) -> None:
     """As `save`, for a workload that a reader has just checked."""
-    table = pa.Table.from_pandas(workload.jobs, preserve_index=False)
+    table = pa.Table.from_pandas(own_columns(workload), preserve_index=False)
     if workload.task_durations is not None:
         offsets = np.concatenate([[0], np.cumsum(workload.jobs["tasks"])])
         lists = pa.LargeListArray.from_arrays(offsets, workload.task_durations)

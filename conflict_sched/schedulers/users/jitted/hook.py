@@ -19,6 +19,7 @@ from conflict_sched.schedulers.users.jitted.handles import Form
 from conflict_sched.schedulers.users.jitted.source import CannotCompile, Source
 from conflict_sched.schedulers.users.slots import first_with_room
 from conflict_sched.schedulers.users.view import Job, View
+from conflict_sched.workload.model.task_durations import TRUE_TIMES
 
 _GIVEN = {"sizing": ("job", "view"), "placement": ("job", "asking.decision.wanted", "view")}
 
@@ -139,7 +140,7 @@ def _is_told_by_repr(value: Any) -> bool:
 
 def _columns(context: Context, custom: Custom) -> dict[str, Any]:
     """The columns of numbers that it names."""
-    jobs, named = context.jobs, custom.mentions.texts - {"duration"}
+    jobs, named = context.jobs, custom.mentions.texts - set(TRUE_TIMES)
     dtypes = {name: jobs[name].dtype for name in sorted(named) if name in jobs}
     return {
         name: np.ascontiguousarray(jobs[name])
