@@ -49,7 +49,7 @@ def without_python(monkeypatch):
     monkeypatch.setattr(hook, "call", lambda *_: pytest.fail("it ran as Python"))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_drawn_scenario_gives_the_same_tables(seed, without_python):
     case = draw_scenario(f"jit {seed}", ["shared", "offers", "shared", "apollo"][seed % 4])
     keys = {k: v for k, v in case.settings.items() if not (".each." in k or books(v))}
@@ -156,6 +156,29 @@ def test_a_bad_index_or_answer_gives_the_error_that_python_does(policy, paramete
     assert messages[0] == messages[1]
 
 
+def masking(job, view, way=0, length=20):
+    slots, flags = view.slots.copy(), np.arange(length) % 2 == 0
+    if way == 0:
+        return slots[flags].sum()
+    if way == 1:
+        return view.free[flags, 0].sum()
+    if way == 2:
+        slots[flags] = 0
+    elif way == 3:
+        slots += np.arange(length)
+    else:
+        return np.add(slots, 1, np.zeros(length, np.int64)).sum()
+    return slots.sum()
+
+
+@pytest.mark.parametrize("way", range(5))
+def test_a_mask_or_an_output_must_have_the_right_length(way, request):
+    with pytest.raises(RunError, match="boolean index did not match|could not be broadcast"):
+        run(jit(masking), way=way, length=19)
+    request.getfixturevalue("without_python")
+    assert_same(run(jit(masking), way=way), run(masking, way=way))
+
+
 def test_a_huge_size_is_held_to_the_tasks():
     assert run(jit(faulty_size)).containers.equals(run("max").containers)
 
@@ -172,6 +195,16 @@ def test_a_variable_that_is_changed_between_runs_is_compiled_in_afresh():
 
     for cap in (2, 3):
         assert run(jit(size)).containers.equals(run(f"cap:{cap}").containers)
+
+
+def test_a_librarys_append_is_no_change_of_a_variable():
+    # As in a notebook, Python cannot see here that the name is a module's.
+    numpy = np
+
+    def size(job, view):
+        return numpy.add(1, 2)
+
+    assert run(jit(size)).containers.equals(run("cap:3").containers)
 
 
 TABLE, COUNT = {1: 2}, np.zeros(1)

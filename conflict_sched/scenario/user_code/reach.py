@@ -138,7 +138,8 @@ class Reach:
         return self._seen.keys().isdisjoint(map(id, parts))
 
     def _add(self, variable: Variable, changed: set[str]) -> None:
-        if variable.name in changed:
+        # `np.append(a, b)` looks like `log.append(x)`, but changes no variable.
+        if variable.name in changed and not isinstance(variable.get(), ModuleType):
             self.changed.add((id(variable.holder), variable.name))
         if self._variables.setdefault((id(variable.holder), variable.name), variable) is variable:
             self._follow(variable.name, variable.get())

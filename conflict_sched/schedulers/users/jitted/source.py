@@ -15,6 +15,7 @@ from numba.extending import is_jitted
 
 from conflict_sched.scenario.user_code.memory import describe
 from conflict_sched.scenario.user_code.uses import Uses, codes_in, uses_in
+from conflict_sched.schedulers.users.jitted.shapes import CheckingCompiler
 
 #: Numba knows these by name, and compiles none of their Python.
 _KNOWN = {"numpy", "numba", "math", "cmath", "operator", "_operator", "builtins", "random", "heapq"}
@@ -114,7 +115,7 @@ class Source:
         self._callers.pop()
         twin = FunctionType(code, scope | {"__name__": __name__}, None, defaults or None, closure)
         self._twins.append(twin)
-        return numba.njit(boundscheck=True)(twin)
+        return numba.njit(boundscheck=True, pipeline_class=CheckingCompiler)(twin)
 
 
 def _check_names(code: CodeType, names: set[str]) -> None:
