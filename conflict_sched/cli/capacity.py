@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from conflict_sched.cli.options import Assignments, ScenarioFile, names_in, overrides
-from conflict_sched.cli.output import resumable, say
+from conflict_sched.cli.output import resumable, say_answer
 from conflict_sched.cli.sweep import SEEDS_HELP, Address, KeptIn, MetricNames, Workers
 from conflict_sched.cli.table import Exports, exporter
 from conflict_sched.errors import InputError, RunError
@@ -59,10 +59,7 @@ def capacity(
             workers=workers,
             metrics=names_in(metrics),
         )
-    say(done)
-    export(done)
-    if out:
-        say(f"\nSaved {NAME}.json, .parquet and .png in {out}")
+    say_answer(done, export, NAME, out)
     if done.fewest is None:
         raise RunError(f"The target is not met. Ease it, or allow more {of} with --most.")
     if len(done.failed):

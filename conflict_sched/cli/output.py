@@ -1,8 +1,8 @@
 """What commands print. Names come from users' files, and must not act on the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 def say(text: object, err: bool = False) -> None:
     typer.echo(printable(str(text)), err=err)
+
+
+def say_answer(done: object, export: Callable[[Any], None], name: str, out: object) -> None:
+    """Print and export what a search found, and name the files that it has left."""
+    say(done)
+    export(done)
+    if out:
+        say(f"\nSaved {name}.json, .parquet and .png in {out}")
 
 
 @contextmanager

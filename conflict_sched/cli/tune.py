@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from conflict_sched.cli.options import Assignments, ScenarioFile, names_in, overrides
-from conflict_sched.cli.output import resumable, say
+from conflict_sched.cli.output import resumable, say_answer
 from conflict_sched.cli.sweep import Address, Arms, KeptIn, MetricNames, Workers, varied
 from conflict_sched.cli.table import Exports, exporter
 
@@ -75,7 +75,4 @@ def tune(
             workers=workers,
             metrics=names_in(metrics),
         )
-    say(done)
-    export(done)
-    if out:
-        say(f"\nSaved {NAME}.json, .parquet and .png in {out}")
+    say_answer(done, export, NAME, out)

@@ -88,11 +88,22 @@ class Custom(pickling.Travelling):
                 sys.path.remove(place)
 
     def accepts(self, parameter: str) -> bool:
-        target = self.load()
-        if not (isinstance(target, type | partial) or inspect.isfunction(target)):
-            return hasattr(target, parameter)
-        own = inspect.signature(target).parameters
+        if (own := self._keywords()) is None:
+            return hasattr(self.load(), parameter)
         return parameter in own or any(one.kind == one.VAR_KEYWORD for one in own.values())
+
+    def default(self, parameter: str) -> Any:
+        """What a parameter is unless the scenario sets it, or None if it has no default."""
+        if (own := self._keywords()) is None:
+            return getattr(self.load(), parameter, None)
+        found = own.get(parameter)
+        return None if found is None or found.default is found.empty else found.default
+
+    def _keywords(self) -> Mapping[str, inspect.Parameter] | None:
+        """None for an object, whose parameters are its attributes."""
+        target = self.load()
+        is_called = isinstance(target, type | partial) or inspect.isfunction(target)
+        return inspect.signature(target).parameters if is_called else None
 
     def copy(self, parameters: Mapping[str, Any] | None = None) -> Any:
         """A new one, so that no two schedulers or runs share state, with those that it accepts."""

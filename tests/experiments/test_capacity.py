@@ -50,7 +50,7 @@ def test_erlangs_answer_for_an_mmc_queue(load, figure, share, limit):
         random = np.random.default_rng(seed)
         return jobs(random.exponential(1 / load, 10_000).cumsum(), random.exponential(1, 10_000))
 
-    found = capacity(SLOTS, {figure: limit}, seeds=5, workload=draw)
+    found = capacity(SLOTS, {figure: limit}, seeds=5, least=load + 1, workload=draw)
     exact = next(c for c in range(1, 99) if erlang_wait(c, load, share) <= limit)
     assert found.low <= found.fewest == exact <= found.high
     for servers in (exact - 1, exact):

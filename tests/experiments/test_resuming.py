@@ -35,6 +35,7 @@ schedulers = {count = 2, sizing = "struck:mine"}
 KILLED = """
 import os, signal, sys
 import conflict_sched.cli
+from conflict_sched import capacity, empirical_game, tune
 
 conflict_sched.run("s.toml")
 os.environ["STRIKE"] = str(signal.SIGKILL.value)
@@ -47,9 +48,11 @@ for words in map(str.split, sys.argv[1:]):
 COMMANDS = {
     "game": "--strategies struck:mine,min --seeds 2 --fresh-seeds 3 --extra-runs 0",
     "tune": "--vary most=1..64 --trials 8 --at-once 2 --seeds 2 --fresh-seeds 2",
-    "capacity": "--target p90_start_delay=5 --seeds 2",
+    "capacity": "--target p90_start_delay=5 --seeds 2 --most 24",
 }
 ANSWERS = {"game": "game.json", "tune": "tuning.json", "capacity": "capacity.json"}
+#: What `answer` gave for each command when nothing stopped it.
+UNBROKEN = {}
 
 
 def words(command, out="out"):
@@ -80,7 +83,9 @@ def answer(command, out):
 def assert_resumes(command, stored=STORED):
     assert len(list(Path("out").glob("**/runs/*.json"))) == stored
     assert not Path("out", ANSWERS[command]).exists()
-    unbroken, runs = answer(command, "unbroken")
+    if command not in UNBROKEN:
+        UNBROKEN[command] = answer(command, "unbroken")
+    unbroken, runs = UNBROKEN[command]
     assert answer(command, "out") == (unbroken, runs - stored)
 
 

@@ -34,9 +34,10 @@ tune = partial(conflict_sched.tune, CELL, workload=ONE_JOB, seeds=1, fresh_seeds
 CAP = {"schedulers.sizing": "cap:1..36"}
 
 
-def searched(vary, cost, trials, seeds=(0,)):
+def searched(vary, cost, trials, seeds=(0,), **untuned):
     """The trials on `cost(overrides, seed)`, the best one's overrides, and the runs asked for."""
-    space, runs = Space.of(vary, load_scenario({"schedulers.placement": "mine:place"})), set()
+    mine = {"placement": lambda job, containers, view, **_: [], "parameters": untuned}
+    space, runs = Space.of(vary, load_scenario({"schedulers": mine})), set()
 
     def score(settings, seeds):
         runs.update((repr(keys), seed) for keys in settings for seed in seeds)
@@ -54,6 +55,56 @@ def test_the_best_cap_of_a_job_that_can_be_worked_out_by_hand():
     caps = tuned.trials["schedulers.sizing"].str.removeprefix("cap:").astype(int)
     assert list(tuned.trials["first_score"]) == [k + math.ceil(36 / k) for k in caps]
     assert caps.is_unique and tuned.runs == 16 + 2 * 2
+
+
+class Capped:
+    def __init__(self, most=6):
+        self.most = most
+
+    def size(self, job, view):
+        return self.most
+
+
+@pytest.mark.parametrize(
+    ("overrides", "vary"),
+    [
+        ({"schedulers.sizing": "cap:6"}, {"schedulers.sizing": ["min", "root:1..9", "cap:1..999"]}),
+        ({"schedulers.sizing": lambda job, view, most=6: most}, {"most": "1.0..999"}),
+        ({"schedulers.sizing": Capped}, {"most": [1, 2, 3, 4, 5, 6], "schedulers.toll": "0.0..1"}),
+        ({"schedulers.sizing": Capped(6)}, {"most": "1..999"}),
+        ({"schedulers.sizing": Capped(1), "schedulers.parameters.most": 6}, {"most": "1..999"}),
+        ({"schedulers.sizing": "cap:6"}, {"arm": [{"schedulers.sizing": "min"}, {}]}),
+    ],
+)
+def test_the_untuned_values_are_the_first_trial(overrides, vary):
+    tuned = tune(vary, overrides=overrides, trials=1, fresh_seeds=1)
+    assert list(tuned.comparison.table["mean"]) == [12, 12]
+    assert "No trial beat the untuned values" in repr(tuned)
+
+
+def test_untuned_values_get_every_seed_though_they_start_badly():
+    def cost(keys, seed):
+        return (9, 0, 0)[seed] if keys["schedulers.parameters.x"] == 500 else 4
+
+    assert searched({"x": "1..999"}, cost, 6, range(3), x=500)[1]["schedulers.parameters.x"] == 500
+    assert searched({"x": "1..499"}, cost, 6, range(3), x=500)[1]["schedulers.parameters.x"] < 500
+
+
+@pytest.mark.parametrize(
+    ("fresh", "words"),
+    [
+        ((2, 2), "The untuned scenario does better"),
+        ((-3, 1), "do not show that the tuned values are better"),
+        ((-1, -1), None),
+    ],
+)
+def test_a_winner_that_fresh_seeds_do_not_bear_out_is_reported(fresh, words):
+    def cost(result):
+        seed, is_tuned = result.scenario["seed"], len(result.containers) < 36
+        return 10 + is_tuned * (fresh[seed] if seed < 2 else -1)
+
+    caption = repr(tune({"schedulers.sizing": ["cap:3", "max"]}, metric=cost))
+    assert words in caption if words else "better" not in caption
 
 
 def test_two_parameters_are_found_more_closely_than_by_chance():
@@ -139,6 +190,7 @@ def test_nobody_wins_by_leaving_jobs_unfinished():
     tuned = tune({"cluster.cpu": "1.0..8.0"}, workload=workload, trials=8)
     assert tuned.best["cluster.cpu"] >= 4
     assert tuned.trials["first_score"].min() < tuned.score["mean"]
+    assert "The untuned arm leaves more unfinished" in repr(tuned)
 
 
 def test_arms_a_metric_of_ones_own_and_the_highest():
@@ -225,7 +277,7 @@ def test_the_league_tunes_a_policy_for_each_scenario(tmp_path, monkeypatch):
     # At a quarter of a second a container, 12 are best, and the job takes 3 + 3 seconds.
     cells = {"dear": dear, "cheap": dear | {"schedulers.container_time": 0.25}}
     play = partial(conflict_sched.league, {"mine": mine, "all": "max"}, cells, seeds=1, workers=1)
-    done = play(tune={"most": [3, 6, 12, 24]})
+    done = play(tune={"most": [6, 12, 24]})
     table = done.table.set_index(["policy", "scenario"])
     assert list(table.loc["mine", "tuned"]) == ["most=6", "most=12"]
     assert list(table.loc["mine", "score"]) == [12, 6]

@@ -43,7 +43,10 @@ class Sweep(GridResults):
             raise InputError(f"{location} does not hold a sweep (no {MARKER}).")
         data = store.read(RESULTS)
         if data is None:
-            raise InputError(f"The sweep in {location} has not ended. Run it again to resume.")
+            raise InputError(
+                f"The sweep in {location} has not ended, or only tune or capacity has used the "
+                "folder. Run the sweep again to resume."
+            )
         try:
             results = pd.read_parquet(BytesIO(data))
             about, results.attrs = json.loads(results.attrs["sweep"]), {}

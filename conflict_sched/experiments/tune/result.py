@@ -8,9 +8,11 @@ import pandas as pd
 from conflict_sched.experiments.batch import display
 from conflict_sched.experiments.batch.grid import ARM
 from conflict_sched.experiments.batch.paper import Tabulated
+from conflict_sched.experiments.batch.statistics import left_out_of
 from conflict_sched.experiments.batch.store import Store
 from conflict_sched.experiments.batch.trials import runs_in_words, write_answer
 from conflict_sched.experiments.compare.compare import Comparison
+from conflict_sched.experiments.tables.pairing import skips_unfinished
 from conflict_sched.experiments.tune.space import Point, Space
 
 if TYPE_CHECKING:
@@ -73,8 +75,8 @@ class Tuning(Tabulated):
         for key, own, number in self._space.numbers(self._winner):
             if own.is_near_an_end(number):
                 lines.append(f"{key} is at an end of its range. A wider one may do better.")
-        if self._sign * self.score["difference"] > 0:
-            lines.append("The untuned scenario does better here. Search on more seeds or values.")
+        if doubt := self._doubt():
+            lines.append(doubt)
         if len(failed := self.failed):
             trials = display.count(len(failed), "trial")
             lines.append(f"{trials} failed. The first error: {failed['error'].iloc[0]}")
@@ -83,6 +85,26 @@ class Tuning(Tabulated):
             seeds = display.count(len(errors), "fresh seed")
             lines.append(f"The {arm} arm failed on {seeds}. The first error: {errors.iloc[0]}")
         return "\n".join(lines)
+
+    def _doubt(self) -> str | None:
+        """Why the fresh seeds do not show that the winner beats the untuned scenario."""
+        table, metric = self.comparison.table, self.comparison.metric
+        if UNTUNED not in table.index:
+            return None
+        if self._winner == self._space.start:
+            return "No trial beat the untuned values."
+        tuned, left_out = table.loc[TUNED], table[left_out_of(metric)]
+        if skips_unfinished(metric) and left_out[TUNED] != left_out[UNTUNED]:
+            return (
+                f"The {left_out.idxmax()} arm leaves more unfinished, and those are not in its "
+                "mean, so it may only look better than it is."
+            )
+        if self._sign * tuned["difference"] > 0:
+            return "The untuned scenario does better here. Search on more seeds or values."
+        # With one seed the ends are NaN, and show nothing either.
+        if not all(self._sign * tuned[f"difference_{end}"] < 0 for end in ("low", "high")):
+            return "These seeds do not show that the tuned values are better than the untuned."
+        return None
 
     def _shown(self) -> pd.DataFrame:
         return self.comparison._shown()

@@ -68,13 +68,19 @@ def first_seeds(seeds: Sequence[int]) -> Sequence[int]:
 def search(
     space: Space, score: Scorer, seeds: Sequence[int], most: int, at_once: int | None = None
 ) -> list[Trial]:
-    """Up to `most` distinct trials, in their order. It gives up if the whole spread fails."""
+    """Up to `most` distinct trials, in their order. It gives up if the whole spread fails.
+
+    The untuned values come first and get all the seeds, so no winner does worse on those.
+    """
     trials: list[Trial] = []
     spread, at_once = _spread(space, seeds[0]), at_once or 2 * len(space.choices)
-    points = _new(spread, [], max(_SPREAD * len(space.distributions), at_once))
+    points = [] if space.start is None else [space.start]
+    points += _new(spread, points, max(_SPREAD * len(space.distributions), at_once))
     while points := points[: most - len(trials)]:
         scores = score(list(map(space.overrides, points)), first_seeds(seeds))
         trials += map(Trial, points, scores)
+        if points[0] == space.start and not scores[0].failed:
+            (trials[0].final,) = score([space.overrides(points[0])], seeds)
         _challenge(trials, space, score, seeds)
         if len(trials) == most or all(trial.worse.failed for trial in trials):
             break

@@ -80,6 +80,17 @@ class Range:
         within = min(max(round(number, digits), self.low), self.high)
         return int(within) if self.is_whole else float(within)
 
+    def number_in(self, value: Any) -> float | None:
+        """The number for which `value` would give this, if the range holds one."""
+        if self.prefix:
+            found = re.fullmatch(re.escape(self.prefix) + _NUMBER, str(value))
+            value = found and float(found[1])
+        if not (_is_number(value) and self.low <= value <= self.high):
+            return None
+        if not self.is_whole:
+            return float(value)
+        return int(value) if value == int(value) else None
+
     def value(self, number: float) -> Any:
         return f"{self.prefix}{number:.15g}" if self.prefix else number
 
@@ -88,6 +99,8 @@ class Range:
 class Space:
     #: For each key, its choices under their labels. A choice may be a `Range`.
     choices: dict[str, dict[Any, Any]]
+    #: The values that the scenario has untuned, if they are all among the choices.
+    start: Point | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any], scenario: Scenario) -> "Space":
@@ -102,7 +115,7 @@ class Space:
                 f"{parameters[0]} is no key, and the scenario has no policy of your own that it "
                 "could be a parameter of. Write a key in full, as in schedulers.count."
             )
-        return space
+        return cls(space.choices, _start(space.choices, scenario))
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
@@ -214,6 +227,45 @@ def _checked(key: str, own: Range) -> Range:
             f"Write {own.low}.0..{own.high}.0 for fractions, or list the two."
         )
     return own
+
+
+def _start(choices: dict[str, dict[Any, Any]], scenario: Scenario) -> Point | None:
+    point: Point = {}
+    for key, listed in choices.items():
+        untuned = _untuned(key, scenario)
+        for place, choice in enumerate(listed.values()):
+            if isinstance(choice, Range):
+                if (number := choice.number_in(untuned)) is None:
+                    continue
+                point[_name(key, place)] = number
+            elif not _is_untuned(key, choice, untuned, scenario):
+                continue
+            if len(listed) > 1:
+                point[key] = place
+            break
+        else:
+            return None
+    return point
+
+
+def _is_untuned(key: str, choice: Any, untuned: Any, scenario: Scenario) -> bool:
+    if key == ARM:
+        return all(
+            _is_untuned(k, one, _untuned(k, scenario), scenario) for k, one in choice.items()
+        )
+    return isinstance(choice, str | Real) and isinstance(untuned, str | Real) and choice == untuned
+
+
+def _untuned(key: str, scenario: Scenario) -> Any:
+    """A key's value in the scenario, or else a parameter's default. None if there is neither."""
+    name = key.removeprefix(PARAMETER)
+    if name != key and name not in scenario.schedulers.parameters:
+        takers = (one for one in scenario.own_policies() if one.accepts(name))
+        return next((one.default(name) for one in takers), None)
+    value: Any = scenario.resolved()
+    for part in key.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
 
 
 def _ends(choice: Any) -> list[Any]:
