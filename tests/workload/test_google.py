@@ -36,8 +36,8 @@ def compress(trace):
 def test_2011_follows_tasks_across_parts(trace, rows_of):
     workload = load(trace)
     assert workload.jobs.to_numpy().tolist() == [
-        [11, 610, 2, 150, 0.125, 0.1, "batch", "user-b", 2],
-        [12, 720, 1, 175, 0.5, 0.25, "service", "user-a", 10],
+        [11, 610, 2, 150, 0.125, 0.1, "batch", "user-b", 2, 200],
+        [12, 720, 1, 175, 0.5, 0.25, "service", "user-a", 10, 175],
     ]
     assert workload.task_durations.tolist() == [100, 200, 175]
     assert rows_of(workload, "task_events") == (16, 11)
@@ -140,8 +140,8 @@ def test_events_come_back_in_order_of_time(runs):
 def test_2019_replays_alloc_sets_but_not_the_tasks_inside(examples, rows_of):
     workload = load(examples / "google-2019")
     assert workload.jobs.to_numpy().tolist() == [
-        [21, 610, 2, 100, 0.25, 0.0625, "batch", 103, "user-a"],
-        [22, 620, 1, 300, 0.5, 0.25, "service", 200, "user-b"],
+        [21, 610, 2, 100, 0.25, 0.0625, "batch", 103, 115, "user-a"],
+        [22, 620, 1, 300, 0.5, 0.25, "service", 200, 300, "user-b"],
     ]
     assert workload.task_durations.tolist() == [85, 115, 300]
     assert rows_of(workload, "instance_events") == (13, 10)
