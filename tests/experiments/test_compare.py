@@ -41,6 +41,12 @@ def test_table_equals_a_paired_t_test_on_separate_runs():
     assert reverse["difference_high"] == pytest.approx(-paired.low)
 
 
+def test_one_that_is_built_from_its_runs_is_about_response_time():
+    runs = pd.DataFrame({"arm": ["a", "b"], "seed": 0, "mean_response_time": [4.0, 6.0]})
+    built = Comparison(runs.assign(unfinished_jobs=0), ("arm",), {})
+    assert list(built.table["difference"]) == [0, 2]
+
+
 def test_lists_are_crossed_in_the_order_given():
     table = small(["min", "max"], ["random", "first-fit"], "shared", seeds=[5, 2]).table
     assert list(table.index) == ["min, random", "min, first-fit", "max, random", "max, first-fit"]

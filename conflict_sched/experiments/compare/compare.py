@@ -45,6 +45,7 @@ _OF_WORKFLOWS = ("p99_workflow_response_time", "mean_workflow_stretch")
 class Comparison(GridResults):
     """Runs of several arms on the same seeds. An arm is one combination of the compared values."""
 
+    metric: str = RESPONSE_TIME
     #: Further columns of `results` that are printed, from `compare`'s `metrics`.
     metrics: tuple[str, ...] = ()
 
