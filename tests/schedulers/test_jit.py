@@ -173,7 +173,7 @@ def masking(job, view, way=0, length=20):
 
 @pytest.mark.parametrize("way", range(5))
 def test_a_mask_or_an_output_must_have_the_right_length(way, request):
-    with pytest.raises(RunError, match="boolean index did not match|could not be broadcast"):
+    with pytest.raises(RunError, match=r"boolean index did not match|could not be broadcast"):
         run(jit(masking), way=way, length=19)
     request.getfixturevalue("without_python")
     assert_same(run(jit(masking), way=way), run(masking, way=way))

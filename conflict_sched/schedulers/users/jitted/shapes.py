@@ -74,10 +74,10 @@ def _index_checks(array: ir.Var, index: ir.Var, kinds: Any) -> Iterator[Check]:
     if _is_mask(kind):
         yield _check_mask, [array, index]
     elif isinstance(kind, types.BaseTuple):
-        axis = 0
-        for place, part in enumerate(kind):
+        axis, parts = 0, kinds[index.name].types
+        for place, part in enumerate(parts):
             if part == types.ellipsis:
-                axis = kinds[array.name].ndim - sum(one != types.none for one in kind[place + 1 :])
+                axis = kinds[array.name].ndim - sum(one != types.none for one in parts[place + 1 :])
                 continue
             if _is_mask(part):
                 yield _check_axis(axis, place), [array, index]
