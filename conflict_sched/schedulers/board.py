@@ -31,6 +31,8 @@ class Board(State):
     arrived: float
     arrived_at: Floats  # each scheduler
     work: Floats  # estimated, in seconds of each resource
+    deciding: Floats  # seconds that each scheduler has spent on attempts meanwhile
+    unstarted: int  # jobs that are ready, and have yet to get a container
     waited: float  # seconds in a queue before an attempt, on average
     allowed: float  # the geometric mean of the seconds that deadlines allow
 
@@ -64,7 +66,7 @@ def empty_board(
     )
     if detailed:
         board.wanted, board.started, board.rejected = np.zeros((3, schedulers), np.int64)
-        board.arrived_at = np.zeros(schedulers)
+        board.arrived_at, board.deciding = np.zeros((2, schedulers))
         board.claimed, board.work = np.zeros((2, resources))
         board.decided, board.released = np.zeros(POINTS), np.zeros((resources, POINTS))
     return board

@@ -32,6 +32,7 @@ class _Keeper(State):
     stale: int  # roughly, the containers that have come or gone since the last forecast
     deadlines: float
     log_allowed: float
+    is_unstarted: Flags  # for each job: `Board.unstarted` counts it
     is_blocked: Flags  # for each job, if there are stages: it came before its parents had finished
 
     # Sums over finished jobs, for the line y = bias * (1 + dispersion * x). y is run time over
@@ -54,6 +55,7 @@ class _Trends(Extension):
         if run.board.detailed:
             # As if four jobs, two at x = 0 and two at x = 1, had run exactly as estimated.
             keeper, run.board.bias = _Keeper(run=run, n=4, x=2, xx=2, y=4, xy=2), 1.0
+            keeper.is_unstarted = np.zeros(len(run.jobs.submit), bool)
             heard = [ARRIVED, ASKED, CONCLUDED, CLOSED]
             if setup.workload.graph is not None:
                 keeper.is_blocked = np.zeros(len(run.jobs.submit), bool)
@@ -85,6 +87,7 @@ def _arrived(keeper: _Keeper, job: int) -> None:
     elif board.arrived >= _ARRIVALS_KEPT:
         board.arrived, board.arrivals_since = board.arrived / 2, (board.arrivals_since + now) / 2
         _halve(board.arrived_at)
+        _halve(board.deciding)
         _halve(board.work)
     board.arrived += 1
     for sharer in range(board.sharers):
@@ -101,10 +104,17 @@ def _arrived(keeper: _Keeper, job: int) -> None:
 def _ready(keeper: _Keeper, job: int) -> None:
     """What a deadline allows counts from when its job is ready, as its response time does."""
     board, jobs, now = keeper.run.board, keeper.run.jobs, keeper.run.now
+    _count_unstarted(keeper, job, True)
     if jobs.deadline[job] > now:
         keeper.deadlines += 1
         keeper.log_allowed += math.log(jobs.deadline[job] - now)
         board.allowed = math.exp(keeper.log_allowed / keeper.deadlines)
+
+
+@inline
+def _count_unstarted(keeper: _Keeper, job: int, is_unstarted: bool) -> None:
+    keeper.run.board.unstarted += int(is_unstarted) - int(keeper.is_unstarted[job])
+    keeper.is_unstarted[job] = is_unstarted
 
 
 @kernel
@@ -130,8 +140,12 @@ def _concluded(keeper: _Keeper, number: int) -> None:
     decision, accepted = run.decisions[number], receipt.accepted
     job, scheduler = decision.job, decision.scheduler
     board.rejected[scheduler] += receipt.claims - accepted
+    # Every transaction has the same lag, so that does not change which of two lands first.
+    seconds = max(now - run.attempts.start[decision.plan.attempt] - run.lag, 0.0)
+    board.deciding[scheduler] += seconds
     if accepted == 0:
         return
+    _count_unstarted(keeper, job, False)
     if board.commits >= _COMMITS_KEPT:
         board.commits, board.commits_since = board.commits / 2, (board.commits_since + now) / 2
         board.containers /= 2
@@ -144,8 +158,6 @@ def _concluded(keeper: _Keeper, number: int) -> None:
     board.commits += 1
     board.containers += accepted
     board.container_seconds += accepted * jobs.estimate[job]
-    # Every transaction has the same lag, so that does not change which of two lands first.
-    seconds = max(now - run.attempts.start[decision.plan.attempt] - run.lag, 0.0)
     add_length(board.decided, seconds, accepted)
     for resource in range(board.claimed.size):
         board.claimed[resource] += float(accepted) * jobs.shape[job, resource]
@@ -156,6 +168,7 @@ def _closed(keeper: _Keeper, job: int) -> None:
     run = keeper.run
     progress, tasks, estimate = run.progress, run.jobs.tasks[job], run.jobs.estimate[job]
     keeper.stale += progress.containers[job]
+    _count_unstarted(keeper, job, False)
     in_one_wave = (
         progress.containers[job] == tasks and progress.started[job] == progress.placed[job]
     )
