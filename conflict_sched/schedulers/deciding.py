@@ -49,7 +49,7 @@ def _choose_size(scheduler: Scheduler) -> None:
         decision.notes[note] = np.nan
     if decision.containers == 0:
         size = jobs.tasks[job] if jobs.gang[job] else call(scheduler.sizing, job)
-        set_size(decision, size)
+        set_size(decision, 1 if is_put_off(decision) else size)  # it spends no time on placing
 
 
 @kernel

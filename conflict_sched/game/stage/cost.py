@@ -24,8 +24,11 @@ TERMS = (
 #: A logistic curve with this slope is within 0.01 of the normal distribution.
 _NORMAL_SLOPE = 1.7
 
-#: The price of room grows without bound as the last of it goes, so it is held from here on.
-_LEAST_FREE, _MOST_TAKEN = 0.002, 0.9
+#: The price of room grows without bound as the last of it goes. So this share of the cell is added
+#: to what is free, and the price stops rising when this share of that is taken.
+_LEAST_FREE, _MOST_TAKEN = 0.002, 0.95
+#: A scheduler that has been busier than this is taken to be in a burst, which will end.
+_BUSIEST = 0.75
 
 
 @inline
@@ -41,9 +44,21 @@ def claims_of(participant: Participant, size: int) -> float:
 @inline
 def offer_room(stage: Stage, resource: int, total: float, free: float, load: float) -> None:
     """Set a resource's price, from what the cell has and what arrivals would keep busy of it."""
-    rules, total = stage.rules, max(total, 1e-100)
-    stage.free[resource] = free = max(free, _LEAST_FREE * total)
-    stage.price[resource] = rules.price * load / total * (total / free) ** rules.scarcity
+    stage.free[resource] = max(free, 0.0) + _LEAST_FREE * max(total, 1e-100)
+    stage.price[resource] = stage.rules.price * load / stage.free[resource]
+
+
+@inline
+def kept(stage: Stage) -> float:
+    """The share of released room that a job expects to find still free, as others want it too."""
+    return 1 / (stage.rules.caution + math.sqrt(stage.unstarted))
+
+
+@inline
+def jobs_behind(stage: Stage, participant: Participant, seconds: float) -> float:
+    """How many jobs a decision of this length delays: all until its scheduler is next idle."""
+    arriving = participant.arrival_rate * min(seconds, stage.history) / 2
+    return (participant.queue + arriving) / (1 - min(participant.busy, _BUSIEST))
 
 
 @kernel
@@ -87,13 +102,13 @@ def cost(stage: Stage, player: int, size: int) -> float:
     """Also leaves each of the `TERMS` in `stage.terms`."""
     participant = stage.participants[player]
     lost = conflicts(stage, player, claims_of(participant, size), decision_time(participant, size))
-    return _cost(stage, participant, size, lost, taken_by_rivals(stage, player))
+    return cost_if(stage, participant, size, lost, taken_by_rivals(stage, player), 0.0, 0.0)
 
 
 @inline
 def least_cost(stage: Stage, participant: Participant, size: int) -> float:
     """The cost with no rivals, which can only add to it."""
-    return _cost(stage, participant, size, 0.0, 0.0)
+    return cost_if(stage, participant, size, 0.0, 0.0, 0.0, 0.0)
 
 
 @inline
@@ -120,32 +135,43 @@ def lateness(stage: Stage, participant: Participant, finish: float) -> float:
 
 
 @kernel
-def _cost(stage: Stage, participant: Participant, size: int, lost: float, taken: float) -> float:
+def cost_if(
+    stage: Stage,
+    participant: Participant,
+    size: int,
+    lost: float,
+    taken: float,
+    delay: float,
+    freed: float,
+) -> float:
+    """The cost if it loses so many claims, and rivals take that share of the free room.
+
+    It decides after `delay` seconds, when it has `freed` slots more than now.
+    """
     rules, terms = stage.rules, stage.terms
-    slots = participant.contest.own.slots + participant.held
+    slots = participant.contest.own.slots + participant.held + freed
     first = decision_time(participant, size)
     retries, again = _retries(rules, participant, size, lost)
     retrying = again + retries * (rules.retry_delay + rules.lag + stage.wait)
-    waiting, containers = _wait_for_room(stage, participant, size), float(size)
+    waiting, containers = _wait_for_room(stage, participant, size - slots), float(size)
     if waiting > rules.longest_wait:  # it makes do with the containers that it has
         waiting, containers = rules.longest_wait, max(slots, 1.0)
     if rules.pull:  # the containers that it has work through the tasks meanwhile
-        waiting *= max(size - slots, 0.0) / size
+        alone = participant.duration * participant.tasks * (1 / max(slots, 1.0) - 1 / size)
+        waiting = max(min(waiting * (size - slots) / size, alone), 0.0)
     length = run_length(participant.tasks, containers, stage.dispersion, rules.pull)
     running = rules.startup + participant.duration * length
-    finish = first + rules.lag + retrying + waiting + running
+    finish = delay + first + rules.lag + retrying + waiting + running
 
-    holding = running if rules.all_or_nothing else finish - first - rules.lag
+    holding = running if rules.all_or_nothing else retrying + waiting + running
     if rules.release_early:
         holding = rules.startup + participant.duration * participant.tasks / size
     if rules.priced:
-        room = overlap(holding, stage.elapsed) * _rate(stage, participant, size, taken)
+        room = overlap(holding, stage.elapsed) * _rate(stage, participant, size, taken, freed)
     else:
-        # Whoever needs the room of an elastic job can have it when a task ends.
-        holding = min(holding, participant.duration) if rules.elastic else holding
-        room = _room(stage, participant, size, holding, taken)
-    behind = participant.queue + participant.arrival_rate * min(first, stage.history) / 2
-    terms[0], terms[1], terms[2], terms[3] = first + rules.lag, retrying, waiting, running
+        room = _room(stage, participant, size, holding, taken, freed)
+    behind = jobs_behind(stage, participant, first)
+    terms[0], terms[1], terms[2], terms[3] = first + rules.lag, retrying, delay + waiting, running
     terms[4], terms[5] = lateness(stage, participant, finish), (first + again) * behind
     terms[6], terms[7], terms[8] = room, rules.toll * size, _wait_for_others(participant, finish)
     return finish + terms[4] + terms[5] + terms[6] + terms[7] + terms[8]
@@ -183,38 +209,39 @@ def _retries(
 
 
 @inline
-def _wait_for_room(stage: Stage, participant: Participant, size: int) -> float:
-    own, wait, more = participant.contest.own, 0.0, size - participant.held
-    for resource in range(own.shape.size if more > own.slots else 0):
-        lacking = (more - own.slots) * own.shape[resource]
-        wait = max(wait, time_to(stage.released[resource], stage.rules.caution * lacking))
+def _wait_for_room(stage: Stage, participant: Participant, lacking: float) -> float:
+    shape, wait = participant.contest.own.shape, 0.0
+    if lacking > 0:
+        for resource in range(shape.size):
+            needed = lacking * shape[resource] / kept(stage)
+            wait = max(wait, time_to(stage.released[resource], needed))
     return wait
 
 
 @inline
-def _rate(stage: Stage, participant: Participant, size: int, taken: float) -> float:
+def _rate(stage: Stage, participant: Participant, size: int, taken: float, freed: float) -> float:
     """What the cell would charge for each second, if half the rivals' claims come first."""
     rate = 0.0
     for resource in range(stage.unit.size):
         share = stage.occupied[resource] + (1 - stage.occupied[resource]) * min(taken, 1.0) / 2
-        added = size * participant.contest.own.shape[resource] * stage.unit[resource]
-        rate += rise(share, added)
+        container = participant.contest.own.shape[resource] * stage.unit[resource]
+        rate += rise(max(share - freed * container, 0.0), size * container)
     return rate
 
 
 @inline
-def _room(stage: Stage, participant: Participant, size: int, holding: float, taken: float) -> float:
+def _room(stage: Stage, participant: Participant, size: int, holding: float, taken: float, freed: float) -> float:
     """What the containers cost the jobs that arrive while they are held."""
     if participant.price * stage.horizon <= 0:
         return 0.0
-    added = _crowding(stage.rules, taken + size * participant.share) - _crowding(stage.rules, taken)
-    return participant.price * overlap(holding, stage.horizon) * added
+    growth = 1 + freed * participant.share  # of the free room
+    added = _crowding(taken + size * participant.share / growth) - _crowding(taken)
+    return participant.price / growth * overlap(holding, stage.horizon) * added
 
 
 @inline
-def _crowding(rules: StageRules, taken: float) -> float:
-    if taken <= 0:
-        return 0.0
-    share, steepness = min(taken, _MOST_TAKEN), rules.steepness
-    growth = (1 - share) ** -steepness
-    return (growth - 1) / steepness + (taken - share) * growth / (1 - share) - rules.rebate * taken
+def _crowding(taken: float) -> float:
+    """A job that fills a share of the free room takes 1 / (1 - taken) times as long in the rest."""
+    share = min(taken, _MOST_TAKEN)
+    stretch = 1 / (1 - share)
+    return stretch + (taken - share) * stretch * stretch

@@ -50,10 +50,10 @@ def players_of(stage: Stage) -> pd.DataFrame:
 def setting_of(stage: Stage) -> dict[str, float]:
     """What the first player's costs were worked out from, under the names of docs/game.md."""
     own = stage.participants[0]
-    fields = ("job_time", "container_time", "queue", "arrival_rate", "share", "price")
+    fields = ("job_time", "container_time", "queue", "arrival_rate", "busy", "share", "price")
     setting = {name: getattr(own, name) for name in fields}
     setting |= {"taken": cost.taken_by_rivals(stage, 0)}
-    setting |= {name: getattr(stage, name) for name in ("horizon", "dispersion", "wait")}
+    setting |= {name: getattr(stage, name) for name in ("horizon", "dispersion", "wait", "unstarted")}
     if not math.isnan(own.slack):
         setting |= {"slack": own.slack, "miss": stage.miss, "spread": stage.spread}
     return setting
@@ -71,7 +71,7 @@ def _answer(stage: Stage, question: int, player: int, size: int) -> float:
         return float(solver.best_response(stage, player)[0])
     if question == REGRET:
         return solver.largest_regret(stage)
-    solver.open_play(stage)
+    solver.open_play(stage, 0)
     if question == SOLVE:
         solver.solve(stage)
     return 0.0

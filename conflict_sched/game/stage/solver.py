@@ -4,7 +4,7 @@ import math
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.game.conflicts.quick import measure
-from conflict_sched.game.stage.cost import commits_within, cost, decision_time, lateness, least_cost
+from conflict_sched.game.stage.cost import commits_within, cost, cost_if, decision_time, lateness, least_cost
 from conflict_sched.game.stage.state import MAX_ROUNDS, Participant, Stage
 
 
@@ -39,33 +39,40 @@ def pool_rivals(stage: Stage, player: int) -> None:
 
 
 @kernel
-def open_play(stage: Stage) -> None:
-    """Count each player's slots, and start it at the size that is best if nothing goes wrong."""
-    for player in range(stage.players):
-        participant = stage.participants[player]
-        own = participant.contest.own
-        measure(stage.sample, own)
-        participant.bulk = participant.share = participant.price = 0.0
-        for resource in range(own.shape.size):
-            share = own.shape[resource] / stage.free[resource]
-            participant.bulk += share
-            if share > participant.share:
-                participant.share, participant.price = share, stage.price[resource]
-        if not participant.fixed:
-            participant.size = opening_size(stage, participant)
+def open_player(stage: Stage, participant: Participant) -> None:
+    """Count a player's slots, and start it at the size that is best if nothing goes wrong."""
+    own = participant.contest.own
+    measure(stage.sample, own)
+    participant.bulk = participant.share = participant.price = 0.0
+    for resource in range(own.shape.size):
+        share = own.shape[resource] / stage.free[resource]
+        participant.bulk += share
+        if share > participant.share:
+            participant.share, participant.resource = share, resource
+            participant.price = stage.price[resource]
+    if not participant.fixed:
+        participant.size, participant.cost = best_unopposed(stage, participant, 0.0)
+
+
+@kernel
+def open_play(stage: Stage, opened: int) -> None:
+    """Get every player ready to play. The first `opened` of them have been through `open_player`."""
+    for player in range(opened, stage.players):
+        open_player(stage, stage.participants[player])
     for player in range(stage.players):
         pool_rivals(stage, player)
 
 
 @kernel
-def opening_size(stage: Stage, participant: Participant) -> int:
+def best_unopposed(stage: Stage, participant: Participant, taken: float) -> tuple[int, float]:
+    """The best size and its cost if no claim is lost, and rivals take this share of the room."""
     best, least, size = participant.tasks, math.inf, participant.tasks
     while size > 0 and not _hopeless(stage, participant, size, least):
-        bound = least_cost(stage, participant, size)
-        if bound <= least:
-            best, least = size, bound
+        value = cost_if(stage, participant, size, 0.0, taken, 0.0, 0.0)
+        if value <= least:
+            best, least = size, value
         size = next_smaller(participant.tasks, size)
-    return best
+    return best, least
 
 
 @inline

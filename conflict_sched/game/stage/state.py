@@ -27,6 +27,7 @@ class Participant(State):
     container_time: float
     queue: float
     arrival_rate: float  # of its scheduler's later jobs
+    busy: float  # the share of the time that its scheduler spends deciding
     #: The size is given, and not the player's to choose.
     fixed: bool
     #: It is between jobs, and commits `commits` jobs like this one by each horizon.
@@ -37,6 +38,7 @@ class Participant(State):
     bulk: float  # the container's shares of the free resources, summed
     rival_bulk: float
     share: float  # the largest of them
+    resource: int  # whose share that is
     price: float  # of that resource
     size: int
     cost: float
@@ -48,7 +50,6 @@ class StageRules(State):
     toll: float
     pull: bool
     release_early: bool
-    elastic: bool
     priced: bool  # the cell charges for room, so a player has no regard for others
     longest_wait: float  # for more containers, before a job runs out of patience
     all_or_nothing: bool
@@ -59,9 +60,6 @@ class StageRules(State):
     retry_delay: float
 
     price: float
-    scarcity: float
-    steepness: float
-    rebate: float
     horizon: float
     caution: float
     miss: float
@@ -88,6 +86,7 @@ class Stage(State):
     spread: float  # the standard deviation of a finish time's logarithm
     miss: float  # what a missed deadline costs
     elapsed: float  # since the first arrival
+    unstarted: int  # other jobs that are ready and have no container
     wait: float  # in a scheduler's queue, before each attempt
     correction: float  # conflicts so far, over those predicted
     #: Under the placement game, the share of the cell that is in the deciding scheduler's lanes,

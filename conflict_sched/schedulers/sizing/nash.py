@@ -7,15 +7,17 @@ import numpy as np
 from conflict_sched.cluster.cell import Cell
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.random import stream
-from conflict_sched.game.stage.cost import claims_of, conflicts, cost, decision_time
-from conflict_sched.game.stage.solver import open_play, solve
+from conflict_sched.game.stage.cost import claims_of, conflicts, cost, decision_time, taken_by_rivals
+from conflict_sched.game.stage.solver import best_unopposed, open_play, open_player, solve
 from conflict_sched.game.stage.state import (
     Stage,
     StageRules,
     empty_stage,
 )
+from conflict_sched.game.stage.waiting import Wait, find_wait, next_look
 from conflict_sched.scenario.policies import built_in
-from conflict_sched.scenario.tables.simulation import LONGEST_DELAY
+from conflict_sched.scenario.tables.schedulers import BLOCKING
+from conflict_sched.scenario.tables.simulation import LONGEST_DELAY, OMEGA_FRUITLESS
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.notes import CYCLE, PREDICTED_CONFLICTS, REGRET
 from conflict_sched.schedulers.placement.lanes import LANES
@@ -58,7 +60,6 @@ def _policy(context: Context, rivals: int) -> Hook:
     rules = (
         ("toll", settings.toll),
         ("pull", scenario.jobs.pulls),
-        ("elastic", scenario.jobs.elastic),
         ("release_early", scenario.jobs.releases_each),
         ("longest_wait", math.inf if persists else scenario.jobs.patience * LONGEST_DELAY),
         ("all_or_nothing", scenario.commit.accept == "all-or-nothing"),
@@ -76,6 +77,8 @@ def _policy(context: Context, rivals: int) -> Hook:
         stage=context.shared(_stage, players, rules, scenario.commit.detect == "sequence"),
         random=stream(scenario.seed, "nash", decision.scheduler),
         contested=scenario.commit.traits.conflicts,
+        wait=Wait(),
+        most_waits=_most_waits(context),
         rivals=rivals,
         played=-1,
         roomy=np.zeros(decision.ages.size * in_parts),
@@ -87,6 +90,16 @@ def _policy(context: Context, rivals: int) -> Hook:
     )
     context.scheduler.review = hook(_review, policy)
     return hook(_choose, policy)
+
+
+def _most_waits(context: Context) -> float:
+    """A job waits for room only where that neither ends it nor holds up the jobs behind it."""
+    scenario, placement = context.scenario, built_in("placement", context.settings.placement)
+    if scenario.schedulers.queue in BLOCKING or (placement and placement.books):
+        return 0
+    if scenario.jobs.drop or {"expires", "part_of"} & set(context.jobs):
+        return 0
+    return OMEGA_FRUITLESS // 4 if scenario.jobs.retry == "omega" else math.inf
 
 
 def _stage(
@@ -101,25 +114,51 @@ def _choose(policy: Nash, job: int) -> int:
     if decision.fresh and ranges.size > 0 and ranges[job, 0] < ranges[job, 1]:
         _choose_shape(policy, ranges[job, 0], ranges[job, 1])
     # Without room every size fails alike and is chosen again, and one container fails soonest.
-    if decision.tasks == 1 or not _play(policy):
+    if decision.tasks == 1 or not _open(policy):
         return 1
+    participant, policy.wait.cost = stage.participants[0], math.inf
+    if decision.fresh and decision.attempts < policy.most_waits:
+        age, widest = decision.now - decision.ready, decision.jobs.widest[job]
+        find_wait(stage, participant, age, widest, policy.wait)
+    if policy.wait.cost < participant.cost:  # rivals can only make it dearer to start now
+        return _put_off(policy)
+    _play(policy)
     policy.played = decision.plan.attempt
     if policy.rivals == SOLVE:
         decision.notes[REGRET], decision.notes[CYCLE] = stage.regret, stage.cycle
-    participant = stage.participants[0]
+    # Conflicts are left out on both sides, since there will be rivals later too.
+    taken = taken_by_rivals(stage, 0)
+    if taken > 0 and policy.wait.cost < math.inf:
+        if policy.wait.cost < best_unopposed(stage, participant, taken)[1]:
+            return _put_off(policy)
     _predict(policy, claims_of(participant, participant.size))
     return participant.size
 
 
 @kernel
-def _play(policy: Nash) -> bool:
+def _put_off(policy: Nash) -> int:
+    """Returns the size that it would start with, for a user's policy that goes by that alone."""
+    decision = policy.decision
+    decision.plan.wait = next_look(policy.wait, decision.now - decision.ready)
+    decision.notes[PREDICTED_CONFLICTS] = 0.0
+    return policy.stage.participants[0].size
+
+
+@kernel
+def _open(policy: Nash) -> bool:
     """Returns False if there is no game, because the job neither has nor can get a container."""
     decision = policy.decision
     if not draw_sample(policy, min(_FEWEST + 2 * decision.tasks, _MOST)) and decision.held == 0:
         return False
-    _prepare(policy)
-    solve(policy.stage)
+    add_players(policy)
+    open_player(policy.stage, policy.stage.participants[0])
     return True
+
+
+@kernel
+def _play(policy: Nash) -> None:
+    open_play(policy.stage, 1)
+    solve(policy.stage)
 
 
 @kernel
@@ -132,9 +171,11 @@ def _choose_shape(policy: Nash, low: int, high: int) -> None:
         cpu = low if step == 0 else high if step == _SHAPES - 1 else cores * policy.core
         if step == 0 or shape[0] < cpu <= high:
             shape[0] = cpu
-            own = cost(stage, 0, stage.participants[0].size) if _play(policy) else math.inf
-            if own < least:
-                best, least = cpu, own
+            if _open(policy):
+                _play(policy)
+                own = cost(stage, 0, stage.participants[0].size)
+                if own < least:
+                    best, least = cpu, own
             policy.random.word[0] = word  # so that each is judged on the same machines
     shape[0] = best
 
@@ -147,16 +188,11 @@ def _review(policy: Nash, job: int) -> int:
         decision.notes[PREDICTED_CONFLICTS] = 0.0
     elif math.isnan(decision.notes[PREDICTED_CONFLICTS]):
         draw_sample(policy, min(_FEWEST + 2 * (claims - 1), _MOST))
-        _prepare(policy)
+        add_players(policy)
+        open_play(policy.stage, 0)
         _predict(policy, float(claims))
     policy.expected += decision.notes[PREDICTED_CONFLICTS] / correction(policy)
     return 0
-
-
-@kernel
-def _prepare(policy: Nash) -> None:
-    add_players(policy)
-    open_play(policy.stage)
 
 
 @kernel

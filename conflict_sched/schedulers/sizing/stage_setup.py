@@ -9,6 +9,7 @@ from conflict_sched.compiled.state import FloatGrid, Ints, State
 from conflict_sched.game.stage.cost import offer_room
 from conflict_sched.game.stage.curves import POINTS, ended_by
 from conflict_sched.game.stage.state import Stage
+from conflict_sched.game.stage.waiting import Wait
 from conflict_sched.schedulers.board import IDLE, offered_load
 from conflict_sched.schedulers.decision import Decision
 from conflict_sched.schedulers.placement.lanes import STRAYING, own_share
@@ -26,6 +27,8 @@ class Nash(State):
     decision: Decision
     stage: Stage  # scratch space, which schedulers may share
     random: Random
+    wait: Wait
+    most_waits: float  # attempts after which a job may wait for room no more
     contested: bool  # other schedulers claim on the same machines, from snapshots of their own
     rivals: int  # how it treats them: SOLVE, ANSWER or IGNORE
     #: The share of the sampled machines that the job may use.
@@ -151,8 +154,9 @@ def _add_job(policy: Nash, scheduler: int, job: int, wanted: int) -> None:
         cpu = participant.contest.own.shape[0] = decision.plan.shape[0]
         stated = amdahl(jobs.shape[job, 0] / policy.core, policy.serial)
         participant.duration *= amdahl(cpu / policy.core, policy.serial) / stated
-    later = max(board.arrived_at[scheduler] - 1, 0.0)
-    participant.arrival_rate = later / stage.history if stage.history > 0 else 0.0
+    per_second = 1 / stage.history if stage.history > 0 else 0.0
+    participant.arrival_rate = max(board.arrived_at[scheduler] - 1, 0.0) * per_second
+    participant.busy = board.deciding[scheduler] * per_second
     stage.players += 1
 
 
@@ -168,7 +172,7 @@ def _add_typical(policy: Nash) -> None:
     participant.size = participant.tasks = math.ceil(board.containers / board.commits)
     participant.duration, participant.slack = board.container_seconds / board.containers, math.nan
     participant.job_time, participant.container_time = first.job_time, first.container_time
-    participant.queue = participant.arrival_rate = 0.0
+    participant.queue = participant.arrival_rate = participant.busy = 0.0
     participant.idle, participant.fixed, participant.doubt = True, True, 0.0
     policy.player_jobs[stage.players] = IDLE
     for resource in range(board.claimed.size):
@@ -193,7 +197,7 @@ def _read_board(policy: Nash) -> None:
         rules.staleness = _age_of_claims(policy) + rules.lag
     stage.dispersion, stage.spread = board.dispersion, math.hypot(board.spread, rules.doubt)
     stage.miss = rules.miss * board.allowed
-    stage.elapsed = now - board.opened
+    stage.elapsed, stage.unstarted = now - board.opened, max(board.unstarted - decision.fresh, 0)
     stage.history, stage.horizon = now - board.arrivals_since, rules.horizon * (now - board.opened)
     # A job that may use only some machines is taken to meet as large a part of everything else.
     part, jobs, job = policy.permitted, decision.jobs, decision.job

@@ -35,6 +35,7 @@ class Size(_Number):
     cpu: float
     units: int  # of that CPU
     notes: Floats
+    wait: float  # seconds for which it would put the job off, or 0
     part: str
     moment: tuple[int, int, float]
 
@@ -77,6 +78,7 @@ class Parts:
         with self._on_trial():
             size = Size(min(max(call(sizing, decision.job), 1), decision.tasks))
             size.units, size.notes = decision.plan.shape.item(0), decision.notes.copy()
+            size.wait = decision.plan.wait
         size.cpu = size.units / self._context.scale.item(0)
         size.part, size.moment = name, moment(decision)
         return size
@@ -91,7 +93,7 @@ class Parts:
         self._followed = None
         if isinstance(answer, Size) and answer.moment == moment(self._decision):
             self._decision.plan.shape[0], self._followed = answer.units, answer.part
-            self._decision.notes[:] = answer.notes
+            self._decision.notes[:], self._decision.plan.wait = answer.notes, answer.wait
 
     def review(self, job: int) -> int:
         """Each learns from every plan, or it would take all conflicts for a surprise."""
@@ -161,12 +163,12 @@ class Parts:
     def _on_trial(self) -> Iterator[None]:
         decision, plan = self._decision, self._decision.plan
         numbers = decision.containers, decision.wanted, decision.is_repeated, plan.count
-        cpu, notes, plan.count = plan.shape[0], decision.notes.copy(), 0
+        cpu, wait, notes, plan.count = plan.shape[0], plan.wait, decision.notes.copy(), 0
         try:
             yield
         finally:
             decision.containers, decision.wanted, decision.is_repeated, plan.count = numbers
-            plan.shape[0], decision.notes[:] = cpu, notes
+            plan.shape[0], plan.wait, decision.notes[:] = cpu, wait, notes
 
     def _part(self, kind: str, name: str) -> Scheduler:
         if name not in self._built:
