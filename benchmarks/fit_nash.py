@@ -1,129 +1,94 @@
-"""Fits the constants of `nash` on generated workloads. None of them is in the league.
+"""Fits the constants of `nash` on generated workloads. None of them is in the league's results.
 
     python benchmarks/fit_nash.py
 
-It takes about ten minutes on two cores. The search is the cross-entropy method: draw candidates
-around a centre, and move the centre to the best of them.
+It takes about five minutes on two cores. Each constant in turn is doubled or halved for as long as
+that gains enough. The optimum is flat, so finer steps would fit only noise.
 """
 
-from dataclasses import replace
 from functools import cache
 from multiprocessing import get_context
 
 import numpy as np
 
 import conflict_sched
-from conflict_sched.experiments.league.generated import equal_slots, short_tasks
-from conflict_sched.experiments.league.tuning import best_rules
+from conflict_sched.experiments.league.drawn import ROUND, draw_cell
 from conflict_sched.game.stage.constants import CONSTANTS
 from conflict_sched.workload import load
 from conflict_sched.workload.model.workload import Workload
 
-SEEDS = (100, 101)
-#: The published constants were fitted with jobs that poll for room, so only that gives them again.
-POLLING = {"jobs.retry": "backoff"}
-ROUNDS, CANDIDATES, KEPT = 8, 16, 5
-#: Where the search starts, and the spread of its first steps in the logarithm.
-START = {
-    "price": (2.0, 0.6),
-    "scarcity": (2.0, 0.2),
-    "steepness": (3.0, 0.3),
-    "rebate": (0.8, 0.15),
-    "horizon": (1.0, 0.5),
-    "caution": (5.0, 0.4),
-    "miss": (50.0, 0.5),
-    "doubt": (0.3, 0.3),
-}
+SEEDS, FIRST_CELL = (100, 101), 1000
+START = {"price": 0.3, "horizon": 4.0, "caution": 3.0, "miss": 6.0, "doubt": 0.3}
+FOR_DEADLINES = ("miss", "doubt")
+#: The least gain in the geometric mean that moves a constant.
+WORTH = 0.005
+#: Added to a count of missed deadlines, since the ratio of two small counts is mostly luck.
+FEW = 10
+
+CELL = {"cluster.background": 0.5, "schedulers.count": 6, "schedulers.container_time": 0.05}
+#: Jobs like Google's: how many, on how many machines, and further settings of the workload.
+GOOGLE_LIKE = (
+    (9000, 1500, {}),
+    (1500, 1500, {}),
+    (600, 1200, {}),
+    (2500, 3000, {"load_scale": 6.0}),
+    (6000, 1800, {"estimate_error": 3.0}),
+    (9000, 1700, {"deadline_factor": 3.0}),
+    (6000, 1400, {"deadline_factor": 2.0}),
+    (14_000, 1700, {"deadline_factor": 5.0, "load_scale": 1.2}),
+)
 
 
-def bent(workload: Workload, power: float) -> Workload:
-    """The same jobs over the same time, ever faster below a power of 1 and ever slower above it."""
-    times = workload.jobs["submit_time"]
-    moved = times.max() * (times / times.max()) ** power
-    return replace(workload, jobs=workload.jobs.assign(submit_time=moved))
+def with_deadlines(workload: Workload, factor: float) -> Workload:
+    jobs = workload.jobs
+    allowed = factor * jobs["duration"] + 10
+    return workload.replace(jobs=jobs.assign(deadline=jobs["submit_time"] + allowed))
 
 
 @cache
-def scenarios() -> dict[str, tuple[dict, Workload]]:
-    cell = {"cluster.background": 0.5, "schedulers.count": 6, "schedulers.container_time": 0.05}
-    found = {}
-    for seed, (name, jobs, machines, keys, workload) in enumerate(
-        [
-            ("tight", 9000, 1900, {}, {}),
-            ("tighter", 9000, 1500, {}, {}),
-            ("roomy", 5000, 5000, {}, {}),
-            ("brief", 1500, 1500, {}, {}),
-            ("briefer", 800, 2000, {}, {}),
-            ("briefest", 600, 1200, {}, {}),
-            ("burst", 2500, 3000, {}, {"load_scale": 6.0}),
-            ("pull", 6000, 1800, {"jobs.tasks": "pull", "jobs.release": "container"}, {}),
-            ("wrong", 6000, 1800, {}, {"estimate_error": 3.0}),
-            ("deadlines", 9000, 1700, {}, {"deadline_factor": 3.0}),
-            ("crowded", 14_000, 1700, {}, {"load_scale": 1.2}),
-            ("crowded-deadlines", 14_000, 1700, {}, {"deadline_factor": 5.0, "load_scale": 1.2}),
-        ],
-        start=100,
-    ):
-        found[name] = cell | keys, load(jobs=jobs, machines=machines, seed=seed, **workload)
-    for seed, (name, offered, power) in enumerate(
-        [("slots", 1.0, 1), ("ramp", 0.8, 0.5), ("ramp-over", 1.4, 0.6), ("fade", 1.2, 1.5)], 150
-    ):
-        keys = {"cluster.machines": round(1000 / offered), "cluster.cpu": 4.0}
-        keys["schedulers.container_time"] = 0.03
-        found[name] = keys, bent(equal_slots(5000, 4000, seed), power)
-    keys = {"cluster.machines": 500, "schedulers.count": 12, "schedulers.container_time": 0.03}
-    found["short"] = keys, short_tasks(1200, 1400, 120, tasks=30, seconds=8)
+def cases(seed: int) -> list[tuple[dict, Workload]]:
+    """Each seed has cells of its own. A quarter of the drawn ones are played with deadlines too."""
+    first = FIRST_CELL + SEEDS.index(seed) * ROUND
+    cells = [draw_cell(number) for number in range(first, first + ROUND)]
+    found = [(cell.scenario, cell.workload(seed)) for cell in cells]
+    found += [(keys, with_deadlines(workload, 3.0)) for keys, workload in found[: ROUND // 4]]
+    for offset, (jobs, machines, settings) in enumerate(GOOGLE_LIKE):
+        found.append((CELL, load(jobs=jobs, machines=machines, seed=seed * 10 + offset, **settings)))
     return found
 
 
-def score(name: str, sizing: str, seeds: tuple[int, ...] = SEEDS) -> np.ndarray:
-    """The league's score, and the mean bounded slowdown, which speaks for the small jobs."""
-    keys, workload = scenarios()[name]
-    metric = "missed_deadlines" if "deadline" in workload.jobs else "mean_response_time"
-    rows = []
-    for seed in seeds:
-        result = conflict_sched.run(
-            keys | POLLING, {"schedulers.sizing": sizing, "seed": seed}, workload=workload
-        )
-        slowdown = (result.jobs["response_time"] / result.jobs["longest_task"].clip(10)).clip(1)
-        rows.append((max(result.summary[metric], 1), slowdown.mean()))
-    return np.mean(rows, axis=0)
-
-
-def rule_score(name: str) -> np.ndarray:
-    return score(name, best_rules(lambda rules: [score(name, rule)[0] for rule in rules])[0])
-
-
-def constants(logs: np.ndarray) -> dict[str, float]:
-    found = dict(zip(START, np.exp(logs).tolist(), strict=True))
-    return found | {"rebate": min(found["rebate"], 1.0)}  # above 1, room would pay its holder
-
-
-def scores(logs: np.ndarray, seeds: tuple[int, ...]) -> list[np.ndarray]:
-    CONSTANTS.update(constants(logs))
-    return [score(name, "nash", seeds) for name in scenarios()]
-
-
-def loss(ratios: np.ndarray) -> np.ndarray:
-    """The mean logarithm of the score's ratios, and of any defeat on either figure again."""
-    logs = np.log(ratios)
-    return (logs[..., 0] + 2 * logs.clip(0).sum(axis=-1)).mean(axis=-1)
+def log_scores(constants: dict[str, float], seed: int, deadlines: bool) -> list[float]:
+    CONSTANTS.update(constants)
+    scores = []
+    for keys, workload in cases(seed):
+        if ("deadline" in workload.jobs) == deadlines:
+            summary = conflict_sched.run(keys, {"seed": seed}, workload=workload).summary
+            score = summary["missed_deadlines"] + FEW if deadlines else summary["mean_response_time"]
+            scores.append(np.log(score))
+    return scores
 
 
 def main() -> None:
-    random = np.random.default_rng(0)
-    centre, spread = np.array(list(START.values())).T
-    centre = np.log(centre)
-    with get_context("spawn").Pool() as pool:
-        rules = np.array(pool.map(rule_score, scenarios(), 1))
-        for turn in range(ROUNDS):
-            drawn = random.normal(centre, spread, (CANDIDATES, len(centre)))
-            losses = loss(pool.starmap(scores, [(one, (102 + turn,)) for one in drawn], 1) / rules)
-            best = drawn[losses.argsort()[:KEPT]]
-            centre, spread = best.mean(axis=0), 0.7 * spread + 0.3 * best.std(axis=0)
-            print({name: round(value, 2) for name, value in constants(centre).items()}, flush=True)
-    for name, ratio in zip(scenarios(), scores(centre, SEEDS) / rules, strict=True):
-        print(f"{name:10} score {ratio[0]:.3f} and slowdown {ratio[1]:.3f} times the best rule's")
+    with get_context("spawn").Pool(len(SEEDS)) as pool:
+
+        @cache
+        def loss(values: tuple[float, ...], deadlines: bool) -> float:
+            work = [(dict(zip(START, values, strict=True)), seed, deadlines) for seed in SEEDS]
+            return float(np.concatenate(pool.starmap(log_scores, work, 1)).mean())
+
+        best = dict(START)
+        for name in START:
+            deadlines = name in FOR_DEADLINES
+            for factor in (2, 0.5):
+                while True:
+                    tried = best | {name: best[name] * factor}
+                    change = loss(tuple(tried.values()), deadlines)
+                    change -= loss(tuple(best.values()), deadlines)
+                    print(f"{name} {tried[name]:g}: {np.expm1(change):+.1%}", flush=True)
+                    if change > -WORTH:
+                        break
+                    best = tried
+    print(best)
 
 
 if __name__ == "__main__":

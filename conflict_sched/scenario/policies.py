@@ -78,6 +78,13 @@ SIZING = (
         "A share A of the slots that are free for the job, rounded up",
         parameter=Parameter("A", "above 0 and at most 1", lambda value: 0 < value <= 1),
     ),
+    Policy(
+        "patient",
+        "rules:patient",
+        "As free, but the job first waits until it has waited as long as it would lose against "
+        "starting on an idle cell",
+        parameter=Parameter("A", "above 0 and at most 1", lambda value: 0 < value <= 1),
+    ),
 )
 
 

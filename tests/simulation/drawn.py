@@ -71,7 +71,7 @@ def newest_first(job, count, view):
 
 
 SIZINGS = ["max", "max", "min", "fraction:0.4", "cap:3", "global-cap:0.75", "relative:2"]
-SIZINGS += ["root:1.5", "free:0.3", "nash", "best-response", "solo"]
+SIZINGS += ["root:1.5", "free:0.3", "patient:0.5", "nash", "best-response", "solo"]
 SIZINGS += [puts_off, puts_off, chooses_cpu, chooses_cpu, Halving]
 SIMPLE = ["random", "first-fit", "best-fit", "worst-fit", "omega", last_fit, declines_at_times]
 OF_SYSTEMS = [p.name for p in PLACEMENT if p.name.startswith(("kubernetes", "nomad"))]

@@ -10,8 +10,9 @@ _COARSE = (
     *(f"cap:{size}" for size in (8, 16, 32, 64, 128, 256, 512, 2048)),
     *(f"root:{seconds}" for seconds in (0.25, 1, 4, 16, 64)),
     *(f"free:{share}" for share in (0.03, 0.06, 0.12, 0.25, 0.5)),
+    *(f"patient:{share}" for share in (0.12, 0.25, 0.5, 1)),
 )
-_FAMILIES = ("cap:", "root:", "free:")
+_FAMILIES = ("cap:", "root:", "free:", "patient:")
 _KEPT, _ROUNDS = 3, 4
 _FAR_BEHIND, _SMALL_SCORE = 1.5, 10.0
 

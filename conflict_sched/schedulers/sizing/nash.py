@@ -16,12 +16,12 @@ from conflict_sched.game.stage.state import (
 )
 from conflict_sched.game.stage.waiting import Wait, find_wait, next_look
 from conflict_sched.scenario.policies import built_in
-from conflict_sched.scenario.tables.schedulers import BLOCKING
-from conflict_sched.scenario.tables.simulation import LONGEST_DELAY, OMEGA_FRUITLESS
+from conflict_sched.scenario.tables.simulation import LONGEST_DELAY
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.notes import CYCLE, PREDICTED_CONFLICTS, REGRET
 from conflict_sched.schedulers.placement.lanes import LANES
 from conflict_sched.schedulers.placement.moulding import core_units
+from conflict_sched.schedulers.sizing.patience import may_wait, most_waits
 from conflict_sched.schedulers.sizing.stage_setup import (
     ANSWER,
     IGNORE,
@@ -78,7 +78,8 @@ def _policy(context: Context, rivals: int) -> Hook:
         random=stream(scenario.seed, "nash", decision.scheduler),
         contested=scenario.commit.traits.conflicts,
         wait=Wait(),
-        most_waits=_most_waits(context),
+        most_waits=most_waits(context),
+        queues_claims=scenario.commit.traits.queues_claims,
         rivals=rivals,
         played=-1,
         roomy=np.zeros(decision.ages.size * in_parts),
@@ -90,16 +91,6 @@ def _policy(context: Context, rivals: int) -> Hook:
     )
     context.scheduler.review = hook(_review, policy)
     return hook(_choose, policy)
-
-
-def _most_waits(context: Context) -> float:
-    """A job waits for room only where that neither ends it nor holds up the jobs behind it."""
-    scenario, placement = context.scenario, built_in("placement", context.settings.placement)
-    if scenario.schedulers.queue in BLOCKING or (placement and placement.books):
-        return 0
-    if scenario.jobs.drop or {"expires", "part_of"} & set(context.jobs):
-        return 0
-    return OMEGA_FRUITLESS // 4 if scenario.jobs.retry == "omega" else math.inf
 
 
 def _stage(
@@ -117,7 +108,7 @@ def _choose(policy: Nash, job: int) -> int:
     if decision.tasks == 1 or not _open(policy):
         return 1
     participant, policy.wait.cost = stage.participants[0], math.inf
-    if decision.fresh and decision.attempts < policy.most_waits:
+    if may_wait(decision, policy.most_waits):
         age, widest = decision.now - decision.ready, decision.jobs.widest[job]
         find_wait(stage, participant, age, widest, policy.wait)
     if policy.wait.cost < participant.cost:  # rivals can only make it dearer to start now
@@ -148,7 +139,8 @@ def _put_off(policy: Nash) -> int:
 def _open(policy: Nash) -> bool:
     """Returns False if there is no game, because the job neither has nor can get a container."""
     decision = policy.decision
-    if not draw_sample(policy, min(_FEWEST + 2 * decision.tasks, _MOST)) and decision.held == 0:
+    has_room = draw_sample(policy, min(_FEWEST + 2 * decision.tasks, _MOST))
+    if not (has_room or decision.held > 0 or policy.queues_claims or decision.may_evict):
         return False
     add_players(policy)
     open_player(policy.stage, policy.stage.participants[0])

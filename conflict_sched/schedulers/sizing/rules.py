@@ -3,10 +3,12 @@
 import math
 
 from conflict_sched.cluster.requests import slots_on
-from conflict_sched.compiled.kernels import Hook, hook
+from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.state import State
+from conflict_sched.scenario.tables.simulation import FIRST_DELAY, LONGEST_DELAY
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision
+from conflict_sched.schedulers.sizing.patience import may_wait, most_waits
 
 # So that 0.07 of 100 tasks is 7, though the product of the doubles is a little more.
 _SLACK = 1e-9
@@ -15,6 +17,7 @@ _SLACK = 1e-9
 class _Rule(State):
     decision: Decision
     value: float
+    most_waits: float
 
 
 def maximum(context: Context) -> Hook:
@@ -49,6 +52,11 @@ def free(context: Context, share: float) -> Hook:
     return hook(_free, _Rule(decision=context.decision, value=share))
 
 
+def patient(context: Context, share: float) -> Hook:
+    rule = _Rule(decision=context.decision, value=share, most_waits=most_waits(context))
+    return hook(_patient, rule)
+
+
 def _fraction(rule: _Rule, job: int) -> int:
     return math.ceil(rule.value * rule.decision.jobs.tasks[job] - _SLACK)
 
@@ -80,6 +88,11 @@ def _root(rule: _Rule, job: int) -> int:
 
 
 def _free(rule: _Rule, job: int) -> int:
+    return _share_of_slots(rule, job)
+
+
+@kernel
+def _share_of_slots(rule: _Rule, job: int) -> int:
     decision = rule.decision
     cell, tasks, found = decision.cell, decision.tasks, decision.held
     if tasks == 1:
@@ -91,3 +104,20 @@ def _free(rule: _Rule, job: int) -> int:
         if rule.value * found >= tasks:
             return tasks
     return math.ceil(rule.value * found - _SLACK)
+
+
+def _patient(rule: _Rule, job: int) -> int:
+    decision, size = rule.decision, _share_of_slots(rule, job)
+    cell, shape, tasks = decision.cell, decision.plan.shape, decision.tasks
+    if not (0 < size < tasks and may_wait(decision, rule.most_waits)):
+        return size
+    in_use = 0.0  # slots that running containers keep from the job
+    for resource in range(shape.size):
+        if shape[resource] > 0:
+            in_use = max(in_use, cell.used[resource] / shape[resource])
+    roomy = min(size + rule.value * in_use, decision.jobs.widest[job])
+    loss = decision.jobs.estimate[job] * (math.ceil(tasks / size) - math.ceil(tasks / roomy))
+    waited = decision.now - decision.ready
+    if waited < loss:
+        decision.plan.wait = min(max(waited / 4, FIRST_DELAY), LONGEST_DELAY)
+    return size

@@ -30,6 +30,7 @@ class Nash(State):
     wait: Wait
     most_waits: float  # attempts after which a job may wait for room no more
     contested: bool  # other schedulers claim on the same machines, from snapshots of their own
+    queues_claims: bool  # a claim that finds no room waits on its machine
     rivals: int  # how it treats them: SOLVE, ANSWER or IGNORE
     #: The share of the sampled machines that the job may use.
     permitted: float
