@@ -191,6 +191,15 @@ def ranking(results: pd.DataFrame, key: str, within: str = "", metric: str = RES
         )
 
 
+def means(results: pd.DataFrame, *keys: str, metric: str = RESPONSE) -> pd.Series:
+    return results.groupby(list(keys), sort=False)[metric].mean()
+
+
+def answer(*parts: bool) -> str:
+    """To a question that is true if all these are."""
+    return "Yes" if all(parts) else "In part" if any(parts) else "No"
+
+
 def verdict(*rows: tuple[str, str, str]) -> Markdown:
     """A table to end a notebook with. Each row is a question, its answer and the evidence."""
     lines = (f"| {question} | **{answer}** | {evidence} |" for question, answer, evidence in rows)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.errors import InputError
-from conflict_sched.game.stage.reading import cost_curve, players_of, setting_of
+from conflict_sched.game.stage.reading import cost_curve, players_of, setting_of, wait_of
 from conflict_sched.result.explanation import SizingGame
 from conflict_sched.result.record import Record
 from conflict_sched.result.settings import machine_mix
@@ -107,4 +107,5 @@ def _read(simulation: Simulation, scheduler: int) -> SizingGame | str:
     names = [setup.names[setup.scheduler[job]] if job >= 0 else "later jobs" for job in playing]
     players.insert(0, "job_id", pd.array([jobs[j] if j >= 0 else None for j in playing], object))
     players.index = pd.Index(names, name="scheduler")
-    return SizingGame(players, cost_curve(stage, 0), setting_of(stage))
+    setting = setting_of(stage) | wait_of(policy.wait)
+    return SizingGame(players, cost_curve(stage, 0), setting)

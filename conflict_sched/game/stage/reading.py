@@ -7,6 +7,7 @@ import pandas as pd
 from conflict_sched.compiled.kernels import entry
 from conflict_sched.game.stage import cost, solver
 from conflict_sched.game.stage.state import Stage
+from conflict_sched.game.stage.waiting import Wait
 
 PREPARE, SOLVE, COST, CONFLICTS, RESPONSE, REGRET = range(6)
 
@@ -57,6 +58,12 @@ def setting_of(stage: Stage) -> dict[str, float]:
     if not math.isnan(own.slack):
         setting |= {"slack": own.slack, "miss": stage.miss, "spread": stage.spread}
     return setting
+
+
+def wait_of(wait: Wait) -> dict[str, float]:
+    """The cheapest wait for room that a job considered, if any."""
+    fields = ("delay", "freed", "size", "cost")
+    return {f"wait_{name}": getattr(wait, name) for name in fields if wait.cost < math.inf}
 
 
 def _answer(stage: Stage, question: int, player: int, size: int) -> float:
