@@ -7,8 +7,10 @@ from scipy import stats
 from conflict_sched import InputError
 from conflict_sched.game import Player, StageGame
 from conflict_sched.game.stage import solver
+from conflict_sched.game.stage.constants import CONSTANTS
 
 ROOMY = [10] * 1000
+P, H, C, M, E = (CONSTANTS[name] for name in ("price", "horizon", "caution", "miss", "doubt"))
 
 
 def random_game(seed):
@@ -96,8 +98,8 @@ def test_alone_the_cost_is_decision_time_for_the_queue_plus_run_time_plus_toll()
 def test_a_deadline_adds_the_cost_of_a_miss_times_its_chance(deadline):
     curve = StageGame(ROOMY, [Player(100, 10, deadline=deadline)]).cost_curve(0)
     finish = 0.1 + 0.005 * curve.index + 10 * np.ceil(100 / curve.index)
-    chance = stats.norm.cdf(np.log(finish / deadline) / 0.31)
-    assert (curve["lateness"] / (72.44 * deadline)).to_numpy() == pytest.approx(chance, abs=0.01)
+    chance = stats.norm.cdf(np.log(finish / deadline) / E)
+    assert (curve["lateness"] / (M * deadline)).to_numpy() == pytest.approx(chance, abs=0.01)
 
 
 def test_a_tight_deadline_outbids_later_jobs():
@@ -113,12 +115,10 @@ def test_the_cost_of_room_is_the_manuals_formula():
     game = StageGame([10] * 60, players, releases=[(1e5, 400)], history=500)
     curve = game.cost_curve(0).loc[:100]
 
-    def crowding(x):
-        return ((1 - x) ** -3.73 - 1) / 3.73 - 0.91 * x
-
-    price = 1.73 * (0.01 * 200 * 50 * 2 / 1000) * (1000 / 600) ** 1.45
-    held, horizon = curve["retrying"] + curve["run_time"], 1.53 * 500
-    added = crowding((30 + 2 * curve.index) / 600) - crowding(30 / 600)
+    free = 600 + 0.002 * 1000
+    price = P * (0.01 * 200 * 50 * 2) / free
+    held, horizon = curve["retrying"] + curve["run_time"], H * 500
+    added = free / (free - 30 - 2 * curve.index) - free / (free - 30)
     expected = price * held * horizon / (held + horizon) * added
     assert curve["room"].to_numpy() == pytest.approx(expected.to_numpy())
     assert curve["cost"].to_numpy() == pytest.approx(curve.iloc[:, 3:].sum(axis=1) + curve.run_time)
@@ -130,17 +130,17 @@ def test_a_job_waits_until_several_times_its_lack_has_been_released():
         return game.cost_curve(0)["waiting"][20]
 
     # Releases are spread between the powers of two around their time.
-    assert waiting(100) == pytest.approx(64 + 64 * 3.36 * 10 / 100)
-    assert waiting(30) == 50 * 60
-    assert waiting(30, patience=3) == 3 * 60
+    assert waiting(100) == pytest.approx(64 + 64 * C * 10 / 100)
+    assert waiting(20) == 50 * 60
+    assert waiting(20, patience=3) == 3 * 60
 
 
 def test_pulled_tasks_wait_only_for_the_share_of_the_size_that_lacks_room():
-    game = StageGame([1] * 10, [Player(40, 9)], releases=[(100, 200)], tasks="pull")
+    game = StageGame([1] * 10, [Player(40, 90)], releases=[(100, 200)], tasks="pull")
     waiting = game.cost_curve(0)["waiting"]
     assert waiting[10] == 0
-    assert waiting[20] == pytest.approx((64 + 64 * 3.36 * 10 / 200) * 10 / 20)
-    assert waiting[40] == pytest.approx((64 + 64 * 3.36 * 30 / 200) * 30 / 40)
+    assert waiting[20] == pytest.approx((64 + 64 * C * 10 / 200) * 10 / 20)
+    assert waiting[40] == pytest.approx((64 + 64 * C * 30 / 200) * 30 / 40)
 
 
 @pytest.mark.parametrize(("tasks", "uneven_waves"), [("split", 9), ("pull", 1)])

@@ -51,18 +51,16 @@ def test_pulling_shortens_the_wait_for_room_by_the_share_that_is_free():
     assert split > 0
 
 
-@pytest.mark.parametrize("elastic", [False, True])
-def test_an_elastic_job_pays_for_room_only_until_a_task_ends(elastic):
+def test_a_job_that_releases_each_container_pays_for_the_room_of_its_work():
     earlier = [{"tasks": 1, "duration": 50, "submit_time": 10 * n} for n in range(20)]
     job = {"tasks": 40, "duration": 50, "submit_time": 200}
-    keys = {"jobs.tasks": "pull", "jobs.release": "container", "jobs.elastic": elastic}
+    keys = {"jobs.tasks": "pull", "jobs.release": "container"}
     game = run([*earlier, job], changes=keys).explain(20)
     price, horizon, share = (game.setting[name] for name in ("price", "horizon", "share"))
 
     k = game.costs.index.to_numpy()
-    held = 50 if elastic else 40 * 50 / k
-    crowding = ((1 - k * share) ** -3.73 - 1) / 3.73 - 0.91 * k * share
-    expected = price * held * horizon / (held + horizon) * crowding
+    held = 40 * 50 / k
+    expected = price * held * horizon / (held + horizon) * (1 / (1 - k * share) - 1)
     assert game.costs["room"].to_numpy() == pytest.approx(expected)
     assert expected.min() > 0
 
