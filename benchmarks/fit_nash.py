@@ -18,7 +18,7 @@ from conflict_sched.workload import load
 from conflict_sched.workload.model.workload import Workload
 
 SEEDS, FIRST_CELL = (100, 101), 1000
-START = {"price": 0.3, "horizon": 4.0, "caution": 3.0, "miss": 6.0, "doubt": 0.3}
+START = {"price": 0.3, "horizon": 4.0, "caution": 3.0, "miss": 3.0, "doubt": 0.3}
 FOR_DEADLINES = ("miss", "doubt")
 #: The least gain in the geometric mean that moves a constant.
 WORTH = 0.005
@@ -53,7 +53,9 @@ def cases(seed: int) -> list[tuple[dict, Workload]]:
     found = [(cell.scenario, cell.workload(seed)) for cell in cells]
     found += [(keys, with_deadlines(workload, 3.0)) for keys, workload in found[: ROUND // 4]]
     for offset, (jobs, machines, settings) in enumerate(GOOGLE_LIKE):
-        found.append((CELL, load(jobs=jobs, machines=machines, seed=seed * 10 + offset, **settings)))
+        found.append(
+            (CELL, load(jobs=jobs, machines=machines, seed=seed * 10 + offset, **settings))
+        )
     return found
 
 
@@ -63,7 +65,9 @@ def log_scores(constants: dict[str, float], seed: int, deadlines: bool) -> list[
     for keys, workload in cases(seed):
         if ("deadline" in workload.jobs) == deadlines:
             summary = conflict_sched.run(keys, {"seed": seed}, workload=workload).summary
-            score = summary["missed_deadlines"] + FEW if deadlines else summary["mean_response_time"]
+            score = (
+                summary["missed_deadlines"] + FEW if deadlines else summary["mean_response_time"]
+            )
             scores.append(np.log(score))
     return scores
 

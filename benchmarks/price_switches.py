@@ -53,7 +53,9 @@ if __name__ == "__main__":
     parser.add_argument("--fresh-seeds", type=int, default=20)
     parser.add_argument("--workers", type=int)
     given = parser.parse_args()
-    print("| Cell | Response, over that with no price | Charge, over response | Best switch | Gain |")
+    print(
+        "| Cell | Response, over that with no price | Charge, over response | Best switch | Gain |"
+    )
     print("|---|--:|--:|---|--:|")
     for number in range(given.cells):
         print("|", " | ".join(row(number, given.fresh_seeds, given.workers)), "|", flush=True)

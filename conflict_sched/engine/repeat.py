@@ -99,7 +99,9 @@ def _read(simulation: Simulation, scheduler: int) -> SizingGame | str:
     setup, target = simulation.setup, simulation.run.schedulers[scheduler].policies.sizing.target
     policy: Nash | None = target and target[1]
     if policy is None or policy.played != policy.decision.plan.attempt:
-        return "No game was played: it had no choice of size, or there was no room at all."
+        return (
+            "No game was played: it had no choice of size, no room at all, or it waited for more."
+        )
     stage = policy.stage
     players = players_of(stage)
     playing = policy.player_jobs[: stage.players]

@@ -11,7 +11,13 @@ from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.loading import Scenario, load_scenario
 
 _SCALE = "estimate_scale"
-_RANGES = {"root": (0.06, 256), "free": (0.01, 1), "patient": (0.01, 1), "fraction": (0.02, 1), _SCALE: (1 / 16, 16)}
+_RANGES = {
+    "root": (0.06, 256),
+    "free": (0.01, 1),
+    "patient": (0.01, 1),
+    "fraction": (0.02, 1),
+    _SCALE: (1 / 16, 16),
+}
 _ALL = ("cap", "root", "free", "patient", "fraction", f"nash@{_SCALE}")
 _FORM = re.compile(r"([^@=]+)(?:@(\w+))?(?:=(.+?)\.\.(.+))?")
 _USAGE = f"Write all, one of {', '.join(_ALL)}, or RULE@PARAMETER=LOW..HIGH."

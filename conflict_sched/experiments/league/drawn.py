@@ -12,7 +12,7 @@ from conflict_sched.workload.model.workload import Workload
 
 MODES = ("plain", "pull", "elastic", "polling", "stale", "lag", "strict", "sequence", "packed")
 ARRIVALS = ("steady", "daily", "bursts", "ramp")
-_CPUS = np.array([0.25, 0.5, 1.0, 2.0, 4.0])
+_CPUS = np.array([0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0])
 #: The span of a workload is cut into so many slices, each with its own rate of arrivals.
 _SLICES = 60
 _MOST_TASKS = 2000
@@ -29,7 +29,7 @@ class DrawnCell:
     arrivals: str
     #: Keys of the scenario.
     scenario: dict[str, Any]
-    #: The share of the cell's CPU that the jobs would keep busy.
+    #: The share of the CPU left by the background that the jobs would keep busy.
     load: float
     #: The median and the deviation of the logarithm, of a job's tasks and of their seconds.
     tasks: tuple[float, float]
@@ -44,7 +44,8 @@ class DrawnCell:
         )
         tasks = np.ceil(np.minimum(tasks, _MOST_TASKS)).astype(np.int64)
         cpu = random.choice(_CPUS[cpus >= 2 * _CPUS], jobs)
-        span = (tasks * duration * cpu).sum() / (self.load * machines * cpus)
+        usable = machines * cpus * (1 - self.scenario["cluster.background"])
+        span = (tasks * duration * cpu).sum() / (self.load * usable)
         table = {
             "job_id": np.arange(jobs),
             "submit_time": span * _arrival_times(self.arrivals, jobs, random),
@@ -68,6 +69,8 @@ def draw_cell(number: int) -> DrawnCell:
         "cluster.machines": round(scale(50, 1000)),
         "cluster.cpu": cpus,
         "cluster.memory": 4 * cpus,
+        # Other work leaves odd amounts, and so fragments that no container fits.
+        "cluster.background": float(random.choice([0, 0, 0.3, 0.6])),
         "schedulers.count": round(scale(2, 32)),
         "schedulers.job_time": scale(0.02, 0.5),
         "schedulers.container_time": scale(0.001, 0.1),

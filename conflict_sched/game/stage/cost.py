@@ -44,14 +44,27 @@ def claims_of(participant: Participant, size: int) -> float:
 @inline
 def offer_room(stage: Stage, resource: int, total: float, free: float, load: float) -> None:
     """Set a resource's price, from what the cell has and what arrivals would keep busy of it."""
-    stage.free[resource] = max(free, 0.0) + _LEAST_FREE * max(total, 1e-100)
-    stage.price[resource] = stage.rules.price * load / stage.free[resource]
+    total = max(total, 1e-100)
+    stage.least[resource] = _LEAST_FREE * total
+    stage.free[resource] = max(free, 0.0) + stage.least[resource]
+    # Work beyond what the cell can run does not make it any fuller, but keeps it full for longer.
+    overload = max(load / total, 1.0)
+    stage.price[resource] = stage.rules.price * load / overload / stage.free[resource]
+    stage.horizon[resource] = stage.rules.horizon * stage.elapsed * overload
 
 
 @inline
 def kept(stage: Stage) -> float:
     """The share of released room that a job expects to find still free, as others want it too."""
     return 1 / (stage.rules.caution + math.sqrt(stage.unstarted))
+
+
+@inline
+def freed_within(stage: Stage, participant: Participant, seconds: float) -> float:
+    """The slots that a player expects to gain."""
+    resource = participant.resource
+    released = value_at(stage.released[resource], seconds)
+    return released * kept(stage) / participant.contest.own.shape[resource]
 
 
 @inline
@@ -230,13 +243,16 @@ def _rate(stage: Stage, participant: Participant, size: int, taken: float, freed
 
 
 @inline
-def _room(stage: Stage, participant: Participant, size: int, holding: float, taken: float, freed: float) -> float:
+def _room(
+    stage: Stage, participant: Participant, size: int, holding: float, taken: float, freed: float
+) -> float:
     """What the containers cost the jobs that arrive while they are held."""
-    if participant.price * stage.horizon <= 0:
+    horizon = stage.horizon[participant.resource]
+    if participant.price * horizon <= 0:
         return 0.0
     growth = 1 + freed * participant.share  # of the free room
     added = _crowding(taken + size * participant.share / growth) - _crowding(taken)
-    return participant.price / growth * overlap(holding, stage.horizon) * added
+    return participant.price / growth * overlap(holding, horizon) * added
 
 
 @inline

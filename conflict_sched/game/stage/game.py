@@ -88,7 +88,7 @@ class StageGame:
         count, resources = machines.shape
         stage = empty_stage(len(self.players), resources, count, rules, detect == "sequence")
         stage.players, stage.dispersion = len(self.players), float(dispersion)
-        stage.history, stage.horizon, stage.spread = history, rules.horizon * history, rules.doubt
+        stage.history, stage.elapsed, stage.spread = history, history, rules.doubt
         _fill_cell(stage, machines, releases)
         _fill_participants(stage, self.players, machines.sum(axis=0))
         self._stage = stage

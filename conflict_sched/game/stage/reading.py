@@ -53,8 +53,11 @@ def setting_of(stage: Stage) -> dict[str, float]:
     own = stage.participants[0]
     fields = ("job_time", "container_time", "queue", "arrival_rate", "busy", "share", "price")
     setting = {name: getattr(own, name) for name in fields}
-    setting |= {"taken": cost.taken_by_rivals(stage, 0)}
-    setting |= {name: getattr(stage, name) for name in ("horizon", "dispersion", "wait", "unstarted")}
+    setting |= {
+        "taken": cost.taken_by_rivals(stage, 0),
+        "horizon": stage.horizon.item(own.resource),
+    }
+    setting |= {name: getattr(stage, name) for name in ("dispersion", "wait", "unstarted")}
     if not math.isnan(own.slack):
         setting |= {"slack": own.slack, "miss": stage.miss, "spread": stage.spread}
     return setting

@@ -4,7 +4,15 @@ import math
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.game.conflicts.quick import measure
-from conflict_sched.game.stage.cost import commits_within, cost, cost_if, decision_time, lateness, least_cost
+from conflict_sched.game.stage.cost import (
+    commits_within,
+    cost,
+    cost_if,
+    decision_time,
+    freed_within,
+    lateness,
+    least_cost,
+)
 from conflict_sched.game.stage.state import MAX_ROUNDS, Participant, Stage
 
 
@@ -50,8 +58,20 @@ def open_player(stage: Stage, participant: Participant) -> None:
         if share > participant.share:
             participant.share, participant.resource = share, resource
             participant.price = stage.price[resource]
+    if participant.share > 0:
+        participant.share = max(participant.share, 1 / _usable_slots(stage, participant))
     if not participant.fixed:
         participant.size, participant.cost = best_unopposed(stage, participant, 0.0)
+
+
+@inline
+def _usable_slots(stage: Stage, participant: Participant) -> float:
+    """Fragments, and machines that a player may not use, are free but no room to it."""
+    own, resource = participant.contest.own, participant.resource
+    slots = own.slots + participant.held + stage.least[resource] / own.shape[resource]
+    if stage.rules.pull:  # a container that comes during the first wave is nearly as good
+        slots += freed_within(stage, participant, participant.duration)
+    return slots
 
 
 @kernel

@@ -37,8 +37,8 @@ class Participant(State):
     contest: Contest
     bulk: float  # the container's shares of the free resources, summed
     rival_bulk: float
-    share: float  # the largest of them
-    resource: int  # whose share that is
+    resource: int  # of which that share is the largest
+    share: float  # of the room that the player can use, which one container takes
     price: float  # of that resource
     size: int
     cost: float
@@ -76,7 +76,9 @@ class Stage(State):
     sample: Sample
     # For each resource:
     free: Floats
+    least: Floats  # that counts as free, even in a full cell
     price: Floats  # seconds of cost for each second that all the free room is held, at the margin
+    horizon: Floats  # how much longer other jobs are expected to want it
     # and under a price, as in `commit.price`:
     occupied: Floats  # the share in use
     unit: Floats  # the share that one unit is
@@ -95,7 +97,6 @@ class Stage(State):
     straying: float
     unseen: float  # transactions that a stale view lacks
     history: float  # seconds behind the arrival rates
-    horizon: float  # how much longer jobs are expected to arrive
 
     terms: Floats  # of the last cost
     visited: IntGrid  # (rounds, players)
@@ -115,7 +116,7 @@ def empty_stage(
         sample=empty_sample(resources, machines),
         free=np.zeros(resources),
         price=np.zeros(resources),
-        **{name: np.zeros(resources) for name in ("occupied", "unit")},
+        **{name: np.zeros(resources) for name in ("least", "horizon", "occupied", "unit")},
         terms=np.zeros(9),
         correction=1.0,
         released=np.zeros((resources, POINTS)),

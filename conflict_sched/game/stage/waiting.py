@@ -4,16 +4,15 @@ import math
 
 from conflict_sched.compiled.kernels import inline, kernel
 from conflict_sched.compiled.state import State
-from conflict_sched.game.stage.cost import cost_if, jobs_behind, kept
-from conflict_sched.game.stage.curves import value_at
+from conflict_sched.game.stage.cost import cost_if, freed_within, jobs_behind
 from conflict_sched.game.stage.state import Participant, Stage
 from conflict_sched.scenario.tables.simulation import FIRST_DELAY, LONGEST_DELAY
 
 #: The delays that are tried shrink by this factor, and a job looks this often in the one it chose.
 _STEP = 4
 #: A job that has waited long has been misled before. Adding this share of that time to each delay
-#: makes every job start in the end.
-_MISTRUST = 0.05
+#: makes every job start in the end. It is also the least time between looks, which keeps them few.
+_MISTRUST = 0.125
 
 
 class Wait(State):
@@ -31,7 +30,7 @@ def find_wait(stage: Stage, participant: Participant, age: float, widest: int, w
 
     Its job has been ready for `age` seconds, and may hold at most `widest` containers.
     """
-    own, resource, wait.cost = participant.contest.own, participant.resource, math.inf
+    own, wait.cost = participant.contest.own, math.inf
     if participant.share <= 0 or participant.size >= widest:
         return
     looking = participant.job_time * (1 + _STEP * jobs_behind(stage, participant, 0.0))
@@ -40,9 +39,11 @@ def find_wait(stage: Stage, participant: Participant, age: float, widest: int, w
     for _ in range(_STEP):
         if delay < FIRST_DELAY:
             return
-        freed = value_at(stage.released[resource], delay) * kept(stage) / own.shape[resource]
+        freed = freed_within(stage, participant, delay)
         size = min(_grown(participant, own.slots + freed), widest)
-        value = looking + cost_if(stage, participant, size, 0.0, 0.0, delay + _MISTRUST * age, freed)
+        value = looking + cost_if(
+            stage, participant, size, 0.0, 0.0, delay + _MISTRUST * age, freed
+        )
         if value < wait.cost:
             wait.cost, wait.delay, wait.freed, wait.size = value, delay, freed, size
         delay /= _STEP
@@ -59,4 +60,4 @@ def _grown(participant: Participant, slots: float) -> int:
 @inline
 def next_look(wait: Wait, age: float) -> float:
     """Estimates may be far too long, so a job stays away for no longer than it has waited."""
-    return min(max(wait.delay / _STEP, FIRST_DELAY), max(age, LONGEST_DELAY))
+    return min(max(wait.delay / _STEP, _MISTRUST * age, FIRST_DELAY), max(age, LONGEST_DELAY))

@@ -7,7 +7,13 @@ import numpy as np
 from conflict_sched.cluster.cell import Cell
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.random import stream
-from conflict_sched.game.stage.cost import claims_of, conflicts, cost, decision_time, taken_by_rivals
+from conflict_sched.game.stage.cost import (
+    claims_of,
+    conflicts,
+    cost,
+    decision_time,
+    taken_by_rivals,
+)
 from conflict_sched.game.stage.solver import best_unopposed, open_play, open_player, solve
 from conflict_sched.game.stage.state import (
     Stage,
@@ -117,13 +123,20 @@ def _choose(policy: Nash, job: int) -> int:
     policy.played = decision.plan.attempt
     if policy.rivals == SOLVE:
         decision.notes[REGRET], decision.notes[CYCLE] = stage.regret, stage.cycle
-    # Conflicts are left out on both sides, since there will be rivals later too.
-    taken = taken_by_rivals(stage, 0)
-    if taken > 0 and policy.wait.cost < math.inf:
-        if policy.wait.cost < best_unopposed(stage, participant, taken)[1]:
-            return _put_off(policy)
+    if policy.wait.cost < math.inf and _is_crowded_out(policy):
+        return _put_off(policy)
     _predict(policy, claims_of(participant, participant.size))
     return participant.size
+
+
+@kernel
+def _is_crowded_out(policy: Nash) -> bool:
+    """There will be rivals and conflicts later too, so only a great loss of room is worth a wait."""
+    stage = policy.stage
+    taken = taken_by_rivals(stage, 0)
+    return (
+        taken > 0 and best_unopposed(stage, stage.participants[0], taken)[1] > 2 * policy.wait.cost
+    )
 
 
 @kernel

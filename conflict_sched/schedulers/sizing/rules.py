@@ -5,7 +5,7 @@ import math
 from conflict_sched.cluster.requests import slots_on
 from conflict_sched.compiled.kernels import Hook, hook, kernel
 from conflict_sched.compiled.state import State
-from conflict_sched.scenario.tables.simulation import FIRST_DELAY, LONGEST_DELAY
+from conflict_sched.scenario.tables.simulation import FIRST_DELAY
 from conflict_sched.schedulers.context import Context
 from conflict_sched.schedulers.decision import Decision
 from conflict_sched.schedulers.sizing.patience import may_wait, most_waits
@@ -119,5 +119,5 @@ def _patient(rule: _Rule, job: int) -> int:
     loss = decision.jobs.estimate[job] * (math.ceil(tasks / size) - math.ceil(tasks / roomy))
     waited = decision.now - decision.ready
     if waited < loss:
-        decision.plan.wait = min(max(waited / 4, FIRST_DELAY), LONGEST_DELAY)
+        decision.plan.wait = max(waited / 8, FIRST_DELAY)
     return size

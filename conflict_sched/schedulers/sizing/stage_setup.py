@@ -199,7 +199,7 @@ def _read_board(policy: Nash) -> None:
     stage.dispersion, stage.spread = board.dispersion, math.hypot(board.spread, rules.doubt)
     stage.miss = rules.miss * board.allowed
     stage.elapsed, stage.unstarted = now - board.opened, max(board.unstarted - decision.fresh, 0)
-    stage.history, stage.horizon = now - board.arrivals_since, rules.horizon * (now - board.opened)
+    stage.history = now - board.arrivals_since
     # A job that may use only some machines is taken to meet as large a part of everything else.
     part, jobs, job = policy.permitted, decision.jobs, decision.job
     for resource in range(cell.total.size):
