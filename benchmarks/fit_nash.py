@@ -2,7 +2,7 @@
 
     python benchmarks/fit_nash.py
 
-It takes about five minutes on two cores. Each constant in turn is doubled or halved for as long as
+It takes about two minutes on two cores. Each constant in turn is doubled or halved for as long as
 that gains enough. The optimum is flat, so finer steps would fit only noise.
 """
 
