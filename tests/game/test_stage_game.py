@@ -168,9 +168,9 @@ def test_it_waits_for_room_only_if_some_is_coming():
 
 def test_later_jobs_make_a_long_job_leave_room():
     def chosen(rate):
-        return StageGame([1] * 1000, [Player(1000, 3000, arrival_rate=rate)]).solve().containers[0]
+        return StageGame([1] * 1000, [Player(9000, 3000, arrival_rate=rate)]).solve().containers[0]
 
-    assert chosen(0) == 1000 > chosen(1e-4) > chosen(1e-2)
+    assert chosen(0) == 1000 > chosen(1e-5) > chosen(1e-2)
 
 
 def test_the_plot_shows_costs_and_best_responses_that_cross_at_the_solution():

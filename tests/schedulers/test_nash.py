@@ -43,8 +43,9 @@ def test_pulling_shortens_the_wait_for_room_by_the_share_that_is_free():
     # 10 of the 80 slots are free. Under either rule the rest would come at the same time.
     jobs = [{"tasks": 70, "duration": 100, "gang": True}]
     jobs += [{"tasks": 20, "duration": 500, "submit_time": 1}]
+    line = {"schedulers.queue": "fcfs", "schedulers.count": 1}  # where no job is put off
     split, pull = (
-        run(jobs, changes={"jobs.tasks": rule}).explain(1).costs["waiting"][20]
+        run(jobs, changes=line | {"jobs.tasks": rule}).explain(1).costs["waiting"][20]
         for rule in ("split", "pull")
     )
     assert pull == pytest.approx(split * 10 / 20)
@@ -77,7 +78,7 @@ def test_under_a_price_it_expects_half_of_a_rivals_claims_to_come_first():
     def potential(share):
         return 10 * share**8 / (1 - 0.98 * share)
 
-    before = (40 + 16 / 2) / 80
+    before = (40 + 40 * 16 / (40 + 0.002 * 80) / 2) / 80
     rise = 2 * (potential(before + costs.index / 80) - potential(before))  # for cpu and memory
     held = costs["retrying"] + costs["run_time"]
     expected = rise * held * 100.01 / (held + 100.01)

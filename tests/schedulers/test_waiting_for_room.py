@@ -14,6 +14,12 @@ WIDE = {"tasks": 64, "duration": 1000, "submit_time": 1}
 each_sizing = pytest.mark.parametrize("sizing", ["nash", "patient:1"])
 
 
+@pytest.fixture
+def free_room(monkeypatch):
+    """With no price on room a job minds only its own time, which has closed forms."""
+    monkeypatch.setitem(CONSTANTS, "price", 0.0)
+
+
 def holder(slots=76, duration=100, **more):
     """A job that holds most of the cell's 80 slots from the start."""
     return {"tasks": slots, "duration": duration, "gang": True} | more
@@ -35,20 +41,27 @@ def waited(result):
 
 
 @each_sizing
-@pytest.mark.parametrize("retry", ["wake", "backoff", "omega"])
+@pytest.mark.parametrize("retry", ["wake", "backoff"])
 def test_a_wide_job_waits_for_a_short_one_and_is_not_stranded(sizing, retry):
     job = run([holder(), WIDE], sizing, {"jobs.retry": retry}).jobs.iloc[1]
     assert job["containers"] == 64  # on the four free slots it would take 16,000 s
     assert 100 < job["start_time"] < 170
 
 
-def test_nash_does_not_wait_for_room_that_comes_too_late():
+@each_sizing
+def test_waiting_does_not_use_up_the_attempts_that_omega_allows(sizing):
+    result = run([holder(duration=5000), WIDE], sizing, {"jobs.retry": "omega"})
+    assert 0 < result.attempts["put_off"].count() <= 25
+    assert result.summary["finished_jobs"] == 2
+
+
+def test_nash_does_not_wait_for_room_that_comes_too_late(free_room):
     result = run([holder(duration=1e6), WIDE])
     assert not waited(result)
     assert result.jobs["response_time"][1] == pytest.approx(16_000, abs=1)
 
 
-def test_nash_starts_in_the_end_if_the_room_that_it_expects_never_comes():
+def test_nash_starts_in_the_end_if_the_room_that_it_expects_never_comes(free_room):
     result = run([holder(duration=1e8, estimate=100), WIDE | {"estimate": 1000}])
     assert waited(result)
     assert result.jobs["start_time"][1] < 16_000
@@ -68,7 +81,7 @@ def test_nobody_waits_on_an_idle_cell(sizing):
 
 
 @each_sizing
-def test_a_job_does_not_wait_for_containers_that_it_may_not_have(sizing):
+def test_a_job_does_not_wait_for_containers_that_it_may_not_have(sizing, free_room):
     assert not waited(run([holder(), WIDE | {"parallelism": 4}], sizing))
 
 
@@ -93,7 +106,7 @@ def test_a_claim_that_succeeds_in_a_full_cell_does_not_strand_its_job(changes):
     assert job["response_time"] < 2500
 
 
-def test_the_cost_of_a_wait_is_the_manuals_formula():
+def test_the_cost_of_a_wait_is_the_manuals_formula(free_room):
     # The holder ends too late to be worth the wait, so the job's game is shown with that wait.
     jobs = [holder(40, 700), {"tasks": 80, "duration": 500, "submit_time": 1}]
     told = run(jobs).explain(1)
@@ -105,15 +118,15 @@ def test_the_cost_of_a_wait_is_the_manuals_formula():
     assert setting["wait_cost"] == pytest.approx(cost + delay + setting["job_time"])
 
 
-def test_it_expects_less_of_the_released_room_the_more_jobs_want_it():
+def test_it_expects_less_of_the_released_room_the_more_jobs_want_it(free_room):
     def freed(others):
         blocked = [holder(80, 1, submit_time=0.5, scheduler="s1")] * others
-        jobs = [holder(8, 2), holder(32, 1e6), *blocked, WIDE | {"tasks": 40, "cpu": 2}]
+        jobs = [holder(2, 2), holder(38, 1e6), *blocked, WIDE | {"tasks": 80}]
         setting = run(jobs).explain(len(jobs) - 1).setting
         return setting["unstarted"], setting["wait_freed"]
 
     for others in (0, 4):
-        expected = 8 / 2 / (CONSTANTS["caution"] + math.sqrt(others))
+        expected = 2 / (CONSTANTS["caution"] + math.sqrt(others))
         assert freed(others) == (others, pytest.approx(expected))
 
 
@@ -145,6 +158,31 @@ def test_a_policy_that_returns_nashs_answer_waits_and_one_that_changes_it_does_n
     assert same["start_time"] == run([holder(), WIDE]).jobs["start_time"][1]
     assert changed["start_time"] < 2
     assert changed["containers"] > 1
+
+
+@pytest.mark.parametrize("tasks", ["split", "pull"])
+def test_fragments_that_no_container_fits_are_not_taken_for_room(tasks):
+    # A container of 3 CPUs leaves a quarter of its machine free, however full the cell is.
+    random = np.random.default_rng(1)
+    count = np.ceil(random.lognormal(1, 1.2, 300)).astype(int)
+    seconds = random.lognormal(4, 1, 300)
+    times = np.sort(random.uniform(0, (count * seconds).sum() / (0.8 * 20), 300))
+    jobs = pd.DataFrame({"submit_time": times, "tasks": count, "duration": seconds})
+    fragmented, whole = (
+        run(jobs.assign(cpu=cpu).to_dict("records"), changes={"jobs.tasks": tasks}).summary
+        for cpu in (3, 4)
+    )
+    assert fragmented["mean_response_time"] < 1.25 * whole["mean_response_time"]
+
+
+def test_looks_at_a_backlog_grow_little_faster_than_its_jobs():
+    def attempts(count):
+        jobs = pd.DataFrame({"job_id": range(count), "submit_time": 0, "tasks": 30, "duration": 60})
+        workload = from_pandas(jobs.assign(cpu=1, memory=1))
+        keys = {"cluster.machines": 20, "cluster.cpu": 4.0, "cluster.memory": 4.0}
+        return conflict_sched.run(keys, workload=workload).summary["attempts"]
+
+    assert attempts(2000) < 25 * attempts(200)
 
 
 def test_at_half_the_load_no_job_of_googles_is_stranded(shared):
