@@ -3,7 +3,7 @@
     python benchmarks/nash_stages.py FOLDER_OF_ALIBABA_2018
 
 It prints `nash`'s mean workflow response over the rule's, on that trace and on synthetic workflows.
-The rules are tuned on one seed, and the best three then meet `nash` on three others.
+The rules are tuned on one seed, and the finalists then meet `nash` on three others.
 """
 
 import sys
@@ -13,7 +13,7 @@ import numpy as np
 import conflict_sched
 from conflict_sched.experiments.league.tuning import best_rules
 
-LOADS, QUEUES = (0.3, 0.5, 0.7, 0.9, 1.1), ("ready", "critical-path", "least-work")
+LOADS, QUEUES = (0.3, 0.7, 1.1), ("ready", "critical-path", "least-work")
 SEEDS, CORES = (1, 2, 3), 96
 
 
@@ -36,9 +36,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     real = conflict_sched.workload.load(sys.argv[1], format="alibaba-2018")
     rows = [("Alibaba", real, load) for load in LOADS]
-    for seed in (1, 2):
-        drawn = conflict_sched.workload.load(workflows=2000, seed=seed)
-        rows += [(f"Synthetic {seed}", drawn, load) for load in (0.7, 0.9)]
+    rows.append(("Synthetic", conflict_sched.workload.load(workflows=2000, seed=1), 0.9))
     print("| Workflows | Load |", " | ".join(f"`{queue}`" for queue in QUEUES), "|")
     print("|---|--:|" + "---|" * len(QUEUES))
     for name, workload, load in rows:

@@ -43,7 +43,7 @@ def row(number: int, fresh_seeds: int, workers: int | None) -> list[str]:
         f"{priced / free:.2f}",
         f"{found.mean_charge / found.mean_response_time.mean:.2f}",
         f"`{best.sizing}`",
-        "{:+.1%} ({:+.1%} to {:+.1%})".format(*gain).replace("-", "−"),
+        "{:+.1%} ({:+.1%} to {:+.1%})".format(*gain),
     ]
 
 

@@ -1,5 +1,8 @@
 """`nash` and `best-response` in whole runs."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -199,3 +202,13 @@ def test_it_claims_no_prediction_for_pods_which_it_does_not_size():
     ).summary
     assert summary["conflicts"] > 0
     assert summary["predicted_conflicts"] is None
+
+
+def test_the_manuals_worked_decision_is_the_one_that_is_made():
+    page = (Path(__file__).parents[2] / "docs/game.md").read_text(encoding="utf-8")
+    told = conflict_sched.run("demo").explain(152)
+    size = told.job["containers"]
+    assert f"asks for {size}." in page
+    for term in ("deciding", "retrying", "run_time", "queue", "room", "cost"):
+        (shown,) = re.findall(rf"^    {term} .*= +([\d,.]+)$", page, re.MULTILINE)[-1:]
+        assert float(shown.replace(",", "")) == pytest.approx(told.costs[term][size], abs=0.06)

@@ -76,7 +76,7 @@ def _usable_slots(stage: Stage, participant: Participant) -> float:
 
 @kernel
 def open_play(stage: Stage, opened: int) -> None:
-    """Get every player ready to play. The first `opened` of them have been through `open_player`."""
+    """Get every player ready to play. The first `opened` have been through `open_player`."""
     for player in range(opened, stage.players):
         open_player(stage, stage.participants[player])
     for player in range(stage.players):

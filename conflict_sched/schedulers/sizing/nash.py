@@ -131,7 +131,7 @@ def _choose(policy: Nash, job: int) -> int:
 
 @kernel
 def _is_crowded_out(policy: Nash) -> bool:
-    """There will be rivals and conflicts later too, so only a great loss of room is worth a wait."""
+    """There will be rivals later too, so only a great loss of room is worth a wait."""
     stage = policy.stage
     taken = taken_by_rivals(stage, 0)
     return (
