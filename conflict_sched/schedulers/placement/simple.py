@@ -77,9 +77,7 @@ def _random(search: _Search, job: int) -> int:
         decision.plan.count,
         min(_MISSES, allowed.size),
     )
-    if decision.is_repeated:  # blind draws do not ask the neighbours
-        most_misses = 0
-    elif cell.device > 0:
+    if decision.is_repeated or cell.device > 0:
         _draw_blindly(search, allowed, most_misses)
         count, most_misses = decision.plan.count, 0
     free = cell.free
@@ -99,7 +97,7 @@ def _random(search: _Search, job: int) -> int:
 
 @kernel
 def _draw_blindly(search: _Search, allowed: Int32s, most_misses: int) -> None:
-    """As `_random` does, with the whole test of fit. Without devices a part of it is enough."""
+    """As `_random` does, with the whole test of fit. Only devices and neighbours need it all."""
     decision, misses = search.decision, 0
     while not complete(decision) and misses < most_misses:
         machine = allowed[below(search.random, allowed.size)] + 0
