@@ -21,7 +21,7 @@ PARTS = ["drawn-0-35", "drawn-36-71", "all", "held-out", "slowdowns"]
 
 
 def held_out(google: Path, tr: Path) -> dict[str, dict]:
-    """Scenarios that were first run after the model and its constants were settled."""
+    """Other hours, loads and cells of the same traces, on which nothing was shaped."""
     trace = {"workload.format": "google-2011", "workload.path": google, "workload.parts": "0-13"}
     cell = trace | {"cluster.background": 0.6, "schedulers.container_time": 0.1}
     slots = {"workload.format": "tr", "workload.path": tr, "cluster.cpu": 4.0}
