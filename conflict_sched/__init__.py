@@ -5,9 +5,14 @@ The public interface is the names below, and those that `conflict_sched.game`,
 releases.
 """
 
+import warnings
+
 import lazy_loader
 
 from conflict_sched.version import __version__ as __version__
 
 # The names in `__init__.pyi` load on first use, so that the command line starts quickly.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+# Ray, Optuna and pooch import tqdm, which in a notebook asks for widgets that nothing here uses.
+warnings.filterwarnings("ignore", "IProgress not found")
