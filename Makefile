@@ -12,12 +12,12 @@ OFFLINE = $(if $(shell $(LOOPBACK) echo yes 2>/dev/null),$(LOOPBACK))
 install: .venv/installed
 develop: .venv/developed
 
-# cap:35 and cap:61 are the best caps on these seeds, in steps of one near those that `conflict-sched league` finds.
+# The rules are the best that `conflict-sched league short-tasks demo` finds.
 demo: install
 	@echo "A cell bound by conflicts, where nash beats the best tuned rule:"
-	$(BIN)/conflict-sched compare short-tasks --seeds 5 --sizing cap:35,root:1,solo,nash
-	@echo "A cell bound by room, with too few jobs to learn from, where it loses to that rule:"
-	$(BIN)/conflict-sched compare demo --seeds 20 --sizing cap:61,root:4,max,nash
+	$(BIN)/conflict-sched compare short-tasks --seeds 5 --sizing root:0.841,solo,nash
+	@echo "A cell bound by room, where a tuned rule that also waits for room is as good or better:"
+	$(BIN)/conflict-sched compare demo --seeds 20 --sizing patient:0.707,max,nash
 	@echo "One of those runs again, with each scheduler as a Ray actor:"
 	$(BIN)/conflict-sched run demo --set run.engine=actors
 
