@@ -59,7 +59,7 @@ def test_an_elastic_job_that_is_put_off_is_asked_again_then():
         if one["job_id"] == 0:
             return one.tasks
         asked.append(view.now)
-        return conflict_sched.Later(5) if len(asked) == 2 else one.tasks if view.held else 2
+        return conflict_sched.Later(5) if view.now == 51 else one.tasks if view.held else 2
 
     jobs = [job(0, [50] * 6, gang=True), job(1, [100] * 16, gang=False)]
     simulate(jobs, [8], INSTANT | {"jobs.elastic": True, "schedulers.sizing": later})

@@ -176,7 +176,7 @@ def _choose_shape(policy: Nash, low: int, high: int) -> None:
         cpu = low if step == 0 else high if step == _SHAPES - 1 else cores * policy.core
         if step == 0 or shape[0] < cpu <= high:
             shape[0] = cpu
-            if _open(policy):
+            if _open(policy) and stage.participants[0].contest.own.slots > 0:
                 _play(policy)
                 own = cost(stage, 0, stage.participants[0].size)
                 if own < least:
