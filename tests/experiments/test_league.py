@@ -75,12 +75,14 @@ def test_where_misses_tell_nobody_apart_the_score_is_response_time(tmp_path, dea
 
 
 def test_each_family_has_a_finalist():
+    leaders = ["free:0.25", "patient:0.5", "root:4"]
+
     def cost(rule):
-        return rule.partition(":")[0] != "cap", rule not in ("root:4", "free:0.25"), rule
+        return rule.partition(":")[0] != "cap", rule not in leaders, rule
 
     finalists = best_rules(lambda rules: list(map(cost, rules)))
     assert [rule.partition(":")[0] for rule in finalists[:3]] == ["cap"] * 3
-    assert sorted(finalists[3:]) == ["free:0.25", "root:4"]
+    assert sorted(finalists[3:]) == leaders
 
 
 def test_a_rule_that_is_far_behind_gets_one_seed_and_one_that_drops_jobs_sets_no_pace():

@@ -129,6 +129,7 @@ def test_drawn_cells_cover_every_pair_and_offer_their_load():
     for cell in cells:
         assert is_supported(load_scenario(cell.scenario))
         cpus = cell.scenario["cluster.machines"] * cell.scenario["cluster.cpu"]
+        cpus *= 1 - cell.scenario["cluster.background"]
         assert cell.workload(0).offered_load()["cpu"] == pytest.approx(cell.load * cpus, rel=0.05)
     assert mixed_sizes(1000, 320, seed=1).offered_load()["cpu"] == pytest.approx(320, rel=0.05)
 

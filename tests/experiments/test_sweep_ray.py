@@ -55,7 +55,8 @@ class Gated:
         self.module = f"gate_{folder.name}"
         (folder / f"{self.module}.py").write_text(GATE.format(folder=str(folder)))
         self.scenario = folder / "scenario.toml"
-        self.scenario.write_text("workload = {jobs = 60, machines = 12}")
+        # Runs go workload by workload, so only with one workload do all those of `max` come first.
+        self.scenario.write_text("workload = {jobs = 60, machines = 12, seed = 0}")
         self.unbroken = self.run(workers=1)
 
     def run(self, **options):
