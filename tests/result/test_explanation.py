@@ -62,7 +62,7 @@ def test_the_costs_follow_from_the_setting_by_the_manuals_formulas():
     assert costs["run_time"].to_numpy() == pytest.approx(own["duration"] * (waves + spread))
 
     def crowding(x):
-        return ((1 - x) ** -3.73 - 1) / 3.73 - 0.91 * x
+        return 1 / (1 - x)
 
     held = (costs["retrying"] + costs["run_time"]).to_numpy()
     added = crowding(given["taken"] + k * given["share"]) - crowding(given["taken"])
