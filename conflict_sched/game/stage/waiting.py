@@ -10,6 +10,7 @@ from conflict_sched.scenario.tables.simulation import FIRST_DELAY, LONGEST_DELAY
 
 #: The delays that are tried shrink by this factor, and a job looks this often in the one it chose.
 _STEP = 4
+_DELAYS_TRIED = 4
 #: A job that has waited long has been misled before. Adding this share of that time to each delay
 #: makes every job start in the end. It is also the least time between looks, which keeps them few.
 _MISTRUST = 0.125
@@ -36,7 +37,7 @@ def find_wait(stage: Stage, participant: Participant, age: float, widest: int, w
     looking = participant.job_time * (1 + _STEP * jobs_behind(stage, participant, 0.0))
     # No amount of room brings the cost below one task's duration.
     delay = (participant.cost - participant.duration) / 2
-    for _ in range(_STEP):
+    for _ in range(_DELAYS_TRIED):
         if delay < FIRST_DELAY:
             return
         freed = freed_within(stage, participant, delay)
