@@ -16,46 +16,55 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: {show_root_heading: true, show_source: false, heading_level: 3, members_order: source}
+          options:
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+            members_order: source
+            inherited_members: true
+            show_if_no_docstring: true
+            filters: ["!^_"]
 validation: {anchors: warn, unrecognized_links: warn, omitted_files: warn}
 not_in_nav: |
   /notebooks/
   /deploy/
 nav:
   - README.md
-  - Tutorial:
-      - getting-started.md
+  - getting-started.md
+  - The paper's experiments:
+      - claims.md
       - notebooks/README.md
-  - How to:
-      - own-policy.md
-      - own-cluster.md
-      - sweeps.md
-      - tuning.md
+      - model.md
+      - game.md
       - league.md
-      - equilibria.md
-      - plots.md
+  - Run your own:
+      - traces.md
+      - own-policy.md
+      - sweeps.md
+      - engines.md
       - aws.md
-  - Reference:
-      - scenarios.md
-      - policies.md
+  - Further studies:
+      - tuning.md
+      - equilibria.md
+      - prices.md
+      - plots.md
+  - Other systems:
+      - own-cluster.md
+      - stages.md
+      - architectures.md
       - queues.md
       - placement.md
       - quotas.md
       - pods.md
-      - stages.md
-      - traces.md
-      - traces/README.md
-      - engines.md
-      - results.md
-      - python.md
-      - glossary.md
-      - CHANGELOG.md
-  - Explanation:
-      - model.md
-      - architectures.md
-      - game.md
-      - prices.md
-      - claims.md
+  - Evidence:
       - validation.md
       - benchmarks.md
+  - Reference:
+      - scenarios.md
+      - policies.md
+      - results.md
+      - python.md
+      - traces/README.md
+      - glossary.md
       - architecture.md
+      - CHANGELOG.md
