@@ -24,6 +24,7 @@ plugins:
             inherited_members: true
             show_if_no_docstring: true
             filters: ["!^_"]
+            extensions: [docs/attribute_comments.py]
 validation: {anchors: warn, unrecognized_links: warn, omitted_files: warn}
 not_in_nav: |
   /notebooks/

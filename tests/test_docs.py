@@ -6,6 +6,7 @@ the network, AWS or minutes, is fenced as `py`, `console` or `ini`.
 
 import doctest
 import inspect
+import pkgutil
 import re
 import runpy
 import shlex
@@ -13,6 +14,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import conflict_sched
@@ -62,6 +65,36 @@ def test_each_public_function_has_an_example_that_runs(function, tmp_path, monke
     (test,) = doctest.DocTestFinder().find(function, globs={"conflict_sched": conflict_sched})
     assert test.examples
     doctest.DebugRunner().run(test)
+
+
+REFERENCE = re.findall(r"^::: (\S+)", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.M)
+
+
+def test_the_reference_has_every_public_name_with_all_its_members():
+    names = {f"{module.__name__}.{name}" for module in MODULES for name in module.__all__}
+    assert names - {module.__name__ for module in MODULES} <= set(REFERENCE)
+    site = yaml.safe_load((ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    options = site["plugins"][-1]["mkdocstrings"]["handlers"]["python"]["options"]
+    # Without these, the site leaves out what a class inherits, and what has no docstring.
+    assert options["inherited_members"]
+    assert options["show_if_no_docstring"]
+    assert "members" not in options
+
+
+def test_the_reference_has_every_method_that_the_manual_calls():
+    pytest.importorskip("pettingzoo")
+
+    def found(pattern, files):
+        texts = (file.read_text(encoding="utf-8") for file in files)
+        return {name for text in texts for name in re.findall(pattern, text)}
+
+    ours = found(r"def ([a-z]\w*)\(\s*(?:self|cls)\b", ROOT.glob("conflict_sched/**/*.py"))
+    called = found(r"\.(\w+)\(", PAGES) & ours
+    listed = {name.rpartition(".")[2] for name in REFERENCE}
+    # The manual also calls methods of these, whose names some inner classes share.
+    classes = [*map(pkgutil.resolve_name, REFERENCE), dict, list, Figure]
+    assert called
+    assert called <= listed.union(*map(dir, classes))
 
 
 def anchors(page):
