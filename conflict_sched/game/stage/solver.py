@@ -61,7 +61,7 @@ def open_player(stage: Stage, participant: Participant) -> None:
     if participant.share > 0:
         participant.share = max(participant.share, 1 / _usable_slots(stage, participant))
     if not participant.fixed:
-        participant.size, participant.cost = best_unopposed(stage, participant, 0.0)
+        participant.size, participant.opening_cost = best_unopposed(stage, participant, 0.0)
 
 
 @inline
@@ -106,7 +106,7 @@ def _hopeless(stage: Stage, participant: Participant, size: int, least: float) -
 def best_response(stage: Stage, player: int) -> tuple[int, float]:
     """The cheapest size, the smallest among equals, and the share of its cost that it saves."""
     participant = stage.participants[player]
-    participant.cost = least = cost(stage, player, participant.size)
+    present = least = cost(stage, player, participant.size)
     best, size = participant.size, participant.tasks
     while size > 0 and not _hopeless(stage, participant, size, least):
         if size != participant.size and least_cost(stage, participant, size) <= least:
@@ -114,7 +114,7 @@ def best_response(stage: Stage, player: int) -> tuple[int, float]:
             if value < least or (value == least and size < best):
                 best, least = size, value
         size = next_smaller(participant.tasks, size)
-    return best, (participant.cost - least) / participant.cost if participant.cost > least else 0.0
+    return best, (present - least) / present if present > least else 0.0
 
 
 @kernel

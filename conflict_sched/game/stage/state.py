@@ -41,7 +41,7 @@ class Participant(State):
     share: float  # of the room that the player can use, which one container takes
     price: float  # of that resource
     size: int
-    cost: float
+    opening_cost: float  # of the size that it starts from, if no claim is lost
 
 
 class StageRules(State):

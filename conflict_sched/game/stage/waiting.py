@@ -36,7 +36,7 @@ def find_wait(stage: Stage, participant: Participant, age: float, widest: int, w
         return
     looking = participant.job_time * (1 + _STEP * jobs_behind(stage, participant, 0.0))
     # No amount of room brings the cost below one task's duration.
-    delay = (participant.cost - participant.duration) / 2
+    delay = (participant.opening_cost - participant.duration) / 2
     for _ in range(_DELAYS_TRIED):
         if delay < FIRST_DELAY:
             return

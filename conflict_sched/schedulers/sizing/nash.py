@@ -117,7 +117,7 @@ def _choose(policy: Nash, job: int) -> int:
     if may_wait(decision, policy.most_waits):
         age, widest = decision.now - decision.ready, decision.jobs.widest[job]
         find_wait(stage, participant, age, widest, policy.wait)
-    if policy.wait.cost < participant.cost:  # rivals can only make it dearer to start now
+    if policy.wait.cost < participant.opening_cost:  # rivals can only make it dearer to start now
         return _put_off(policy)
     _play(policy)
     policy.played = decision.plan.attempt
