@@ -206,3 +206,29 @@ class FailsToLearn(Mean):
 def test_a_faulty_model_stops_the_run(model, message):
     with pytest.raises(RunError, match=message):
         run(model)
+
+
+def backwards(features):
+    return 1000 - features["param"]
+
+
+@pytest.mark.parametrize("order", ["spf", "safmin"])
+def test_a_queue_order_goes_by_the_predictions_and_not_the_true_durations(order):
+    jobs = table(12).assign(submit_time=0, duration=lambda jobs: jobs["param"], cpu=[1, 1.01] * 6)
+    result = run(backwards, jobs, **{"pods.queue": order, "schedulers.count": 1})
+    keys = backwards(jobs) * (jobs["cpu"] + jobs["memory"] if order == "safmin" else 1)
+    assert result.jobs["start_time"].argsort().tolist() == keys.argsort().tolist()
+
+
+def test_a_queue_order_follows_what_the_predictor_has_learned():
+    class Learns:
+        def fit(self, features, seconds):
+            self.law = backwards
+
+        def predict(self, features):
+            return self.law(features)
+
+    jobs = table(20).assign(submit_time=[0] * 10 + [9000] * 10)
+    starts = run(Learns, jobs, **{"pods.queue": "spf", "schedulers.count": 1}).jobs["start_time"]
+    assert starts[:10].is_monotonic_increasing  # all have the prior
+    assert starts[10:].argsort().tolist() == backwards(jobs)[10:].argsort().tolist()

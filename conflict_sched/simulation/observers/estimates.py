@@ -10,6 +10,7 @@ from conflict_sched.result.record import Tables
 from conflict_sched.schedulers.estimates.durations import SHORTEST
 from conflict_sched.schedulers.estimates.predictor import Predictor, features
 from conflict_sched.schedulers.jobs import FINISHED
+from conflict_sched.schedulers.order.keys import keys_per_second, sortable
 from conflict_sched.simulation.core.job_state import BLOCKED
 from conflict_sched.simulation.core.notices import ARRIVED, CLOSED, in_python, observe
 from conflict_sched.simulation.core.state import Run
@@ -41,9 +42,14 @@ class _Estimates(Extension):
         self._predictor = Predictor(draft.scenario, list(self._features))
         self._finished: list[int] = []
         self._next_lesson = _FIRST_LESSON
+        self._per_second = keys_per_second(draft.scenario.pods.queue, draft.workload)
+        self._ties = np.zeros(len(self._estimate), np.int64)
         self._predict_from(0)
 
     def install(self, run: Run, setup: Setup) -> None:
+        if self._per_second is not None:  # the order of `pods.queue` follows the predictions too
+            run.ranks.tie[:] = self._ties
+            self._ties = run.ranks.tie
         # Every arrival is followed by one of the two, before the next.
         heard = {
             ARRIVED: lambda job: self._stay_ahead(run),
@@ -64,6 +70,9 @@ class _Estimates(Extension):
 
     def _predict(self, rows: slice | Ints) -> None:
         self._estimate[rows] = self._predictor.predict(self._features.iloc[rows])
+        if self._per_second is not None:
+            jobs = np.arange(len(self._ties))[rows]
+            self._ties[rows] = sortable(self._estimate[rows] * self._per_second[rows], jobs)
 
     def _stay_ahead(self, run: Run) -> int:
         if run.arrived == self._predicted:
