@@ -3,6 +3,8 @@
 Where that makes a difference, every grid of room has a column for each device after those of the
 resources. The `gpu` resource stays as their sum, so a test of resources alone is still a bound.
 A claim's devices are a mask, with a bit for each.
+
+The background takes a machine's last devices first.
 """
 
 import numpy as np

@@ -1,4 +1,9 @@
-"""Fragmentation, after Weng and others (2023): the free GPUs that a typical job could not use."""
+"""Fragmentation, after Weng and others (2023): the free GPUs that a typical job could not use.
+
+A shape is a job's CPU, GPUs and GPU models. A machine's fragment is the mean over the typical
+shapes, by their containers, of the free GPUs that a shape could not use. That is all of them if it
+wants no GPU or cannot run there, and otherwise the devices with too little left.
+"""
 
 import numpy as np
 import pandas as pd

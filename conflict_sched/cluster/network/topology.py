@@ -1,4 +1,8 @@
-"""Data-centre networks: fat-tree, BCube and DCell."""
+"""Data-centre networks: fat-tree, BCube and DCell.
+
+With size n and level l, a fat-tree has n^3 / 4 hosts, for an even n, and a BCube n^(l + 1). A DCell
+has n at level 0, and t (t + 1) at a level whose predecessor has t.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -29,6 +29,11 @@ def environment(
     with `sizes` the place of one in that list. A job of fewer than `least_tasks` tasks gets one
     container, and takes no turn. The other arguments are those of `run`.
 
+    The action space reaches the largest job of the scenario's seed. The first episode has that
+    seed, or in the Gymnasium form a random one, so that parallel copies play distinct episodes. A
+    job that ends unfinished counts in the rewards until it ends. A run that has begun can be
+    copied, but not pickled.
+
     Examples:
         >>> env = conflict_sched.environment("demo", agents=["s0"], sizes=[16, 64, 256])
         >>> env.reset(seed=0)

@@ -36,7 +36,9 @@ class PodSettings(Settings):
         description="Where a pod's maximum is not free: its minimum, or step down by tenths.",
     )
     clustering: Literal["mcl", "none"] = Field(
-        "mcl", description="mcl ranks groups of nearby machines first, and then their members."
+        "mcl",
+        description="mcl ranks groups of nearby machines first, and then their members. It takes "
+        "up to 6,000 hosts and switches.",
     )
     inflation: Number = Field(
         1.4, gt=1, le=20, description="The power in Markov clustering. Higher gives smaller groups."
@@ -46,7 +48,8 @@ class PodSettings(Settings):
     )
     size: Count | None = Field(
         None,
-        description="Ports on a switch. Default: the workload's own, or 10, or as many as needed.",
+        description="Ports on a switch. With n, a fat-tree has n³/4 hosts. Default: the workload's "
+        "own, or 10, or as many as needed.",
     )
     level: Count | None = Field(
         None, description="The level of a bcube or dcell. Default: the workload's own, or 1."

@@ -30,10 +30,13 @@ class RankingSettings(Settings):
 
     preset: str | None = Field(
         None,
-        description=f"The weights of ahp, ahpg and topsis: {', '.join(PRESETS)}. Default: flat.",
+        description="How ahp, ahpg and topsis weigh cpu, memory, bandwidth and containers: "
+        f"{', '.join(f'{name} {weights}' for name, weights in PRESETS.items())}. Default: flat.",
     )
     weights: dict[str, Number] | None = Field(
-        None, description="Instead of a preset: weights for cpu, memory, bandwidth and containers."
+        None,
+        description="Instead of a preset: those weights by name. One that is left out is 0. "
+        "GPUACS's names vcpu, ram and allocated_resources work too.",
     )
     pairwise: dict[str, tuple[Number | str, ...]] | None = Field(
         None, description="Instead of a preset: each criterion's row of a pairwise matrix."

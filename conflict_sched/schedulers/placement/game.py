@@ -1,7 +1,13 @@
 """The placement game: a machine's score, weighed against the chance that a rival takes it first.
 
 A claim pays its machine's score, as a share of the range of scores, less its chance of being
-rejected. docs/placement.md states the game.
+rejected.
+
+Let M be the chance of meeting a rival on a machine if all chose as this scheduler does. It takes
+the machines of the highest score less a feared loss. In its own lanes that is M times the share of
+claims that stray, which follows its own losses. In any other it rises from M / 2 to M round the
+lanes, so that those who leave theirs go different ways. In a rival's lane it also fears that rival.
+A scheduler that has never had a rival out of view places as it would without the game.
 """
 
 import math

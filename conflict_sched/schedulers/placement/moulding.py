@@ -1,4 +1,9 @@
-"""Choose cores and workers for a batch of jobs, so that the slowest ends as soon as it can."""
+"""Choose cores and workers for a batch of jobs, so that the slowest ends as soon as it can.
+
+It keeps the longest prefix of the jobs that fits on one core each. For ascending thresholds of
+time, it gives each job the fewest cores that meet the threshold, until they pack. Then it hands out
+the spare cores.
+"""
 
 from typing import Any
 

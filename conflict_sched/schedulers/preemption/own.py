@@ -1,4 +1,8 @@
-"""A user's preemption policy names containers in order, and the plan evicts those that it needs."""
+"""A user's preemption policy names containers in order, and the plan evicts those that it needs.
+
+The cell cannot know whom the policy would evict, so the shadow time of `easy` counts on no
+evictions.
+"""
 
 from collections.abc import Iterable
 

@@ -21,6 +21,13 @@ class builtin(Part):
 
     It is called as your own would be, for the job being decided, and claims nothing itself.
 
+    A run prepares for the built-ins whose names stand in your policy's code, attributes or
+    parameters. If that is one placement, `nash` takes yours to pack as it does. `matching`,
+    `moldable` and `pods-*` cannot be called, and none plays the placement game.
+
+    A policy that returns its answers unchanged gives the built-in's own tables. The exception is a
+    job with a `cpu_range`, which room for its least CPU wakes under any sizing of your own.
+
     Example:
         >>> import conflict_sched
         >>> nash = conflict_sched.builtin("nash")
@@ -70,7 +77,10 @@ class builtin(Part):
         return parts.place(self.name, min(containers, job.tasks), allowed, beside)
 
     def scores(self, job: Job, view: View) -> Floats:
-        """Each machine's score for one container. The highest is best, and NaN is ruled out."""
+        """Each machine's score for one container. The highest is best, and NaN is ruled out.
+
+        `slurm` and the placements that draw have no scores.
+        """
         return self._parts("placement", job, view).scores(self.name)
 
     def _parts(self, kind: str, job: Job, view: View) -> Parts:

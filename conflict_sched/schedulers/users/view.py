@@ -39,7 +39,14 @@ class _Shape(dict[str, float]):
 
 
 class Job:
-    """What a scheduler knows of a job. Times are seconds, and resources in the workload's units."""
+    """What a scheduler knows of a job. Times are seconds, and resources in the workload's units.
+
+    `job["owner"]` reads any column of the workload but the true `duration` and `longest_task`.
+
+    Attributes:
+        tasks: The number of its tasks.
+        estimate: Their estimated mean duration.
+    """
 
     __slots__ = ("_context", "_index", "estimate", "tasks")
 
@@ -47,15 +54,16 @@ class Job:
         jobs = context.decision.jobs
         self._context, self._index = context, index
         self.tasks: int = jobs.tasks.item(index)
-        #: Of the mean duration of a task.
         self.estimate: float = jobs.estimate.item(index)
 
     @property
     def submit_time(self) -> float:
+        """When it was submitted."""
         return self._context.decision.jobs.submit.item(self._index)
 
     @property
     def deadline(self) -> float | None:
+        """When it should have finished, or None if it has no deadline."""
         deadline = self._context.decision.jobs.deadline.item(self._index)
         return None if math.isnan(deadline) else deadline
 
@@ -75,6 +83,7 @@ class Job:
 
     @property
     def priority(self) -> int:
+        """Higher is more important."""
         return self._context.decision.jobs.priority.item(self._index)
 
     @property
@@ -85,6 +94,7 @@ class Job:
 
     @property
     def children(self) -> list["Job"]:
+        """The jobs that wait for this one to finish."""
         graph = self._context.workload.graph
         return self._among(graph.first_child, graph.children) if graph else []
 
@@ -114,6 +124,7 @@ class Job:
 
     @property
     def gang(self) -> bool:
+        """Whether it needs a container for every task at once."""
         return self._context.decision.jobs.gang.item(self._index)
 
     def decision_time(self, containers: int) -> float:
@@ -153,15 +164,19 @@ class Container:
 
 
 class View:
-    """A scheduler's snapshot of the cell and the board. Machines are numbered from 0."""
+    """A scheduler's snapshot of the cell and the board. Machines are numbered from 0.
+
+    Attributes:
+        scheduler: This scheduler's name.
+        resources: The resources' names, in the order of the columns of `free`.
+        random: A NumPy generator of this policy's own, from the scenario's seed.
+    """
 
     def __init__(self, context: Context, kind: str) -> None:
         self._context, self._decision = context, context.decision
         self._board = context.decision.board
-        #: This scheduler's name.
         self.scheduler = context.names[context.decision.scheduler]
         self.resources = context.resources
-        #: This policy's own stream, from the scenario's seed.
         self.random = generator(context.scenario.seed, f"python {kind}", context.decision.scheduler)
         self._parts = Parts(context, kind)
         self._free = context.shared(build_free, *context.scale[: len(self.resources)].tolist())
@@ -170,6 +185,7 @@ class View:
 
     @property
     def now(self) -> float:
+        """The time of this decision."""
         return self._decision.now
 
     @property
@@ -234,7 +250,11 @@ class View:
 
     @property
     def containers(self) -> list[Container]:
-        """Those of other jobs, oldest first. The list is current, however stale the snapshot."""
+        """Under `commit.preempt`, the running containers of other jobs, oldest first.
+
+        Each has a `job`, `machine`, `start_time` and `shape`. The list is current, however stale
+        the snapshot.
+        """
         if self._context.scenario.commit.preempt == "none":
             raise ValueError("view.containers needs commit.preempt")
         running, listed = self._decision.running, self._listed
@@ -292,6 +312,7 @@ class View:
 
     @property
     def used(self) -> dict[str, float]:
+        """How much of `capacity` is in use, by resource."""
         return self._by_resource(self._decision.cell.used)
 
     @property
@@ -320,7 +341,11 @@ class View:
 
     @property
     def trends(self) -> dict[str, float]:
-        """The rest of what `nash` reads. docs/policies.md lists it."""
+        """The rest of what `nash` reads.
+
+        The keys are `elapsed`, `queue_wait`, `estimate_bias`, `estimate_spread`, `dispersion`,
+        `deadline_allowance`, `commit_rate` and `containers_per_commit`.
+        """
         board, commits = self._board, max(self._board.commits, 1)
         return {
             "elapsed": self.now - board.opened,

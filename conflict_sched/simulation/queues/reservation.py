@@ -1,4 +1,9 @@
-"""The room that is kept for the head of a line. It comes from estimates, never true durations."""
+"""The room that is kept for the head of a line. It comes from estimates, never true durations.
+
+A running job is expected to take its estimate for each wave of tasks on the most containers that it
+has held, with any slow-down and transfer time. The reservation takes first room that is busy now,
+then room that is partly busy, then free room, each from the lowest-numbered machine up.
+"""
 
 import math
 

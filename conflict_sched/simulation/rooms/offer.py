@@ -2,6 +2,11 @@
 
 Events: ALLOCATE is a round, OFFER an offer's delivery, REDEEM its answer, and REVIEW a reminder
 to hold a round.
+
+No offer is made while less than `commit.min_offer_cpu` is free, unless nothing more will be
+released. A scheduler that has declined an offer waits until the cell changes or all offers are
+answered, so that free room comes together again. A claim can still be lost with a machine that
+fails while the offer is out.
 """
 
 import math

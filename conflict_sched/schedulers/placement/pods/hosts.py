@@ -1,4 +1,9 @@
-"""Which machine each pod goes to, and how much it is granted there."""
+"""Which machine each pod goes to, and how much it is granted there.
+
+A machine's free amount over a window is its capacity less its peak bookings in it. A job's one
+ranking goes by the window from now to its deadline, or one second if it has none. A group counts as
+the sum of its members, which are ranked afresh over the job's run.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

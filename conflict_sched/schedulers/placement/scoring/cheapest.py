@@ -1,4 +1,7 @@
-"""`odcs`: the machine where running, fetching the data and any surcharge cost least."""
+"""`odcs`: the machine where running, fetching the data and any surcharge cost least.
+
+This is the cost that ScheduleSimPy's notes describe. Its code adds noise in place of that.
+"""
 
 from conflict_sched.cluster.affinity import (
     Affinity,

@@ -2,6 +2,9 @@
 
 A call to NumPy takes longer than a whole decision may, so `closeness` takes the steps of
 `topsis.py` in a kernel.
+
+ScheduleSimPy draws the weights of `dics` at random, and the power and transfer time of `kcss` too.
+Here they are read, and `kcss` treats those two and the containers as costs.
 """
 
 import numpy as np

@@ -1,6 +1,10 @@
 """The `fgd` placement: fragmentation gradient descent (Weng and others, 2023).
 
 As in its authors' simulator, scores are whole numbers up to 100, and the first machine wins a tie.
+
+A machine scores 100 / (1 + exp(d)), where d is the growth of its fragment in GPUs. A share tries
+each device. Typical shapes that come from the arrivals are counted again whenever those have grown
+by a tenth.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""`rccs`: the smallest class of machines that will do, and in it the best of the right model."""
+"""`rccs`: the smallest class of machines that will do, and in it the best of the right model.
+
+It starts at the first class whose smallest member could hold the container, goes up, and tries the
+classes below last. Unlike ScheduleSimPy, it uses its ranking, tries every class, and weighs each
+machine's own transfer time.
+"""
 
 import numpy as np
 from scipy.cluster.vq import kmeans2

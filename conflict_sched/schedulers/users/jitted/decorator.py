@@ -18,6 +18,15 @@ def jit(function: F) -> F:
     It is written, named and given parameters as it would be without this, and decides the same.
     If it cannot be compiled, the run stops before its first decision and says why.
 
+    It returns a number, or a list or array of machines. Compiling takes seconds, and is repeated
+    only after an edit. Sums of floats can differ from NumPy's in the last digit, and Ctrl-C cannot
+    break an endless loop.
+
+    `job` lacks `parents`, `children` and columns of text. `view` has `now`, `scheduler`,
+    `attempts`, `slots`, `next_with_room`, `free`, `resources`, `workflow_slack`, `capacity`,
+    `used`, `utilisation`, `queues`, `committed`, `held`, `tasks_left`, `rivals` and `random`. Their
+    dictionaries have only `[key]`, `len` and `values()`, and `rivals` has no `[key]`.
+
     Example:
         >>> import conflict_sched
         >>> @conflict_sched.jit

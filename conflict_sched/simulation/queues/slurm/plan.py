@@ -2,6 +2,10 @@
 
 The future is cut into slices, each with a set of the machines that are reserved throughout it. A
 set is a row of bits, since a job's search compares many of them.
+
+A reservation begins at the earliest time, within `bf_window`, at which enough machines are expected
+to have room and no other reservation for the job's length. Its ends are rounded down to
+`bf_resolution`, and are at least that far apart.
 """
 
 import math

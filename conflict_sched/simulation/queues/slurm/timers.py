@@ -2,6 +2,10 @@
 
 Slurm's controller looks once a tick whether a main pass is due, and another thread does the same
 for backfilling. Nothing ties the two together, so here they are half a tick apart.
+
+They start at the first arrival. A main pass is due at the next tick that is `batch_sched_delay`
+after the last, or at the next multiple of `sched_interval` if that is sooner. If it stops at its
+depth, the next multiple has a pass over the whole queue.
 """
 
 import math

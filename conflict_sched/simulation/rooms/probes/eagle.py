@@ -1,4 +1,8 @@
-"""Eagle's short probes avoid long work. `least_work` has the order in which they are served."""
+"""Eagle's short probes avoid long work. `least_work` has the order in which they are served.
+
+A probe that is refused is drawn again among the machines that were clear in the newest map that its
+job has met, and then among the reserved ones.
+"""
 
 from conflict_sched.compiled.kernels import kernel
 from conflict_sched.compiled.state import State

@@ -1,4 +1,8 @@
-"""Hawk: long jobs go where there is least long work, and idle machines steal short probes."""
+"""Hawk: long jobs go where there is least long work, and idle machines steal short probes.
+
+Long tasks keep off the reserved machines unless no other suits them. A failed try to steal is not
+counted among the messages.
+"""
 
 from conflict_sched.cluster.cell import slots
 from conflict_sched.compiled.heap import pop, push

@@ -1,4 +1,8 @@
-"""Sparrow's four ways to send a job's tasks out. Hawk's short jobs use late binding too."""
+"""Sparrow's four ways to send a job's tasks out. Hawk's short jobs use late binding too.
+
+Under late binding a task starts two message delays after a slot takes its probe. If the job has no
+task left, the slot is still held for that long. Under batch sampling tasks arrive after three.
+"""
 
 import math
 
