@@ -42,10 +42,6 @@ class Job:
     """What a scheduler knows of a job. Times are seconds, and resources in the workload's units.
 
     `job["owner"]` reads any column of the workload but the true `duration` and `longest_task`.
-
-    Attributes:
-        tasks: The number of its tasks.
-        estimate: Their estimated mean duration.
     """
 
     __slots__ = ("_context", "_index", "estimate", "tasks")
@@ -53,7 +49,9 @@ class Job:
     def __init__(self, context: Context, index: int) -> None:
         jobs = context.decision.jobs
         self._context, self._index = context, index
+        #: The number of its tasks.
         self.tasks: int = jobs.tasks.item(index)
+        #: Their estimated mean duration.
         self.estimate: float = jobs.estimate.item(index)
 
     @property
@@ -164,19 +162,16 @@ class Container:
 
 
 class View:
-    """A scheduler's snapshot of the cell and the board. Machines are numbered from 0.
-
-    Attributes:
-        scheduler: This scheduler's name.
-        resources: The resources' names, in the order of the columns of `free`.
-        random: A NumPy generator of this policy's own, from the scenario's seed.
-    """
+    """A scheduler's snapshot of the cell and the board. Machines are numbered from 0."""
 
     def __init__(self, context: Context, kind: str) -> None:
         self._context, self._decision = context, context.decision
         self._board = context.decision.board
+        #: This scheduler's name.
         self.scheduler = context.names[context.decision.scheduler]
+        #: The resources' names, in the order of the columns of `free`.
         self.resources = context.resources
+        #: A NumPy generator of this policy's own, from the scenario's seed.
         self.random = generator(context.scenario.seed, f"python {kind}", context.decision.scheduler)
         self._parts = Parts(context, kind)
         self._free = context.shared(build_free, *context.scale[: len(self.resources)].tolist())
