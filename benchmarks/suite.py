@@ -14,7 +14,6 @@ import sys
 import tempfile
 import time
 import tracemalloc
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -439,7 +438,6 @@ GROUPS = (
 
 if __name__ == "__main__":
     progress.enabled = False
-    warnings.filterwarnings("ignore", "This looks like a batch log")  # gangs, to measure waking
     known = {group.__name__: group for group in GROUPS}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"No group {', '.join(unknown)}. Choose from: {', '.join(known)}.")

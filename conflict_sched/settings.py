@@ -25,10 +25,12 @@ def folder_of(text: object) -> Path:
     return text.folder if isinstance(text, FileText) else Path.cwd()
 
 
-def _beside_scenario(path: object) -> object:
-    if not isinstance(path, str | Path):
-        return path
+def located(path: str | Path) -> Path:
     return (folder_of(path) / Path(path).expanduser()).resolve()
+
+
+def _beside_scenario(path: object) -> object:
+    return located(path) if isinstance(path, str | Path) else path
 
 
 #: A path that counts from the scenario file's folder, or in an override from the working one.

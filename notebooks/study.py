@@ -27,8 +27,8 @@ SMALL = os.environ.get("NOTEBOOKS_SMALL", "0") not in ("", "0")
 
 # On import in a notebook, Ray advises installing widgets that nothing here uses.
 logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
-# The notebooks try every queue on a batch log, and set keys for all arms that only some read.
-warnings.filterwarnings("ignore", ".*(has no effect|not a batch system)")
+# The notebooks set keys for all arms that only some read.
+warnings.filterwarnings("ignore", ".*has no effect")
 
 
 def sized(full: T, small: T) -> T:

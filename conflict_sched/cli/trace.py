@@ -93,7 +93,7 @@ def import_(
     write(workload, out)
     _echo_headline(workload)
     _echo_report(workload)
-    say(f'\nSaved {out}. In a scenario, name it in workload.path, with format = "jobs".')
+    say(f'\nSaved {out}. In a scenario, name it in workload.path.')
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """The machines of a run, and what the background leaves of them."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,8 +41,7 @@ def choose_machines(
     if cell_source(settings, workload) == INVENTED:
         machines = invented_cell(workload, settings.machines)
     elif settings.alike:
-        machines = _alike(settings, workload)
-        _warn_of_defaults(settings, machines, workload, replaced=own is not None)
+        machines = _alike(settings, own, workload)
     else:
         assert own is not None
         mixed_in = workload.resources if settings.mix == "kept" else ()
@@ -74,26 +72,17 @@ def left_by_background(background: float, machines: int, seed: int) -> Floats:
     return 1 - background - generator(seed, "background").uniform(-spread, spread, machines)
 
 
-def _alike(settings: ClusterSettings, workload: Workload) -> pd.DataFrame:
+def _alike(settings: ClusterSettings, own: pd.DataFrame | None, workload: Workload) -> pd.DataFrame:
+    """A size that is not stated follows the workload, since 4 and 16 may not be in its units."""
+    machine = usual_machine(workload)
+    for name in DEFAULT_SIZE.keys() & workload.resources:
+        if own is not None and name in own and len(own):
+            machine[name] = own[name].mean()
+        machine[name] = workload.jobs[name].to_numpy().max(initial=machine[name])
     stated = settings.model_dump(include={"cpu", "memory"}, exclude_none=True)
     # The engine's own type, so that the containers table needs no copy of the column.
     names = np.arange(settings.machines or DEFAULT_MACHINES, dtype=np.int32)
-    return pd.DataFrame({"machine": names, **usual_machine(workload) | stated | settings.resources})
-
-
-def _warn_of_defaults(
-    settings: ClusterSettings, machines: pd.DataFrame, workload: Workload, replaced: bool
-) -> None:
-    size = machines[list(DEFAULT_SIZE)].iloc[0]
-    unset = [name for name in DEFAULT_SIZE if getattr(settings, name) is None]
-    short = any(n in workload.resources and workload.jobs[n].max() > size[n] for n in unset)
-    if short or (unset and replaced):
-        what = "The workload's machines are replaced by" if replaced else "Some jobs do not fit"
-        warnings.warn(
-            f"{what} {len(machines):,} machines with cpu {size['cpu']:g} and memory "
-            f"{size['memory']:g}. Set both cluster.cpu and cluster.memory, in the jobs' units.",
-            stacklevel=1,
-        )
+    return pd.DataFrame({"machine": names, **machine | stated | settings.resources})
 
 
 def _resized(

@@ -9,7 +9,6 @@ from typing import Any
 
 from conflict_sched.engine.result import Result
 from conflict_sched.folders import check_output
-from conflict_sched.result.advice import advice
 from conflict_sched.result.folder import MARKER
 from conflict_sched.scenario.combinations import check_support
 from conflict_sched.scenario.custom import METHODS, Custom
@@ -47,8 +46,6 @@ def run(
     if out is not None:
         check_output(Path(out), MARKER, overwrite)
     result = simulate(*inputs(checked, workload))
-    for sentence in advice(result):
-        warnings.warn(sentence, stacklevel=2)
     if out is not None:
         result.save(out, overwrite=overwrite)
     return result

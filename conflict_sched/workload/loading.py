@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from conflict_sched.errors import InputError, suggestion
-from conflict_sched.workload.catalogue import FORMATS, file_in, format_of
+from conflict_sched.workload.catalogue import FORMATS, file_in
 from conflict_sched.workload.model.jobs import check_workload
 from conflict_sched.workload.model.workload import Workload
 from conflict_sched.workload.parsing.file_hints import naming_the_kind
@@ -36,7 +36,7 @@ def load(path: str | Path | None = None, **keys: Any) -> Workload:
     Without `format`, the path's name decides it. With neither, the workload is synthetic.
 
     Examples:
-        >>> log = conflict_sched.workload.load("traces/examples/example.swf", load_scale=2)
+        >>> log = conflict_sched.workload.load("examples/traces/example.swf", load_scale=2)
     """
     settings = settings_for(path, keys)
     if settings.warmup:
@@ -57,8 +57,6 @@ def settings_for(path: str | Path | None, keys: dict[str, Any]) -> WorkloadSetti
             raise InputError(f"workload.{key} is not a key. {hint}")
     if (path := path or keys.get("path")) is not None:
         keys = {**keys, "path": path}
-        if "format" not in keys:
-            keys["format"] = format_of(Path(str(path)).expanduser())
     try:
         return WorkloadSettings.model_validate(keys)
     except ValidationError as error:

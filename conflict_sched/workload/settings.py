@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, Strict, field_validator, model_validator
 
 from conflict_sched.errors import suggestion
-from conflict_sched.settings import MAX_SECONDS, Location, Seconds, Seed, Settings
-from conflict_sched.workload.catalogue import FORMATS
+from conflict_sched.settings import MAX_SECONDS, Location, Seconds, Seed, Settings, located
+from conflict_sched.workload.catalogue import FORMATS, format_of
 from conflict_sched.workload.limits import MAX_JOBS, MAX_MACHINES, MAX_TASKS
 
 Number = Annotated[float, Strict()]
@@ -60,7 +61,11 @@ Where = Annotated[dict[str, tuple[Value, ...]], BeforeValidator(_lists_of_values
 class WorkloadSettings(Settings):
     """Where the jobs come from, and what is done to them before a run."""
 
-    format: str = Field("synthetic", description=f"One of: synthetic, {', '.join(FORMATS)}.")
+    format: str = Field(
+        "synthetic",
+        description=f"One of: synthetic, {', '.join(FORMATS)}. With a `path`, the default is the "
+        "format that its name suggests.",
+    )
     path: Location | None = Field(
         None, description="The file or folder. Without it, google-2011 is the fetched trace."
     )
@@ -185,6 +190,16 @@ class WorkloadSettings(Settings):
         if name not in known:
             raise ValueError(f"{name!r} is not a format. {suggestion(name, known)}")
         return name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _format_of_path(cls, keys: Any) -> Any:
+        path = keys.get("path") if isinstance(keys, dict) and "format" not in keys else None
+        if path is None:
+            return keys
+        # A path of another type is refused by its own field.
+        is_name = isinstance(path, str | Path)
+        return keys | {"format": format_of(located(path)) if is_name else "jobs"}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

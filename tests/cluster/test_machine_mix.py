@@ -85,3 +85,14 @@ def test_a_folder_from_before_the_mix_was_kept_still_explains_and_replays(tmp_pa
     pd.testing.assert_frame_equal(costs, run.explain(job).costs)
     again = conflict_sched.replay(tmp_path / "live", workload=workload)
     pd.testing.assert_frame_equal(again.machines, run.machines)
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "memory"),
+    [([0.25, 0.75], 0.1, 0.5), ([0.25, 0.75], 0.7, 0.7), (None, 1, 16), (None, 4096, 4096)],
+)
+def test_a_size_that_is_not_stated_follows_the_workload(own, asked, memory):
+    machines = own and cell([1, 1], memory=own)
+    workload = replace(JOBS, jobs=JOBS.jobs.assign(memory=asked), machines=machines)
+    found = choose_machines(ClusterSettings(cpu=2), machines, workload, 0)
+    assert (found["cpu"] == 2).all() and (found["memory"] == memory).all()

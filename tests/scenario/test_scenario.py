@@ -105,15 +105,11 @@ def test_a_run_of_an_object_saves_no_scenario_that_would_run_other_jobs():
         run(result.scenario)
 
 
-@pytest.mark.parametrize(
-    ("overrides", "message"),
-    [({"schedulers.count": 3}, "count is ignored"), ({"cluster.cpu": 2}, "memory 16")],
-)
-def test_a_key_that_does_other_than_it_seems_draws_a_warning(overrides, message):
+def test_a_key_that_does_other_than_it_seems_draws_a_warning():
     machines = pd.DataFrame({"cpu": [1], "memory": 1})
     workload = from_pandas(pd.DataFrame(ONE_JOB | {"scheduler": "a"}), machines)
-    with pytest.warns(UserWarning, match=message):
-        run(overrides=overrides, workload=workload)
+    with pytest.warns(UserWarning, match="count is ignored"):
+        run(overrides={"schedulers.count": 3}, workload=workload)
 
 
 def test_a_gpu_model_that_no_machine_has_draws_a_warning():

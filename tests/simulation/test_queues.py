@@ -176,11 +176,6 @@ def test_under_wake_attempts_grow_with_the_backlog_and_not_its_square(more):
     assert many["attempts"] <= 12 * few["attempts"]
 
 
-def test_a_batch_log_in_the_default_queue_says_so():
-    with pytest.warns(UserWarning, match="not a batch system"):
-        simulate(WAITERS, [2])
-
-
 @pytest.mark.parametrize("architecture", ["shared", "offers"])
 def test_a_sweep_keeps_no_row_for_most_fruitless_attempts_and_has_the_same_summary(architecture):
     keys = {"schedulers.job_time": 0.001, "commit.architecture": architecture}

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import conflict_sched
 from conflict_sched import InputError
-from conflict_sched.workload import load
+from conflict_sched.scenario.loading import load_scenario
+from conflict_sched.workload import from_pandas, load
 
 OWN_RUNS = Path(__file__).parents[1] / "cases" / "slurm"
 DAY, EPOCH = 86_400, 1_767_225_600
@@ -69,6 +71,26 @@ def test_an_swf_log_neither_starves_a_wide_job_nor_lets_a_twin_pass(tmp_path):
     (tmp_path / "log.swf").write_text("\n".join(["; MaxProcs: 4", *lines]))
     starts = replay(load(tmp_path / "log.swf")).jobs["start_time"]
     assert starts[1] == 100 and starts.is_monotonic_increasing
+
+
+def test_a_table_of_gangs_with_recorded_starts_is_a_batch_log():
+    jobs = pd.DataFrame({"job_id": [1, 2, 3], "submit_time": [0, 1, 60], "tasks": [1, 8, 1]})
+    jobs = jobs.assign(duration=100, cpu=1, memory=1, gang=True, recorded_start=[0, 100, 200])
+    result = replay(from_pandas(jobs), {"cluster": CELL["cluster"]})
+    assert result.jobs["start_time"].tolist() == [0, 100, 200]
+    for other in (jobs.drop(columns="recorded_start"), jobs.assign(gang=[True, True, False])):
+        assert from_pandas(other).system == "none"
+
+
+def test_a_scenario_takes_the_format_from_the_path_beside_it(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs" / "one.sacct").write_text("JobID|Submit|ElapsedRaw|NCPUS\n1|0|10|1\n")
+    (tmp_path / "site.toml").write_text('workload.path = "logs"')
+    assert load_scenario(tmp_path / "site.toml").workload.format == "sacct"
+    stated = load_scenario(tmp_path / "site.toml", {"workload.format": "swf"})
+    assert stated.workload.format == "swf"
+    with pytest.raises(InputError, match=r"workload\.path"):
+        load_scenario({"workload.path": 3})
 
 
 def test_a_saved_run_repeats_and_a_sweep_keeps_each_arms_system(log, tmp_path):

@@ -24,8 +24,12 @@ class ClusterSettings(Settings):
         "kept",
         description="Those `machines` have each kind in its proportion, or are drawn at random.",
     )
-    cpu: Amount | None = Field(None, description="Of each machine, making all alike. Default: 4.")
-    memory: Amount | None = Field(None, description="Likewise. Default: 16.")
+    cpu: Amount | None = Field(
+        None,
+        description="Of each machine, making all alike. Default: the mean of the workload's "
+        "machines, or 4 if it has none, and at least the largest request.",
+    )
+    memory: Amount | None = Field(None, description="Likewise, with 16 in place of 4.")
     resources: dict[str, Amount] = Field({}, description="Further ones, as `{gpu = 8}`.")
     machines_file: Location | None = Field(None, description="A table of mixed machines.")
     share: Share = Field(1.0, gt=0, description="Keep this share of the machines, drawn by seed.")

@@ -108,7 +108,8 @@ class SchedulersSettings(SchedulerSettings):
     system: Literal["auto", "none", "batch", "slurm", "kubernetes", "nomad"] = Field(
         "auto",
         description="Gives the other keys a real system's defaults. `auto` is `slurm` for a sacct "
-        "log, `batch` for SWF, `kubernetes` for its objects, and otherwise `none`.",
+        "log, `batch` for SWF or other gangs with recorded starts, `kubernetes` for its objects, "
+        "and otherwise `none`.",
     )
     half_life: Seconds = Field(
         0.0,

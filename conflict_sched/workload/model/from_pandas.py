@@ -39,7 +39,7 @@ def from_pandas(
 
     Examples:
         >>> import pandas as pd
-        >>> mine = conflict_sched.workload.from_pandas(pd.read_csv("traces/examples/jobs.csv"))
+        >>> mine = conflict_sched.workload.from_pandas(pd.read_csv("examples/traces/jobs.csv"))
     """
     table = from_frame(jobs, "The table of jobs", required_columns(resources))
     workload = users_jobs(table, resources, task_durations, priority, brought_by(jobs))

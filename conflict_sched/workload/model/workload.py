@@ -97,7 +97,9 @@ class Workload:
     @property
     def system(self) -> str:
         """The value of `schedulers.system` that stands for what really ran these jobs."""
-        return str(self.report.get("system", "none"))
+        # Rigid jobs with recorded starts are a batch system's log, whatever file they came in.
+        is_log = {"gang", "recorded_start"} <= set(self.jobs) and self.jobs["gang"].all()
+        return str(self.report.get("system", "batch" if is_log else "none"))
 
     @property
     def priority(self) -> NDArray[np.int64]:
