@@ -79,7 +79,11 @@ class Result(Record):
         return conflicts(self, start, end)
 
     def plot_attribution(self) -> "Figure":
-        """How many claims each scheduler lost to each other one."""
+        """How many claims each scheduler lost to each other one.
+
+        Each row also gives the median age of the loser's view, and the share of its lost claims
+        that would have fitted. Beyond 24 schedulers, those least involved share a row and a column.
+        """
         from conflict_sched.result.plots.figures import attribution
 
         return attribution(self)
@@ -110,7 +114,8 @@ class Result(Record):
     def pending(self) -> pd.DataFrame:
         """For each job that at first found no room, how many machines each filter refused it.
 
-        The index is `job_id`. After the `time`, the columns are in kube-scheduler's order.
+        The index is `job_id`. After the `time`, the columns are in kube-scheduler's order. A
+        machine counts under the first filter that refuses it, or under each resource that it lacks.
         """
         return pending(self)
 
