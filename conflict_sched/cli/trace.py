@@ -93,7 +93,7 @@ def import_(
     write(workload, out)
     _echo_headline(workload)
     _echo_report(workload)
-    say(f'\nSaved {out}. In a scenario, name it in workload.path.')
+    say(f"\nSaved {out}. In a scenario, name it in workload.path.")
 
 
 @app.command()
@@ -127,7 +127,7 @@ def describe(
         from conflict_sched.plotting import save
 
         save(workloads.plot(workload), plot)
-        say(f"Saved {plot}.", err=True)
+        say(f"Saved {plot}.", err=as_json)
 
 
 @app.command()

@@ -76,7 +76,7 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     yield "Containers per job", f"mean {number(take('mean_containers'))}"
     fruitless = {"found no room": take("fruitless_attempts", 0)}
     yield "Attempts", f"{take('attempts'):,}{_parts(fruitless)}"
-    yield "Conflicts", f"{take('conflicts'):,} claims{_parts(take('conflicts_by_cause'))}"
+    yield "Conflicts", f"{count(take('conflicts'), 'claim')}{_parts(take('conflicts_by_cause'))}"
     yield "Conflict fraction", number(take("conflict_fraction"))
     used = ", ".join(f"{n} {share:.1%}" for n, share in take("utilisation_by_resource").items())
     busy, held = take("busyness_during_arrivals", None), take("utilisation_during_arrivals", None)
