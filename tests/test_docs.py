@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere.
+"""The manual's examples run and print no warning, and its links lead somewhere.
 
 A block fenced as `python`, `sh` or `toml` is run or checked. One that cannot be, because it needs
 the network, AWS or minutes, is fenced as `py`, `console` or `ini`.
@@ -6,11 +6,14 @@ the network, AWS or minutes, is fenced as `py`, `console` or `ini`.
 
 import doctest
 import inspect
+import logging
 import pkgutil
 import re
 import runpy
 import shlex
 import tomllib
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -34,8 +37,44 @@ def commands(block):
     return [words[1:] for words in lines if words[:1] == ["conflict-sched"]]
 
 
+def run_block(language, block, page, names):
+    if language == "python":
+        exec(compile(block, str(page), "exec"), names)
+    elif language == "toml":
+        load_scenario(tomllib.loads(block))
+    elif language == "sh":
+        for arguments in commands(block):
+            assert arguments[:2] != ["trace", "fetch"], "fence a download as console"
+            outcome = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            assert outcome.exit_code == 0, (arguments, outcome.output)
+            # A command whose output is data says on stderr where it saved a figure.
+            assert re.fullmatch(r"(Saved .*\n)?", outcome.stderr), (arguments, outcome.stderr)
+
+
+@pytest.fixture
+def quietly(monkeypatch, capfd, caplog):
+    """A context that fails on what a user would see on stderr, other than progress."""
+    monkeypatch.setenv("CONFLICT_SCHED_PROGRESS", "0")
+    monkeypatch.setattr("conflict_sched.progress.enabled", False)
+
+    @contextmanager
+    def watch():
+        with warnings.catch_warnings(record=True) as caught:
+            # Python's own filters, in place of ours for pytest, which hide more.
+            warnings.simplefilter("always")
+            for hidden in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+                warnings.simplefilter("ignore", hidden)
+            warnings.filterwarnings("always", module="__main__", category=DeprecationWarning)
+            yield
+        logged = [one.getMessage() for one in caplog.records if one.levelno >= logging.WARNING]
+        printed = [*logged, *capfd.readouterr().err.splitlines()]
+        assert [str(one.message) for one in caught] + printed == []
+
+    return watch
+
+
 @each_page
-def test_examples_run(page, tmp_path, monkeypatch, request):
+def test_examples_run(page, tmp_path, monkeypatch, request, quietly):
     for folder in ("examples", "traces"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
@@ -43,15 +82,23 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language in ("python", "sh") and NEEDS_RAY.search(block):
             request.getfixturevalue("offline")
-        if language == "python":
-            exec(compile(block, str(page), "exec"), names)
-        elif language == "toml":
-            load_scenario(tomllib.loads(block))
-        elif language == "sh":
-            for arguments in commands(block):
-                assert arguments[:2] != ["trace", "fetch"], "fence a download as console"
-                outcome = CliRunner().invoke(app, arguments, catch_exceptions=False)
-                assert outcome.exit_code == 0, (arguments, outcome.output)
+        with quietly():
+            run_block(language, block, page, names)
+
+
+@pytest.mark.parametrize(
+    ("language", "block"),
+    [
+        ("python", "import warnings; warnings.warn('that key has no effect')"),
+        ("python", "import logging; logging.getLogger('library').warning('take care')"),
+        ("python", "import os; os.write(2, b'take care')"),
+        ("sh", "conflict-sched run --set workload.jobs=5 --set failures.downtime=5"),
+    ],
+)
+def test_an_example_that_warns_is_caught(language, block, quietly, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(AssertionError, match=r"no effect|take care"), quietly():
+        run_block(language, block, "a page", {})
 
 
 MODULES = (conflict_sched, conflict_sched.game, conflict_sched.plotting, conflict_sched.workload)
@@ -102,7 +149,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@each_page
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
     text = BLOCK.sub("", page.read_text(encoding="utf-8"))
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", text):
