@@ -106,12 +106,13 @@ PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__
 
 
 @pytest.mark.parametrize("function", list(filter(inspect.isfunction, PUBLIC)))
-def test_each_public_function_has_an_example_that_runs(function, tmp_path, monkeypatch):
+def test_each_public_function_has_an_example_that_runs(function, tmp_path, monkeypatch, quietly):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     (test,) = doctest.DocTestFinder().find(function, globs={"conflict_sched": conflict_sched})
     assert test.examples
-    doctest.DebugRunner().run(test)
+    with quietly():
+        doctest.DebugRunner().run(test)
 
 
 REFERENCE = re.findall(r"^::: (\S+)", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.M)
