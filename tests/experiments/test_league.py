@@ -143,6 +143,15 @@ def test_scores_are_those_of_plain_runs():
     assert [line.get_xdata()[0] for line in marks] == done.table["ratio"].tolist()
 
 
+def test_an_interval_that_reaches_below_zero_runs_off_the_figure():
+    row = {"scenario": "a", "policy": "p", "rule": "max", "ratio": 6, "low": -3, "high": 15}
+    (axes,) = League(pd.DataFrame([row]), (0, 1, 2)).plot().axes
+    (((start, _), (end, _)),) = axes.collections[0].get_segments()
+    left, right = axes.get_xlim()
+    assert start < left < 1
+    assert end == 15 < right
+
+
 def test_abandoning_jobs_does_not_win(tmp_path):
     scenario = one_job(tmp_path, duration=10_000) | {"jobs": {"retry": "omega"}}
     done = play("max", scenario | {"cluster": {"machines": 5}, "schedulers": {}})
