@@ -3,7 +3,6 @@
 import logging
 import os
 import tomllib
-import warnings
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from itertools import cycle
@@ -24,11 +23,11 @@ Scenario = dict[str, Any]
 
 RESPONSE = "mean_response_time"
 SMALL = os.environ.get("NOTEBOOKS_SMALL", "0") not in ("", "0")
+#: Dashes and hollow markers let a line show through another that lies on it.
+_STYLES = ("o-", "s--", "^-.", "D:", "v-")
 
 # On import in a notebook, Ray advises installing widgets that nothing here uses.
 logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
-# The notebooks set keys for all arms that only some read.
-warnings.filterwarnings("ignore", ".*has no effect")
 
 
 def sized(full: T, small: T) -> T:
@@ -211,26 +210,31 @@ def panels(
 ) -> Figure:
     """From a row per run: a panel for each column in `ys`, and a line for each value of `by`.
 
-    `ys` gives each column its label, and `log` lists the columns whose axes are logarithmic.
+    `ys` gives each column its label, and `log` lists the columns whose axes are logarithmic. The
+    others start at zero.
     """
-    fig, all_axes = figure(1, len(ys), size=(2.6 + 3.6 * len(ys), 3.7))
+    fig, all_axes = figure(1, len(ys), size=(3.4 + 3.8 * len(ys), 3.7))
+    # Jobs that finish in no run, such as those that fit no machine, favour no line.
+    least = results["unfinished_jobs"].min()
     ticks = sorted(results[x].unique())
     for axes, (y, y_label) in zip(all_axes, ys.items(), strict=True):
-        for (name, rows), marker in zip(results.groupby(by, sort=False), cycle("os^Dv")):
+        for (name, rows), style in zip(results.groupby(by, sort=False), cycle(_STYLES)):
             line = rows.groupby(x)[y].agg(["mean", "min", "max"])
             bars = np.abs([line["mean"] - line["min"], line["max"] - line["mean"]])
             axes.errorbar(
-                line.index, line["mean"], bars, marker=marker, ms=4, capsize=2, label=name
+                line.index, line["mean"], bars, fmt=style, mfc="none", capsize=2, label=name
             )
-            short = line[rows.groupby(x)["unfinished_jobs"].max() > 0]
+            short = line[rows.groupby(x)["unfinished_jobs"].max() > least]
             axes.scatter(short.index, short["mean"], s=130, facecolors="none", edgecolors="black")
         axes.set(xlabel=x_label, ylabel=y_label)
         for which, column in (("x", x), ("y", y)):
             if column in log and (results[column] > 0).all():
                 log_scale(axes, which)
+        if axes.get_yscale() == "linear":
+            axes.set_ylim(np.array([-0.04, 1.06]) * (results[y].max() or 1))
         axes.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     fig.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    ringed = ". Ringed: some jobs did not finish" if results["unfinished_jobs"].any() else ""
+    ringed = ". Ringed: more jobs did not finish" * any(results["unfinished_jobs"] > least)
     whiskers = ". Whiskers span the seeds" * (results["seed"].nunique() > 1)
     fig.suptitle(_title(results) + whiskers + ringed, fontsize="medium", wrap=True)
     return fig
