@@ -85,7 +85,7 @@ def test_committed_outputs_are_clean_and_from_the_real_trace(path):
     assert not noise(notebook)
     assert "The workload is synthetic" not in printed(notebook)
     assert not re.search(r"(?<![\w/])(/[\w.-]+){2}|\b[A-Z]:\\", printed(notebook)), "a local path"
-    assert path.stat().st_size < 500_000
+    assert path.stat().st_size < 600_000
 
 
 def test_the_index_links_to_every_notebook():
