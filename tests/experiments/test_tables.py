@@ -171,6 +171,13 @@ def test_a_point_whose_runs_all_failed_is_shown_as_such():
     assert bold(text) == ["20.0 ± 24.8", "200.0 ± 248.4"]
 
 
+def test_a_caption_reads_well_whether_its_key_is_singular_or_plural():
+    for key, words in ((LOAD, "load scale"), ("schedulers.count", "schedulers")):
+        text = str(made_up(varied=(SIZING, key)).pivot(key, baseline="a"))
+        assert f"Against a with the same {words}." in text
+        assert f"the lowest mean of those with the same {words}." in text
+
+
 def test_a_figure_has_the_baseline_of_its_table():
     """The first arm is the baseline, though the second has the least mean."""
     comparison = made_up(kind=Comparison)

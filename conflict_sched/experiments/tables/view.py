@@ -121,10 +121,12 @@ class View(Tabulated):
         if not (is_paired or self.best):
             return ""
         pairing = self._pairing()
-        each = f" at each {display.key_titles(pairing.within, ' and ')}" if pairing.within else ""
-        notes = f"\nAgainst {pairing.baseline}{each}." if is_paired and each else ""
+        # "The same" suits a key whose title is a plural, such as "schedulers", and "each" does not.
+        titles = display.key_titles(pairing.within, " and ")
+        same = f" with the same {titles}" if titles else ""
+        notes = f"\nAgainst {pairing.baseline}{same}." if is_paired and same else ""
         if self.best:
-            notes += f"\nMarked: the {self._best_end()} mean{each}"
+            notes += f"\nMarked: the {self._best_end()} mean{same and ' of those'}{same}"
             if skips_unfinished(self.metric) and self.results[left_out_of(self.metric)].any():
                 notes += ", among the arms that leave the fewest unfinished"
             notes += "."

@@ -30,7 +30,7 @@ def from_pandas(
     """A workload from tables that are checked as files are. `Workload` lists their columns.
 
     `resources` defaults to cpu, memory and the further columns of numbers, except those that
-    `Workload` lists, `time_limit`, and those that name something, such as `stage` or `user_id`.
+    `Workload` lists, and those that name something, such as `stage` or `user_id`.
     `task_durations` is flat, and follows the rows of `jobs`; a column of lists with that name does
     as well. `priority` names the column of priorities, if that is not `priority`.
 

@@ -48,6 +48,7 @@ class Workload:
     - `parents` (text, with ";" between ids): the jobs that must finish before this one is ready.
     - `workflow`: jobs with the same name here, or joined by `parents`, are stages of one workflow.
     - `partition`: where the machines have `partitions`, the job runs only on those in its own.
+    - `time_limit`: the time that the job asked for, which its partition's `MaxTime` must allow.
     - `tolerations`, `node_affinity`, `preferred_nodes`, `anti_affinity` and `spread` (text): as in
       Kubernetes. The last two select jobs by their `pod_labels` and `namespace`.
     - `preempts` (bool): false for a job that evicts nobody, whatever its priority.
