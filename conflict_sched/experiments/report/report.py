@@ -13,7 +13,7 @@ from pandas.api.types import is_any_real_numeric_dtype as is_numeric
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
 from conflict_sched.experiments.batch import store
-from conflict_sched.experiments.batch.display import MAX_ROWS, count, number
+from conflict_sched.experiments.batch.display import MAX_ROWS, count, key_titles, number
 from conflict_sched.experiments.batch.statistics import RESPONSE_TIME, WORKFLOW_RESPONSE_TIME
 from conflict_sched.experiments.compare import compare
 from conflict_sched.experiments.compare.compare import Comparison
@@ -168,7 +168,7 @@ def _comparison(comparison: Comparison) -> Content:
         for metric, caption in (own | _METRICS).items()
         if metric in own or _varies(comparison.results, metric)
     }
-    return f"A comparison of {', '.join(comparison.varied)}", [
+    return f"A comparison of {key_titles(comparison.varied, ' and ')}", [
         html.section("Results", Html(comparison._repr_html_())),
         html.section("Figures", html.figures(plots)),
     ]
@@ -193,7 +193,7 @@ def _sweep(sweep: Sweep) -> Content:
         parts.append(html.section("Figures", html.figures(plots)))
     if len(failed):
         parts.append(html.section("Failed runs", _long_table(failed, "run", of_words=True)))
-    return f"A sweep over {', '.join(keys) or 'seeds'}", parts
+    return f"A sweep over {key_titles(keys, ' and ') or 'seeds'}", parts
 
 
 def _game(game: EmpiricalGame) -> Content:
@@ -204,7 +204,7 @@ def _game(game: EmpiricalGame) -> Content:
         "Mean response, optimum": seconds(game.optimum.mean_response_time.mean),
         "Price of anarchy": number(equilibrium.price_of_anarchy.mean)
         if equilibrium.established
-        else "no equilibrium",
+        else "not established",
         "Regret, at most (95%)": seconds(equilibrium.regret_bound),
     }
     regrets = zip(profiles["regret"], profiles["explored"], strict=True)
