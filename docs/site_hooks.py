@@ -16,6 +16,15 @@ def _linked(text: str) -> str:
     return re.sub(r"\]\((\.\./)?docs/", r"](\1", text).replace(".ipynb)", ".md)")
 
 
+def _unescaped(text: str) -> str:
+    """GitHub needs a backslash before a bar in a table's code, but MkDocs would show it."""
+
+    def row(line: re.Match[str]) -> str:
+        return re.sub(r"`[^`]*`", lambda code: code[0].replace("\\|", "|"), line[0])
+
+    return re.sub(r"(?m)^\|.*", row, text)
+
+
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     pages: dict[str, str | bytes] = {}
     for path in (path for pattern in OUTSIDE for path in ROOT.glob(pattern)):
@@ -32,5 +41,6 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, page: object, **_: object) -> str:
+    markdown = _unescaped(markdown)
     is_ours = "/" not in page.file.src_uri  # type: ignore[attr-defined]
     return _linked(markdown.replace("](../", "](")) if is_ours else markdown
