@@ -6,7 +6,8 @@ from .cluster.labels.registry import NodeRegistry as NodeRegistry
 from .engine.environment.building import environment as environment
 from .engine.filling import Filling as Filling
 from .engine.filling import fill as fill
-from .engine.live.replay import replay as replay
+from .engine.kubernetes.calibration import calibrate as calibrate
+from .engine.replay import replay as replay
 from .engine.result import Result as Result
 from .engine.running import run as run
 from .errors import InputError as InputError
@@ -32,6 +33,7 @@ from .schedulers.users.outcome import LostClaim as LostClaim
 from .schedulers.users.outcome import Outcome as Outcome
 from .schedulers.users.view import Job as Job
 from .schedulers.users.view import View as View
+from .testbed.bed import Testbed as Testbed
 from .workload.model.workload import Workload as Workload
 
 __version__: str

@@ -56,6 +56,14 @@ class Nearby:
         return reference
 
 
+def nearby(setup, threaded, remote=Nearby):
+    packed, shown = for_schedulers(setup), progress.enabled
+    try:
+        return [remote(name, index, packed, threaded) for index, name in enumerate(setup.names)]
+    finally:
+        progress.enabled = shown
+
+
 def finished_cell(scenario=None, overrides=None, *, workload=None, remote=Nearby):
     checked = prepare(load_scenario(scenario, overrides))
     if workload is None:
@@ -63,13 +71,8 @@ def finished_cell(scenario=None, overrides=None, *, workload=None, remote=Nearby
     else:
         workload = apply_settings(workload, checked.workload, startup=checked.jobs.startup)
     setup, live = set_up(checked, workload)[0], checked.run.engine == "live"
-    packed, shown = for_schedulers(setup), progress.enabled
     cell = LiveCell() if live else SteppedCell()
-    try:
-        remotes = [remote(name, index, packed, live) for index, name in enumerate(setup.names)]
-        cell.prepare(checked, workload, remotes)
-    finally:
-        progress.enabled = shown
+    cell.prepare(checked, workload, nearby(setup, live, remote))
     while cell.take_turn() is not None:
         pass
     return cell

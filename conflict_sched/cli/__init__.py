@@ -10,7 +10,18 @@ from typing import Annotated
 
 import typer
 
-from conflict_sched.cli import aws, compare, examples, game, league, report, run, sweep, trace
+from conflict_sched.cli import (
+    aws,
+    compare,
+    examples,
+    game,
+    kubernetes,
+    league,
+    report,
+    run,
+    sweep,
+    trace,
+)
 from conflict_sched.cli.capacity import capacity
 from conflict_sched.cli.compile import compile_kernels
 from conflict_sched.cli.output import say
@@ -37,6 +48,7 @@ app.command()(examples.examples)
 app.command("compile")(compile_kernels)
 app.add_typer(trace.app, name="trace")
 app.add_typer(aws.app, name="aws")
+app.add_typer(kubernetes.app, name="kubernetes")
 
 
 def _show_version(asked: bool) -> None:

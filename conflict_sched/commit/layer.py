@@ -21,8 +21,12 @@ from conflict_sched.compiled.table import Table, append
 #: Why a claim is rejected. "rolled_back" claims were good, but shared a transaction with a bad one.
 #: A "victim" claim was to evict a container that a rival had already evicted.
 #: A claim with the cause "neighbours" would now break a rule of anti-affinity or of spread.
-CAUSES = ("no_fit", "sequence", "machine_down", "rolled_back", "bandwidth", "victim", "neighbours")
-NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH, VICTIM, NEIGHBOURS = range(7)
+#: A "kubelet" claim passed the commit layer, and then a real node turned its pod away.
+CAUSES = (
+    *("no_fit", "sequence", "machine_down", "rolled_back"),
+    *("bandwidth", "victim", "neighbours", "kubelet"),
+)
+NO_FIT, SEQUENCE, MACHINE_DOWN, ROLLED_BACK, BANDWIDTH, VICTIM, NEIGHBOURS, KUBELET = range(8)
 NOBODY = -1
 _LAST, _BEFORE = range(2)
 
@@ -246,6 +250,16 @@ def lend(layer: CommitLayer, machine: int, shape: Ints, devices: int, containers
     adjust(layer.cell, machine, shape, -containers)
     if layer.cell.device > 0:
         adjust_devices(layer.cell, machine + 0, shape, devices, -containers)
+
+
+@kernel
+def set_aside(layer: CommitLayer, machine: int, amounts: Ints) -> None:
+    """Work outside the run takes so much more of a machine, or gives back what is negative."""
+    cell = layer.cell
+    adjust(cell, machine, amounts, 1)
+    for resource in range(amounts.size):  # it shrinks the cell, and is no part of the run's use
+        cell.used[resource] -= amounts[resource]
+        cell.total[resource] -= amounts[resource]
 
 
 @inline

@@ -11,7 +11,7 @@ from conflict_sched.errors import InputError
 from conflict_sched.game.stage.reading import cost_curve, players_of, setting_of, wait_of
 from conflict_sched.result.explanation import SizingGame
 from conflict_sched.result.record import Record
-from conflict_sched.result.settings import machine_mix
+from conflict_sched.result.settings import has_raced, machine_mix
 from conflict_sched.scenario.loading import Scenario, load_scenario
 from conflict_sched.scenario.policies import built_in
 from conflict_sched.schedulers.sizing.stage_setup import Nash
@@ -46,8 +46,8 @@ def repeat_decision(
         return "Each of its tasks probed for a container of its own."
     if not (policy and policy.plays_game):
         return f"Its size is that of the rule {sizing}."
-    if record.scenario["run"]["engine"] == "live":
-        return "A live run cannot be repeated, so the game that sized it cannot be shown."
+    if has_raced(record):
+        return "A run on the wall clock cannot be repeated, so the game that sized it cannot be shown."
     try:
         scenario, workload = source or source_of(record, workload)
         with scenario.importing(), closing(Simulation(scenario, workload)) as simulation:

@@ -90,7 +90,7 @@ def headline(result: Record) -> Iterator[tuple[str, str]]:
     for name in ("format_version", "version", "fit", "utilisation"):
         take(name, None)
     for name, value in left.items():
-        is_time = name.endswith(("_time", "_overrun", "lost_work", "_charge", "cutoff"))
+        is_time = name.endswith(("_time", "_overrun", "_lag", "lost_work", "_charge", "cutoff"))
         yield name.replace("_", " ").capitalize(), (seconds if is_time else number)(value)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from conflict_sched.result.record import Record
+from conflict_sched.scenario.tables.simulation import RACING
 
 
 def by_scheduler(record: Record, key: str, absent: Any = None) -> dict[str, Any]:
@@ -17,6 +18,10 @@ def by_scheduler(record: Record, key: str, absent: Any = None) -> dict[str, Any]
 def has_earlier_rules(record: Record) -> bool:
     """Whether its release came before today's rules of queues, waking, preemption and sizes."""
     return str(record.summary.get("version", "0.1.0")).startswith(("0.1.", "0.2."))
+
+
+def has_raced(record: Record) -> bool:
+    return record.scenario["run"]["engine"] in RACING
 
 
 def machine_mix(record: Record) -> str:

@@ -81,6 +81,8 @@ _EARLY = Feature('probes.binding other than "late"', lambda s: s.probes.binding 
 _FEW_PROBES = Feature("probes.ratio below 1", lambda scenario: scenario.probes.ratio < 1)
 _LAG = _above_zero("commit.lag")
 _SHARED_QUEUE = Feature("schedulers.shared_queue", lambda s: s.schedulers.shared_queue)
+_KUBERNETES = _is("run.engine", "kubernetes", "the kubernetes engine")
+_RIVALS = Feature("kubernetes.rivals", lambda s: s.run.on_kubernetes and bool(s.kubernetes.rivals))
 _NO_VIEW = "A probe asks a machine, and no scheduler has a view of the cell."
 _NO_REJECTION = "No claim is rejected: one that does not fit waits on its machine."
 
@@ -245,6 +247,31 @@ CLASHES = (
         Feature("jobs.drop", lambda scenario: scenario.jobs.drop),
         _is("schedulers.queue", "backfill"),
         "Its passes try only the jobs that have room, so none would be dropped.",
+    ),
+    Clash(
+        _KUBERNETES,
+        Feature(
+            "offers, apollo, sparrow, hawk, eagle or a pods placement",
+            lambda s: s.commit.traits.module is not None or bool(_PODS.used and _PODS.used(s)),
+        ),
+        "A kubelet starts a pod or turns it away, and keeps no room for later.",
+    ),
+    Clash(
+        _KUBERNETES,
+        Feature(
+            "commit.lag, commit.service_time or simulated failures",
+            lambda s: s.commit.lag + s.commit.service_time > 0 or s.failures.enabled,
+        ),
+        "A real cluster has delays and failures of its own.",
+    ),
+    Clash(
+        _RIVALS,
+        Feature(
+            "commit.preempt, commit.candidates or an architecture other than shared",
+            lambda s: (s.commit.preempt, s.commit.candidates, s.commit.architecture)
+            != ("none", 1, "shared"),
+        ),
+        "A kube-scheduler names one node for each pod, in the whole cell, and must evict nobody.",
     ),
 )
 

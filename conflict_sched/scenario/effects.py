@@ -84,7 +84,10 @@ _NEEDS: dict[str, tuple[str, Callable[[Scenario], bool]]] = {
         "real containers on the live engine",
         lambda s: s.run.engine == "live" and s.live.containers != SIMULATED,
     ),
-    "live": ('run.engine = "live"', lambda s: s.run.engine == "live"),
+    "live.containers": ('run.engine = "live"', lambda s: s.run.engine == "live"),
+    "live": ('run.engine = "live" or "kubernetes"', lambda s: s.run.races),
+    "kubernetes": ('run.engine = "kubernetes"', lambda s: s.run.on_kubernetes),
+    "cluster": ("a simulated cell, and not a cluster's nodes", lambda s: not s.run.on_kubernetes),
     "predictor": ("predictor.model", lambda s: s.predictor.model is not None),
     "schedulers.parameters": ("a policy of your own", lambda s: bool(s.own_policies())),
     # The workload decides whether these count.

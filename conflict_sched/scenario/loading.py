@@ -26,6 +26,7 @@ from conflict_sched.scenario.custom import Custom
 from conflict_sched.scenario.examples import scenario_file
 from conflict_sched.scenario.policies import built_in
 from conflict_sched.scenario.tables.cluster import ClusterSettings, FailureSettings
+from conflict_sched.scenario.tables.kubernetes import KubernetesSettings
 from conflict_sched.scenario.tables.live import LiveSettings
 from conflict_sched.scenario.tables.moldable import MoldableSettings
 from conflict_sched.scenario.tables.pods import PodSettings
@@ -57,6 +58,7 @@ class Scenario(Settings):
     jobs: JobSettings = Field(default_factory=JobSettings)
     run: RunSettings = Field(default_factory=RunSettings)
     live: LiveSettings = Field(default_factory=LiveSettings)
+    kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
     ranking: RankingSettings = Field(default_factory=RankingSettings)
     quota: QuotaSettings = Field(default_factory=QuotaSettings)
     moldable: MoldableSettings = Field(default_factory=MoldableSettings)
@@ -132,7 +134,10 @@ class Scenario(Settings):
 
         values = self._with_defaults()
         del values["run"]["address"], values["workload"]["path"], values["workload"]["profile"]
-        if self.run.engine != "live":
+        del values["kubernetes"]["kubeconfig"]
+        if not self.run.on_kubernetes:
+            del values["kubernetes"]
+        if not self.run.races:
             del values["run"], values["live"]
         text = json.dumps(_plain(values, identify), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()

@@ -89,7 +89,9 @@ class Draft:
     @property
     def can_lose(self) -> bool:
         """Whether a running container can be taken away."""
-        return self.scenario.failures.enabled or self.scenario.commit.preempt != "none"
+        scenario = self.scenario
+        is_real = scenario.run.on_kubernetes
+        return is_real or scenario.failures.enabled or scenario.commit.preempt != "none"
 
     @cached_property
     def places_by_running(self) -> bool:

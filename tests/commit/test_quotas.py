@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import conflict_sched
 from conflict_sched import InputError, workload
-from conflict_sched.engine.live.replay import replay
+from conflict_sched.engine.replay import replay
 from tests.in_process import run_in_process
 from tests.simulation import cells
 

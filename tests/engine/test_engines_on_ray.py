@@ -10,7 +10,7 @@ import pytest
 import conflict_sched
 from conflict_sched.engine.actors import driver
 from conflict_sched.engine.actors.cell import SteppedCell
-from conflict_sched.engine.live.replay import replay
+from conflict_sched.engine.replay import replay
 from conflict_sched.errors import InputError, RunError
 from conflict_sched.scenario.loading import load_scenario
 from tests.in_process import SMALL, assert_same, crowded

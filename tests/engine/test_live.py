@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import conflict_sched
 from conflict_sched.engine.live import cell as live_cell
-from conflict_sched.engine.live.replay import replay
+from conflict_sched.engine.replay import replay
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
 from conflict_sched.result.record import Tables
@@ -126,7 +126,7 @@ def test_a_changed_log_is_noticed(raced, change, reason):
 def test_replay_refuses_another_workload_and_another_engine(raced):
     with pytest.raises(InputError, match="give the same one"):
         replay(raced, workload=crowded(seed=1))
-    with pytest.raises(InputError, match="Only a run of the live engine"):
+    with pytest.raises(InputError, match="Only a run of the live or"):
         replay(conflict_sched.run(None, SMALL, workload=crowded()))
 
 

@@ -35,10 +35,13 @@ def unpack_record(finished: bytes) -> Record:
 
 
 class CellActor:
-    """What the cells of both Ray engines share. The driver calls these methods in order."""
+    """What the cells of the Ray engines share. The driver calls these methods in order."""
+
+    def hide_progress(self) -> None:
+        """In an actor, since the driver shows it."""
+        progress.enabled = False
 
     def prepare(self, scenario: Scenario, workload: Workload, schedulers: list[Remote]) -> None:
-        progress.enabled = False
         self.simulation = Simulation(scenario, workload, outside=True)
         self._schedulers = schedulers
         room = JOURNAL_BYTES // len(schedulers)

@@ -1,7 +1,7 @@
 """The caller's side of a run on Ray: starts the actors, shows progress, and always ends them."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -54,30 +54,60 @@ def started(cell: type[CellActor], scenario: Scenario, workload: Workload) -> It
     """Actors that are ready for their first turn, and are ended however the block is left."""
     # Done here as well as in the cell, so that bad input is refused before Ray starts.
     setup, _ = set_up(scenario, workload)
-    packed = for_schedulers(setup)
     ray = connect(scenario.run.address)
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    _check_memory(len(setup.names), len(packed), ray.cluster_resources().get("memory", 0.0))
     with ExitStack() as stack:
-
-        def start(kind: type, *arguments: Any, **options: Any) -> Any:
-            actor = _remote(kind).options(**options).remote(*arguments)
-            stack.callback(ray.kill, actor)
-            return actor
-
-        with progress(f"Starting {len(setup.names) + 1} actors (a first run also compiles)"):
+        with _starting(len(setup.names) + 1):
+            remotes = _start_schedulers(setup, stack)
             # The run cannot outlive its caller anyway, so no other node's loss need end it.
             here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), True)
-            lasting = {"max_restarts": MAX_RESTARTS, "max_task_retries": -1}
-            schedulers = [
-                start(SchedulerActor, index, scheduling_strategy="SPREAD", **lasting)
-                for index in range(len(setup.names))
-            ]
             # Last to start is first to be ended, before it can try to revive a scheduler.
-            actors = Actors(start(cell, scheduling_strategy=here), schedulers, len(workload.jobs))
-            _prepare(actors, setup, ray.put(packed))
-        yield actors
+            actor = _start(stack, cell, scheduling_strategy=here)
+            actor.hide_progress.remote()
+            prepared = actor.prepare.remote(setup.scenario, setup.workload, remotes)
+            _prepare_schedulers(setup, remotes)
+            _get(prepared)
+            _get(actor.open_lines.remote())
+        yield Actors(actor, [remote.actor for remote in remotes], len(workload.jobs))
+
+
+@contextmanager
+def schedulers_on_ray(setup: Setup) -> Iterator[list[Remote]]:
+    """As `started`, for a cell that stays in this process."""
+    connect(setup.scenario.run.address)
+    with ExitStack() as stack:
+        with _starting(len(setup.names)):
+            remotes = _start_schedulers(setup, stack)
+            _prepare_schedulers(setup, remotes)
+            for remote in remotes:
+                remote.open_line()
+        yield remotes
+
+
+def _starting(actors: int) -> AbstractContextManager[Any]:
+    return progress(f"Starting {actors} actors (a first run also compiles)")
+
+
+def _start(stack: ExitStack, kind: type, *arguments: Any, **options: Any) -> Any:
+    import ray
+
+    actor = _remote(kind).options(**options).remote(*arguments)
+    stack.callback(ray.kill, actor)
+    return actor
+
+
+def _start_schedulers(setup: Setup, stack: ExitStack) -> list[Remote]:
+    import ray
+
+    packed = for_schedulers(setup)
+    _check_memory(len(setup.names), len(packed), ray.cluster_resources().get("memory", 0.0))
+    stored = ray.put(packed)
+    options = {"max_restarts": MAX_RESTARTS, "max_task_retries": -1, "scheduling_strategy": "SPREAD"}
+    return [
+        Remote(name, _start(stack, SchedulerActor, index, **options), stored)
+        for index, name in enumerate(setup.names)
+    ]
 
 
 def for_schedulers(setup: Setup) -> bytes:
@@ -105,17 +135,12 @@ def _check_memory(schedulers: int, setup_bytes: int, memory: float) -> None:
         )
 
 
-def _prepare(actors: Actors, setup: Setup, stored: Any) -> None:
-    scenario = setup.scenario
-    remotes = [Remote(*named, stored) for named in zip(setup.names, actors.schedulers, strict=True)]
-    cell = actors.cell.prepare.remote(scenario, setup.workload, remotes)
+def _prepare_schedulers(setup: Setup, remotes: list[Remote]) -> None:
     # One scheduler of each kind goes first, and the rest find its kernels in the cache.
-    settings = map(scenario.schedulers.of, setup.names)
+    settings = map(setup.scenario.schedulers.of, setup.names)
     kinds = [(str(one.sizing), str(one.placement)) for one in settings]
-    for group in (dict(zip(kinds, actors.schedulers, strict=True)).values(), actors.schedulers):
-        _get([actor.prepare.remote(stored) for actor in group], "A scheduler's actor")
-    _get(cell)
-    _get(actors.cell.open_lines.remote())
+    for group in (dict(zip(kinds, remotes, strict=True)).values(), remotes):
+        _get([one.actor.prepare.remote(one.setup) for one in group], "A scheduler's actor")
 
 
 def _get(awaited: Any, who: str = "The cell's actor") -> Any:

@@ -35,7 +35,7 @@ class SchedulerActor:
         self._scheduler = setup.new_scheduler(self._index, *replicas, {})
         self._requests = Questions(self._scheduler.decision, setup.published)
         self._decide = entry(decide)
-        self._speed = setup.scenario.live.speed if setup.scenario.run.engine == "live" else None
+        self._speed = setup.scenario.live.speed if setup.scenario.run.races else None
         self._ready = True
 
     def dial(self, node: str, path: str) -> bool:

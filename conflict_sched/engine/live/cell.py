@@ -19,7 +19,7 @@ class LiveCell(CellActor):
     def install(self) -> None:
         self._settings = self.simulation.setup.scenario.live
         world = World(self._ask, self._ask_and_wait, self._launch, self._cancel)
-        self._race = Race(self.simulation, world)
+        self._race = self._new_race(world)
         if self._race.containers:
             self._launcher = Launcher(self._settings)
         # What to do about each answer or task that has come back.
@@ -34,11 +34,11 @@ class LiveCell(CellActor):
         end = time.monotonic() + TURN_SECONDS
         while (left := end - time.monotonic()) > 0:
             upcoming = self._race.advance(clock.read())
-            is_idle = not (self._deciding or self._tasks)
+            is_idle = not self._awaits_news()
             if is_idle and upcoming == math.inf:
                 self._wall_seconds = clock.wall_seconds()
                 return None
-            if is_idle and self._settings.skip_idle:
+            if is_idle and self._may_skip():
                 clock.jump(upcoming)
                 continue
             try:
@@ -56,6 +56,15 @@ class LiveCell(CellActor):
         result.summary["wall_seconds"] = self._wall_seconds
         return result
 
+    def _new_race(self, world: World) -> Race:
+        return Race(self.simulation, world)
+
+    def _awaits_news(self) -> bool:
+        return bool(self._deciding or self._tasks)
+
+    def _may_skip(self) -> bool:
+        return self._settings.skip_idle
+
     def _expect(self, awaited: Any, receive: Callable[[float], None]) -> None:
         # Unlike `ray.wait`, which favours the front of its list, this keeps the order of arrival.
         awaited.future().add_done_callback(lambda _: self._inbox.put(receive))
@@ -72,10 +81,13 @@ class LiveCell(CellActor):
 
     def _answered(self, scheduler: int, now: float) -> None:
         if self.links[scheduler].collect():
-            self._deciding -= 1
-            self._race.submit(scheduler, now)
+            self._decided(scheduler, now)
         else:
             self._expect(self.links[scheduler].awaited, partial(self._answered, scheduler))
+
+    def _decided(self, scheduler: int, now: float) -> None:
+        self._deciding -= 1
+        self._race.submit(scheduler, now)
 
     def _launch(self, task: ContainerWork) -> None:
         awaited = self._tasks[task.number] = self._launcher.launch(task)

@@ -11,7 +11,8 @@ import pandas as pd
 
 from conflict_sched.result.record import Record
 from conflict_sched.simulation.core.notices import GIVEN, POLLED, STOPPED, in_python, observe
-from conflict_sched.simulation.core.tasks import expect_end, prolong
+from conflict_sched.simulation.core.outside import prolong
+from conflict_sched.simulation.core.tasks import expect_end
 from conflict_sched.simulation.simulation import Simulation
 
 _COLUMNS = ("job_id", "machine", "node", "start_time", "duration", "end_time", "lost")

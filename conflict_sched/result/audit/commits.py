@@ -7,10 +7,11 @@ import pandas as pd
 
 from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.record import Record
+from conflict_sched.result.settings import has_raced
 
 
 def check(record: Record) -> Iterator[str]:
-    if record.scenario["run"]["engine"] != "live":
+    if not has_raced(record):
         return
     log, attempts = record.tables["commits"], record.tables["attempts"]
     if not np.array_equal(np.sort(log["attempt"]), np.arange(len(attempts))):

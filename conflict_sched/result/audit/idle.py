@@ -16,7 +16,7 @@ from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.history import History, Moment, Request
 from conflict_sched.result.audit.shadow import CLOSE, Forecast, Shadow
 from conflict_sched.result.record import Record
-from conflict_sched.result.settings import starts_at_commit
+from conflict_sched.result.settings import has_raced, starts_at_commit
 from conflict_sched.result.waits import BLOCKING, NOBODY, first_waiting, waits
 from conflict_sched.scenario.tables.schedulers import game_time
 
@@ -27,8 +27,8 @@ _LONGEST_BACKOFF = 60.0
 
 
 def check(record: Record) -> Iterator[str]:
-    # The live engine's schedulers take real time to hear of a job.
-    if not starts_at_commit(record) or record.scenario["run"]["engine"] == "live":
+    # On the wall clock, schedulers take real time to hear of a job.
+    if not starts_at_commit(record) or has_raced(record):
         return
     table = waits(record)
     is_asleep = table["ready_time"] > (table["paused"] + _LONGEST_BACKOFF) * CLOSE

@@ -24,13 +24,13 @@ def _container(value: Any, info: ValidationInfo) -> str | Custom:
 
 
 class LiveSettings(Settings):
-    """The wall-clock engine."""
+    """The engines on the wall clock: `live` and `kubernetes`."""
 
     speed: Annotated[float, Strict()] = Field(
         10.0, ge=1e-3, le=1e6, description="Seconds of the scenario in one of the wall clock."
     )
     skip_idle: Annotated[bool, Strict()] = Field(
-        True, description="Jump to the next event while no decision or real container is under way."
+        True, description="Jump to the next event while nothing real is under way."
     )
     containers: Annotated[Any, PlainValidator(_container)] = Field(
         SIMULATED,

@@ -15,6 +15,8 @@ Count = Annotated[int, Strict(), Field(ge=1, le=10**9)]
 FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0
 #: Google's simulator abandons a job after so many attempts: with nothing placed, and in all.
 OMEGA_FRUITLESS, OMEGA_ATTEMPTS = 100, 1000
+#: The engines that run on the wall clock, and keep a commit log.
+RACING = ("live", "kubernetes")
 PREEMPTION_RULES = ("none", "borg", "kubernetes", "fair")
 
 
@@ -143,9 +145,19 @@ class JobSettings(Settings):
 class RunSettings(Settings):
     """What runs the scenario."""
 
-    engine: Literal["local", "actors", "live"] = Field(
-        "local", description="One compiled loop, Ray actors in step, or Ray actors that race."
+    engine: Literal["local", "actors", "live", "kubernetes"] = Field(
+        "local",
+        description="One compiled loop, Ray actors in step, Ray actors that race, or those on a "
+        "real cluster.",
     )
     address: str | None = Field(
         None, description="The Ray cluster to join. Default: start one on this machine."
     )
+
+    @property
+    def races(self) -> bool:
+        return self.engine in RACING
+
+    @property
+    def on_kubernetes(self) -> bool:
+        return self.engine == "kubernetes"

@@ -67,9 +67,17 @@ def mark(run: Run, claim: int) -> None:
     run.claims.next_marked[claim], run.first_marked[job] = run.first_marked[job], claim
 
 
-@kernel
+@inline
 def evict(run: Run, job: int, by: int) -> None:
-    """Take away the job's marked containers. A gang loses them all, and starts again."""
+    evict_for(run, job, by, 0.0)
+
+
+@kernel
+def evict_for(run: Run, job: int, by: int, delay: float) -> None:
+    """Take away the job's marked containers, and queue it again after a delay.
+
+    A gang loses them all, and starts again.
+    """
     work, progress = run.work, run.progress
     tell(run, POLLED, job)
     lost, working = _gather_lost(run, job), 0
@@ -94,7 +102,7 @@ def evict(run: Run, job: int, by: int) -> None:
     if progress.lost[job] > LOSSES_PER_CONTAINER * progress.containers[job]:
         give_up(run, job, LOSSES)
     else:
-        requeue(run, job, 0.0)
+        requeue(run, job, delay)
 
 
 @kernel

@@ -3,8 +3,8 @@
 An observer writes only its own state, so the order in which observers hear makes no difference.
 A kind of room may answer with commands, such as `claims.lapse`, and so hears after them all.
 The core itself listens only in `parts`, `stages`, `neighbours` and `expiry`.
-Whatever really runs the containers hears as an observer, and has two commands of its own:
-`tasks.prolong` and `tasks.expect_end`.
+Whatever really runs the containers hears as an observer, and has commands of its own:
+`tasks.expect_end`, and those of `outside`.
 """
 
 from collections.abc import Callable, Iterable

@@ -19,7 +19,7 @@ def all_given(work: Work, job: int) -> bool:
 
 
 @inline
-def _can_lose(work: Work) -> bool:
+def can_lose(work: Work) -> bool:
     return work.order.size > 0
 
 
@@ -62,7 +62,7 @@ def start(run: Run, job: int, first: int, count: int) -> None:
     begin(run, job, first, count)
     end, pool, given = run.claims.end, work.pool[job], work.given[job]
     stride = pool if work.pull else work.shares[job]
-    if run.pace.varies or _can_lose(work) or work.task_duration.size > 0:
+    if run.pace.varies or can_lose(work) or work.task_duration.size > 0:
         for claim in range(count):
             end[first + claim] = now
             _give_tasks(run, job, first + claim, given + claim, stride, True)
@@ -104,12 +104,12 @@ def _give_tasks(run: Run, job: int, claim: int, position: int, stride: int, new:
         stretch = stretch_on(pace, job, machine, run.progress.shape[job, 0])
         if new:
             time = time + pace.round_trip + transfer_to(pace, job, machine)
-    first, durations, can_lose = pool_start(run, job), work.task_duration, _can_lose(work)
+    first, durations, is_kept = pool_start(run, job), work.task_duration, can_lose(work)
     for place in range(first + position, first + work.pool[job], stride):
-        task = work.order[place] if can_lose else place
+        task = work.order[place] if is_kept else place
         seconds = stretch * (durations[task] if durations.size > 0 else work.duration[job])
         began, time, startup = time + startup, time + (startup + seconds), 0.0
-        if can_lose:
+        if is_kept:
             work.task_before[task], claims.task[claim] = claims.task[claim], task
             work.task_start[task], work.task_end[task] = began, time
     claims.end[claim] = time + startup
@@ -119,7 +119,7 @@ def _give_tasks(run: Run, job: int, claim: int, position: int, stride: int, new:
 def _watch(run: Run, job: int, first: int, count: int) -> None:
     """Note that some claims have new work, and ask to hear of its end if anything follows then."""
     work, end = run.work, run.claims.end
-    may_pull = work.pull and (_can_lose(work) or not all_given(work, job))
+    may_pull = work.pull and (can_lose(work) or not all_given(work, job))
     each = may_pull or work.release_each or has_ended(run, job)
     latest, group = work.end[job], first
     for claim in range(first, first + count):
@@ -225,17 +225,3 @@ def give_up(run: Run, job: int, ending: int) -> None:
     if not run.work.release_each:
         for index in range(gather_held(run, job)):
             _watch(run, job, run.gathered[index], 1)
-
-
-@kernel
-def prolong(run: Run, job: int, claim: int, until: float) -> None:
-    """Whatever really runs a container says that it is at work until then, if not longer.
-
-    The container is neither released nor its job finished any sooner, and if it is lost before
-    then its last task starts again. Once the work has really ended, the caller says so with
-    `expect_end`.
-    """
-    run.claims.end[claim] = max(run.claims.end[claim], until)
-    run.work.end[job] = max(run.work.end[job], until)
-    if _can_lose(run.work):
-        run.work.task_end[run.claims.task[claim]] = run.claims.end[claim]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from conflict_sched.cluster.machines import cell_source
-from conflict_sched.commit.layer import CAUSES, NEIGHBOURS, ROLLED_BACK, VICTIM
+from conflict_sched.commit.layer import CAUSES, KUBELET, NEIGHBOURS, ROLLED_BACK, VICTIM
 from conflict_sched.compiled.state import Flags, Floats
 from conflict_sched.result.fit import is_pending, measure_fit
 from conflict_sched.result.metrics import bounded_slowdown
@@ -196,6 +196,7 @@ def _causes(run: Run, setup: Setup, counted: Flags, rejected: int) -> dict[str, 
     counts = np.bincount(conflicts["cause"][counted[conflicts["attempt"]]], minlength=len(CAUSES))
     counts[ROLLED_BACK] += rejected - counts.sum()
     rare = {VICTIM: setup.scenario.commit.preempt != "none", NEIGHBOURS: setup.neighbours.kind.size}
+    rare[KUBELET] = setup.scenario.run.on_kubernetes
     return {name: int(counts[cause]) for cause, name in enumerate(CAUSES) if rare.get(cause, True)}
 
 

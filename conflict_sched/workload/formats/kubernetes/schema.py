@@ -31,13 +31,22 @@ _BYTES = re.compile(r"memory|ephemeral-storage|hugepages-.+")
 _DISKS = ("ephemeral", "awselasticblockstore", "gcepersistentdisk", "azuredisk", "iscsi", "rbd")
 
 
+def resource_name(name: str) -> str:
+    """Every vendor's GPUs are `gpu`, and other names are as a table's columns have them."""
+    return "gpu" if _GPU.fullmatch(name) else plain_name(name)
+
+
+def counts_bytes(name: str) -> bool:
+    return bool(_BYTES.fullmatch(name.lower()))
+
+
 def _in_our_units(amounts: dict[str, float]) -> dict[str, float]:
-    """Sizes in GiB, every vendor's GPUs as `gpu`, and names as a table's columns have them."""
+    """Sizes are in GiB."""
     ours: dict[str, float] = {}
     for name, amount in amounts.items():
-        key = "gpu" if _GPU.fullmatch(name) else plain_name(name)
+        key = resource_name(name)
         # Kubernetes rounds up, to bytes and to thousandths of all else.
-        if _BYTES.fullmatch(name.lower()):
+        if counts_bytes(name):
             amount = math.ceil(round(amount, 3)) / GIB
         else:
             amount = math.ceil(round(amount * 1000, 6)) / 1000

@@ -1,7 +1,9 @@
-"""Runs a live run again from its commit log, in this process and with no policies."""
+"""Runs a race again from its commit log, in this process and with no policies."""
 
 import math
 from contextlib import closing
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike
 from typing import Any
 
@@ -13,6 +15,8 @@ from conflict_sched.commit.bookings.plans import Embedding, NoRoom, decode, prop
 from conflict_sched.commit.transaction import NO_MACHINE
 from conflict_sched.compiled.kernels import call
 from conflict_sched.engine.actors.messages import PLAN_ARRAYS, Answer, read_answer
+from conflict_sched.engine.kubernetes.nodes import recorded_inputs
+from conflict_sched.engine.kubernetes.race import EVENTS, PodRace, logged_events
 from conflict_sched.engine.live.race import Race, World
 from conflict_sched.engine.repeat import source_of
 from conflict_sched.engine.result import Result
@@ -35,10 +39,11 @@ _FINAL_STATE = {
 
 
 def replay(result: Result | str | PathLike[str], *, workload: Workload | None = None) -> Result:
-    """Put a live run's transactions through the commit layer again, at their logged times.
+    """Put a run's logged transactions through the commit layer again, at their logged times.
 
-    `result` is a run or its folder. Give `workload` if the run was given one. Raises InputError
-    unless the log leads to the very jobs, containers, attempts and conflicts that were recorded.
+    `result` is a run of the `live` or `kubernetes` engine, or its folder. No Ray, cluster or policy
+    is needed. Give `workload` if the run was given one. Raises InputError unless the log leads to
+    the very jobs, containers, attempts and conflicts that were recorded.
 
     Examples:
         >>> race = conflict_sched.run("demo", {"run.engine": "live"})  # doctest: +SKIP
@@ -46,8 +51,12 @@ def replay(result: Result | str | PathLike[str], *, workload: Workload | None = 
     """
     recorded = result if isinstance(result, Result) else Result.load(result)
     if "commits" not in recorded.tables:
-        raise InputError("Only a run of the live engine has a commit log. Others can be run again.")
+        raise InputError(
+            "Only a run of the live or kubernetes engine has a commit log. Others can be run again."
+        )
     scenario, workload = source_of(recorded, workload)
+    if scenario.run.on_kubernetes:
+        scenario, workload = recorded_inputs(scenario, workload, recorded)
     # A log that names no devices is from a release in which a machine's GPUs were one pool.
     pooled = "devices" not in recorded.tables["commits"]
     _leave_out_policies(scenario, workload, recorded.tables["commits"])
@@ -88,7 +97,8 @@ class _Replay:
             lambda task: self._launched.add(task.number),
             lambda task: self._launched.remove(task.number),
         )
-        self._race = Race(simulation, world)
+        is_real = simulation.setup.scenario.run.on_kubernetes
+        self._race = PodRace(simulation, world) if is_real else Race(simulation, world)
 
     def follow(self, recorded: Result) -> Race:
         table = _table(recorded, "commits")
@@ -101,13 +111,21 @@ class _Replay:
                 table = table.assign(lost=False)
             tasks = _rows(table, "container_tasks", ("end_time", "node", "lost"))
             inputs += [(task.end_time, self._return, task) for task in tasks if not task.lost]
+        if isinstance(self._race, PodRace):
+            try:
+                events = logged_events(_table(recorded, EVENTS), self._simulation.setup)
+            except (KeyError, ValueError) as error:
+                raise _misfit(f"the {EVENTS} table is damaged ({error})") from None
+            inputs += [(event.time, self._race.hear, event) for event in events]
         if not all(math.isfinite(time) for time, _, _ in inputs):
             raise _misfit("a time is missing")
-        for time, receive, row in sorted(inputs, key=lambda one: one[0]):
+        for time, together in groupby(sorted(inputs, key=itemgetter(0)), itemgetter(0)):
             self._race.advance(time)
-            receive(row)
+            for _, receive, row in together:
+                receive(row)
         self._race.advance(math.inf)
-        if self._asked or self._launched:
+        has_pods = isinstance(self._race, PodRace) and self._race.unstarted
+        if self._asked or self._launched or has_pods:
             raise _misfit("it ends before the run does")
         return self._race
 
