@@ -202,6 +202,7 @@ QUOTAS = {
 #: Keys that other code here draws, or that only choose the inputs, the engine or the device.
 ELSEWHERE = (
     *("format_version", "workload", "run", "live", "failures", "commit.architecture"),
+    "kubernetes",  # tests/engine/test_pod_race.py draws what a cluster does
     *(f"cluster.{key}" for key in ("machines", "cpu", "memory", "resources", "machines_file")),
     *(
         "cluster.share",

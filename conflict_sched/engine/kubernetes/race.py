@@ -86,7 +86,7 @@ class PodRace(Race):
         )
         bound, running = (table[table["event"] == k].set_index("container") for k in OF_PODS[:2])
         pods = result.tables["containers"] = result.containers.assign(
-            pod=bound["pod"], bound_time=bound["time"], running_time=running["time"]
+            pod_name=bound["pod_name"], bound_time=bound["time"], running_time=running["time"]
         )
         result.summary["cell"] = "given"
         result.summary["machine_failures"] = int((table["event"] == DOWN).sum())
@@ -160,8 +160,8 @@ class PodRace(Race):
 def _table(events: list[Event], setup: Setup) -> pd.DataFrame:
     resources = setup.workload.resources
     table = pd.DataFrame(events, columns=list(Event._fields))
-    table = table.rename(columns={"kind": "event", "claim": "container"}).astype(
-        {"time": float, "machine": int, "container": int, "event": str, "pod": str, "reason": str}
+    table = table.rename(columns={"kind": "event", "claim": "container", "pod": "pod_name"}).astype(
+        {"time": float, "machine": int, "container": int, "event": str, "pod_name": str, "reason": str}
     )
     amounts = [one or (math.nan,) * len(resources) for one in table.pop("amounts")]
     table["machine"] = setup.machines["machine"].array.take(table["machine"].to_numpy())
@@ -176,7 +176,7 @@ def logged_events(table: pd.DataFrame, setup: Setup) -> list[Event]:
     is_known = table["event"].isin((*OF_PODS, *OF_NODES)).all() and (machine >= 0).all()
     if not (is_known and (amounts[is_background] >= 0).all()):
         raise ValueError("an event, machine or amount is impossible")
-    rows = table.assign(machine=machine)[["time", "event", "machine", "container", "pod", "reason"]]
+    rows = table.assign(machine=machine)[["time", "event", "machine", "container", "pod_name", "reason"]]
     return [
         Event._make((*row, tuple(own) if has_amounts else ()))
         for row, own, has_amounts in zip(

@@ -10,11 +10,11 @@ def check(record: Record) -> Iterator[str]:
     if record.scenario["run"]["engine"] != "kubernetes":
         return
     containers, events = record.containers, record.tables["cluster_events"]
-    named = containers.dropna(subset="pod")
-    yield from fault(named[named["pod"].duplicated()], "pod", "Stands for two containers")
+    named = containers.dropna(subset="pod_name")
+    yield from fault(named[named["pod_name"].duplicated()], "pod_name", "Stands for two containers")
     of_pods = events[events["container"] >= 0]
     moved = of_pods[of_pods["machine"] != of_pods["container"].map(containers["machine"])]
-    yield from fault(moved, "pod", "Was on another node than its claim")
+    yield from fault(moved, "pod_name", "Was on another node than its claim")
 
     ran = (containers["end_time"] - containers["running_time"]).groupby(containers["job_id"])
     jobs = record.jobs[record.jobs["status"] == "finished"]
