@@ -18,6 +18,7 @@ CLIENT_PORT = 10001
 
 def pytest_addoption(parser):
     parser.addoption("--no-servers", action="store_true", help="skip tests that start a server")
+    parser.addoption("--testbed", action="store_true", help="run the test bed's slow tests too")
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from urllib.request import getproxies
 from conflict_sched.errors import InputError, RunError, suggestion
 
 Json = dict[str, Any]
+NODES, ALL_PODS = "/api/v1/nodes", "/api/v1/pods"
 #: Requests that may be under way at once.
 CONNECTIONS = 8
 #: Seconds of silence after which a connection counts as lost.

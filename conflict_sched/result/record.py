@@ -18,6 +18,11 @@ def ready_times(jobs: pd.DataFrame) -> pd.Series:
     return jobs["ready_time" if {"parents", "ready_time"} <= {*jobs} else "submit_time"]
 
 
+def rejected_claims(attempts: Any) -> Any:
+    """Each attempt's conflicts, given the columns of the attempts table."""
+    return attempts["claims"] - attempts["accepted"] + attempts.get("refused", 0)
+
+
 class Tables(MutableMapping[str, pd.DataFrame]):
     """Tables by name. Each is built when first asked for, as a sweep wants only the summary."""
 

@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from conflict_sched.apiserver.client import CONNECTIONS, ApiServer, Json, Refusal
+from conflict_sched.apiserver.client import ALL_PODS, CONNECTIONS, NODES, ApiServer, Json, Refusal
 from conflict_sched.apiserver.reading import (
     Amounts,
     holds_room,
@@ -47,8 +47,8 @@ class Kubelets:
         self._ends: list[tuple[float, str, Json]] = []  # a heap
 
     def run(self) -> None:
-        for path, hear in (("nodes", self._hear_of_nodes), ("pods", self._hear_of_pods)):
-            watch = Watch(self._server, f"/api/v1/{path}")
+        for path, hear in ((NODES, self._hear_of_nodes), (ALL_PODS, self._hear_of_pods)):
+            watch = Watch(self._server, path)
             hear(watch.list())
             watch.start(partial(self._post, hear), partial(self._post, sys.exit))
         while True:

@@ -120,7 +120,7 @@ def test_a_pod_that_is_turned_away_is_a_conflict_and_has_done_no_task():
     changes = {"schedulers.sizing": "cap:1", "commit.retry_delay": 7.0}
     result = worked([cells.job(0, [2, 3])], [4], fate, **changes)
     first, second = result.attempts.itertuples()
-    assert (first.claims, first.accepted, second.accepted) == (1, 0, 1)
+    assert (first.claims, first.accepted, first.refused, second.refused) == (1, 1, 1, 0)
     assert second.start_time == pytest.approx(first.end_time + 50 + 7)
     assert result.jobs["finish_time"].item() == pytest.approx(second.end_time + 50 + 2 + 3)
     assert result.summary["conflicts_by_cause"]["kubelet"] == result.summary["conflicts"] == 1

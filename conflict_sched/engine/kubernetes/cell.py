@@ -4,10 +4,9 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from conflict_sched.apiserver.client import Json
+from conflict_sched.apiserver.client import ALL_PODS, NODES, Json
 from conflict_sched.apiserver.own_pods import OwnPods
 from conflict_sched.apiserver.watch import News, Watch
-from conflict_sched.engine.kubernetes.nodes import NODES
 from conflict_sched.engine.kubernetes.pods import Pods
 from conflict_sched.engine.kubernetes.race import LOST, NO_CLAIM, Event, PodRace
 from conflict_sched.engine.kubernetes.rivals import Handover
@@ -28,7 +27,7 @@ class ClusterCell(LiveCell):
         # One watch for the pods of all namespaces shows binds in the order that kubelets see them.
         self._watches = {
             self._hear_of_nodes: Watch(own.server, NODES),
-            self._hear_of_pods: Watch(own.server, "/api/v1/pods"),
+            self._hear_of_pods: Watch(own.server, ALL_PODS),
         }
         self._held: dict[int, Pod] = {}  # by claim
         self._handovers: dict[Pod, Handover] = {}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conflict_sched.apiserver.client import Refusal
+from conflict_sched.apiserver.client import ALL_PODS, NODES, Refusal
 from conflict_sched.apiserver.own_pods import OwnPods
 from conflict_sched.apiserver.reading import request_of
 from conflict_sched.cluster.fit import MAX_SLOTS
@@ -64,7 +64,9 @@ def check_pods(pods: OwnPods, setup: Setup, specs: PodSpecs) -> None:
     except Refusal as refusal:
         if refusal.code != 404:
             raise
-    pods.server.request("GET", "/api/v1/pods", limit=1)
+    for path in (NODES, ALL_PODS):
+        version = pods.server.request("GET", path, limit=1)["metadata"]["resourceVersion"]
+        pods.server.stream(path, watch="true", resourceVersion=version).close()
     if not len(setup.shape):
         return
     shape = setup.jobs.shape[0]

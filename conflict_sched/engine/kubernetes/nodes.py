@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from conflict_sched.apiserver.client import ApiServer, Json
+from conflict_sched.apiserver.client import NODES, ApiServer, Json
 from conflict_sched.errors import InputError
 from conflict_sched.result.record import Record
 from conflict_sched.scenario.loading import Scenario
@@ -15,8 +15,6 @@ from conflict_sched.workload.formats.kubernetes.documents import Object
 from conflict_sched.workload.formats.kubernetes.nodes import node_table
 from conflict_sched.workload.model.machines import checked_machines
 from conflict_sched.workload.model.workload import Workload
-
-NODES = "/api/v1/nodes"
 
 
 def list_nodes(server: ApiServer, labels: Mapping[str, str]) -> list[Json]:

@@ -47,7 +47,7 @@ def _of_jobs(jobs: pd.DataFrame) -> dict[str, Any]:
 
 
 def _of_attempts(attempts: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, Any]:
-    rejected = attempts["claims"] - attempts["accepted"]
+    rejected = attempts["claims"] - attempts["accepted"] + attempts.get("refused", 0)
     failed = (rejected > 0).sum()
     successful = (attempts["claims"] > 0).sum() - failed
     first = attempts.groupby("job_id")["start_time"].min()

@@ -34,6 +34,8 @@ def check(record: Record) -> Iterator[str]:
         if not last.all():
             # A request is cut down to fit the whole cell, and not again for the machines that last.
             jobs = jobs.drop(columns="cpu_min", errors="ignore")
+    if "cluster_events" in record.tables:
+        machines = _always_left(machines, record.tables["cluster_events"])
     if has_earlier_rules(record):  # no request was cut down to fit
         jobs = jobs.drop(columns="cpu_min", errors="ignore")
     # Containers that must start together may be kept apart by their own rules.
@@ -46,6 +48,14 @@ def check(record: Record) -> Iterator[str]:
     kinds = jobs.drop_duplicates([name for name in told if name in jobs])
     wrong = [_fits(record, job, machines, resources) for _, job in kinds.iterrows()]
     yield from fault(kinds[wrong], "job_id", "Called unschedulable, though it fits")
+
+
+def _always_left(machines: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
+    """The room of a real cluster that neither others' pods nor the loss of a node ever took."""
+    machines = machines[~machines["machine"].isin(events["machine"][events["event"] == "down"])]
+    amounts = machines.select_dtypes("float").columns.intersection(events.columns)
+    most = events.groupby("machine")[amounts].max().reindex(machines["machine"]).fillna(0)
+    return machines.assign(**{name: machines[name] - most[name].to_numpy() for name in amounts})
 
 
 def _fits(record: Record, job: pd.Series, machines: pd.DataFrame, resources: list[str]) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from conflict_sched.binning import Floats, mean_level
 from conflict_sched.errors import InputError
-from conflict_sched.result.record import Record
+from conflict_sched.result.record import Record, rejected_claims
 
 _UNITS = {"days": 86_400.0, "h": 3_600.0, "min": 60.0}
 _POINTS = 400
@@ -103,7 +103,7 @@ def rejections(result: Record, edges: Floats) -> pd.DataFrame:
     counts = {
         cause: np.histogram(times, edges)[0] for cause, times in conflicts.groupby("cause")["time"]
     }
-    lost = attempts["claims"] - attempts["accepted"]
+    lost = rejected_claims(attempts)
     total = np.histogram(attempts["end_time"], edges, weights=lost)[0]
     # Good claims that fell with their transaction have no row of their own.
     counts["rolled_back"] = counts.get("rolled_back", 0) + (total - sum(counts.values())).clip(0)

@@ -49,9 +49,8 @@ def lose(run: Run, claim: int, delay: float) -> None:
 def turn_away(run: Run, claim: int, attempt: int) -> None:
     """Its machine refuses a claim that the commit layer accepted, which makes it a conflict."""
     record_conflict(run.layer.conflicts, attempt, run.claims.machine[claim], NOBODY, KUBELET, False)
-    run.attempts.accepted[attempt] -= 1
-    run.board.rejected[run.attempts.scheduler[attempt]] += 1
-    run.board.committed[run.attempts.scheduler[attempt]] -= 1
+    if run.board.detailed:
+        run.board.rejected[run.attempts.scheduler[attempt]] += 1
     lose(run, claim, run.waiting.retry_delay)
 
 

@@ -10,7 +10,7 @@ from conflict_sched.commit.layer import CAUSES, KUBELET, NEIGHBOURS, ROLLED_BACK
 from conflict_sched.compiled.state import Flags, Floats
 from conflict_sched.result.fit import is_pending, measure_fit
 from conflict_sched.result.metrics import bounded_slowdown
-from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables
+from conflict_sched.result.record import FORMAT_VERSION, STATUSES, Record, Tables, rejected_claims
 from conflict_sched.result.workflows import report_workflows
 from conflict_sched.schedulers.jobs import FINISHED
 from conflict_sched.schedulers.notes import NOTES, summarise_notes
@@ -21,6 +21,7 @@ from conflict_sched.simulation.record.gpus import report_gpus
 from conflict_sched.simulation.record.losses import report_losses
 from conflict_sched.simulation.record.neighbours import outranking_neighbours
 from conflict_sched.simulation.record.tables import (
+    attempt_columns,
     block_shapes,
     granted_shapes,
     ready_times,
@@ -50,7 +51,7 @@ def make_result(run: Run, setup: Setup, extensions: list[Extension]) -> Record:
 
 
 def _summarise(run: Run, setup: Setup, tables: Tables) -> Figures:
-    jobs, attempts = tables["jobs"], run.attempts.columns()
+    jobs, attempts = tables["jobs"], attempt_columns(run, setup)
     measured = jobs["measured"].to_numpy()
     counted = measured[attempts["job"]]
     attempts = attempts if counted.all() else {n: column[counted] for n, column in attempts.items()}
@@ -124,7 +125,7 @@ def _totals(
         "late": late,
         **({"charge": jobs["charge"] * finished} if is_priced else {}),
     }
-    rejected = attempts["claims"] - attempts["accepted"]
+    rejected = rejected_claims(attempts)
     by_attempt = {
         "attempts": None,
         "conflicts": rejected,

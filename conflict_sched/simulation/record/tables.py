@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conflict_sched.commit.layer import CAUSES
+from conflict_sched.commit.layer import CAUSES, KUBELET
 from conflict_sched.compiled.state import FloatGrid, Floats, IntGrid, Ints
 from conflict_sched.result.record import STATUSES, Tables
 from conflict_sched.schedulers.jobs import FINISHED
@@ -21,7 +21,7 @@ Columns = dict[str, Any]
 
 
 def tabulate(run: Run, setup: Setup) -> Tables:
-    attempts, rows = run.attempts.columns(), started_rows(run)
+    attempts, rows = attempt_columns(run, setup), started_rows(run)
     claims = {"machine": run.claims.machine[rows], "end": run.claims.end[rows]}
     return Tables(
         jobs=_jobs(run, setup, attempts),
@@ -30,6 +30,15 @@ def tabulate(run: Run, setup: Setup) -> Tables:
         attempts=partial(_attempts, setup, attempts),
         conflicts=partial(_conflicts, setup, attempts, run.layer.conflicts.columns()),
     )
+
+
+def attempt_columns(run: Run, setup: Setup) -> Columns:
+    """On a real cluster, `refused` counts the accepted claims that a kubelet then turned away."""
+    attempts, conflicts = run.attempts.columns(), run.layer.conflicts.columns()
+    if setup.scenario.run.on_kubernetes:
+        refused = conflicts["attempt"][conflicts["cause"] == KUBELET]
+        attempts["refused"] = np.bincount(refused, minlength=run.attempts.count)
+    return attempts
 
 
 def started_rows(run: Run) -> slice | Ints:
@@ -153,11 +162,11 @@ def _machines(setup: Setup) -> pd.DataFrame:
 
 def _attempts(setup: Setup, attempts: Columns) -> pd.DataFrame:
     times = ("ready", "snapshot", "start", "decided", "end")
-    counts = ("containers", "requested", "claims", "accepted")
+    counts = ("containers", "requested", "claims", "accepted", "refused")
     return _frame(
         _whose(setup, attempts, slice(None))
         | {f"{name}_time": attempts[name] for name in times}
-        | {name: attempts[name].astype(np.int64) for name in counts}
+        | {name: attempts[name].astype(np.int64) for name in counts if name in attempts}
         | dict(zip(NOTES, attempts["notes"].T, strict=True))
         | {"put_off": attempts["put_off"], "wait_reason": _named(attempts["reason"], REASONS)}
     )
