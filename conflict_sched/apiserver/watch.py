@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -75,9 +75,8 @@ class Watch:
                 **self._query,
             )
             with self._response:
-                for line in self._response:
-                    # A connection may break in the middle of an event, which is then sent again.
-                    if line.endswith(b"\n") and not self._take(json.loads(line), tell):
+                for line in _lines(self._response):
+                    if not self._take(json.loads(line), tell):
                         break
         except Refusal as refusal:
             if refusal.code != _GONE:
@@ -105,3 +104,14 @@ class Watch:
         about.pop("managedFields", None)  # half of a pod's size, and of no use here
         kept = ("uid", "name", "namespace", "labels")
         self._known[about["uid"]] = {"metadata": {key: about[key] for key in kept if key in about}}
+
+
+def _lines(response: Any) -> Iterator[bytes]:
+    """Each as soon as it is whole. An event that a connection breaks off in is sent again.
+
+    urllib3's own iterator would wait to fill its buffer, if a proxy does not send in chunks.
+    """
+    begun = b""
+    while data := response.read1(1 << 16):
+        *lines, begun = (begun + data).split(b"\n")
+        yield from lines

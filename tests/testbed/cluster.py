@@ -26,6 +26,7 @@ QUICK = {
     "schedulers.container_time": 0.0,
     "commit.retry_delay": 0.05,
     "live.speed": 1.0,
+    "kubernetes.max_seconds": 100,
 }
 
 
@@ -42,7 +43,7 @@ def run_here(settings, workload):
     return conflict_sched.Result(**vars(record))
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"

@@ -181,7 +181,7 @@ def test_lost_pods_are_replaced_only_within_the_cap(cluster):
 
 @contextmanager
 def running_in_another_process(cluster, tmp_path):
-    conflict_sched.workload.save(jobs(3, duration=600), tmp_path / "jobs.parquet")
+    conflict_sched.workload.save(jobs(3, duration=99), tmp_path / "jobs.parquet")
     program = (
         "import json, signal, sys; from tests.testbed.cluster import run_here\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
@@ -191,7 +191,8 @@ def running_in_another_process(cluster, tmp_path):
     words = [sys.executable, "-c", program, json.dumps(settings)]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
         try:
-            until(lambda: len(cluster.own_pods("Running")) == 6)
+            until(lambda: len(cluster.own_pods("Running")) == 6 or run.poll() is not None)
+            assert run.poll() is None, run.stderr.read()
             yield run
         finally:
             run.kill()
