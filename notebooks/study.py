@@ -3,7 +3,6 @@
 import logging
 import os
 import tomllib
-import warnings
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from itertools import cycle
@@ -29,8 +28,6 @@ _STYLES = ("o-", "s--", "^-.", "D:", "v-")
 
 # On import in a notebook, Ray advises installing widgets that nothing here uses.
 logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
-# Notebook 8 sets this key for all its engines, though only one reads it.
-warnings.filterwarnings("ignore", "live.speed has no effect")
 
 
 def sized(full: T, small: T) -> T:

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("tests.testbed.cluster")
 pytest_plugins = ["tests.ray_fixtures"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

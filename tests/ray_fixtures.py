@@ -12,6 +12,8 @@ from contextlib import contextmanager
 import pytest
 
 from conflict_sched.engine import ray_start
+from conflict_sched.errors import InputError
+from conflict_sched.testbed import servers
 
 CLIENT_PORT = 10001
 
@@ -43,6 +45,16 @@ def _has_routes():
             return len(routes.readlines()) > 1
     except OSError:
         return True
+
+
+@pytest.fixture(scope="session")
+def programs(offline, pytestconfig):
+    """For a test that starts a test bed."""
+    pytest.importorskip("kubernetes", reason="needs the extra kubernetes")
+    try:
+        servers.find_programs()
+    except InputError as error:
+        (pytest.fail if pytestconfig.getoption("--testbed") else pytest.skip)(str(error))
 
 
 @pytest.fixture

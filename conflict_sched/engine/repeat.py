@@ -47,7 +47,9 @@ def repeat_decision(
     if not (policy and policy.plays_game):
         return f"Its size is that of the rule {sizing}."
     if has_raced(record):
-        return "A run on the wall clock cannot be repeated, so the game that sized it cannot be shown."
+        return (
+            "A run on the wall clock cannot be repeated, so the game that sized it cannot be shown."
+        )
     try:
         scenario, workload = source or source_of(record, workload)
         with scenario.importing(), closing(Simulation(scenario, workload)) as simulation:

@@ -24,6 +24,12 @@ def has_raced(record: Record) -> bool:
     return record.scenario["run"]["engine"] in RACING
 
 
+def has_strangers(record: Record) -> bool:
+    """Whether others' pods took room of a real cluster, which `History` knows nothing of."""
+    events = record.tables.get("cluster_events")
+    return events is not None and bool((events["event"] == "background").any())
+
+
 def machine_mix(record: Record) -> str:
     return record.scenario["cluster"].get("mix", "drawn")
 

@@ -268,8 +268,10 @@ CLASHES = (
         _RIVALS,
         Feature(
             "commit.preempt, commit.candidates or an architecture other than shared",
-            lambda s: (s.commit.preempt, s.commit.candidates, s.commit.architecture)
-            != ("none", 1, "shared"),
+            lambda s: (
+                (s.commit.preempt, s.commit.candidates, s.commit.architecture)
+                != ("none", 1, "shared")
+            ),
         ),
         "A kube-scheduler names one node for each pod, in the whole cell, and must evict nobody.",
     ),

@@ -88,7 +88,9 @@ class Testbed:
             self._folder = Path(stack.enter_context(scratch))
             # In a group of their own, the servers outlast a Ctrl-C until the run has cleaned up.
             self._keeper = subprocess.Popen(
-                [sys.executable, "-c", _KEEPER, self._folder], stdin=subprocess.PIPE, process_group=0
+                [sys.executable, "-c", _KEEPER, self._folder],
+                stdin=subprocess.PIPE,
+                process_group=0,
             )
             stack.enter_context(self._keeper)
             stack.callback(self._stop_all)

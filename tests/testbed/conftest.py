@@ -6,8 +6,6 @@ import pytest
 
 import conflict_sched
 from conflict_sched.apiserver.client import ApiServer
-from conflict_sched.errors import InputError
-from conflict_sched.testbed import servers
 from conflict_sched.testbed.bed import CONTEXT
 from tests.testbed.cluster import RIVALS, Cluster
 from tests.testbed.proxy import Proxy
@@ -15,17 +13,10 @@ from tests.testbed.proxy import Proxy
 
 @pytest.fixture(autouse=True)
 def _share(request):
-    if request.node.get_closest_marker("slow_testbed") and not request.config.getoption("--testbed"):
+    if request.node.get_closest_marker("slow_testbed") and not request.config.getoption(
+        "--testbed"
+    ):
         pytest.skip("only `make testbed` runs it")
-
-
-@pytest.fixture(scope="session")
-def programs(offline, pytestconfig):
-    pytest.importorskip("kubernetes", reason="needs the extra kubernetes")
-    try:
-        servers.find_programs()
-    except InputError as error:
-        (pytest.fail if pytestconfig.getoption("--testbed") else pytest.skip)(str(error))
 
 
 @pytest.fixture(scope="package")

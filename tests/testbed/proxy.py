@@ -18,6 +18,7 @@ class Request:
     body: bytes
     time: float
     #: A test sets these. An answer is a status, a reason and headers, and the server is not asked.
+    #: With the status 200, it is the event by which a watch says that its version has expired.
     answer: tuple | None = None
     loses_answer: bool = False
     events: int | None = None  # of a watch, after which it breaks off within the next
@@ -62,7 +63,9 @@ class _Handler(BaseHTTPRequestHandler):
             if request.answer:
                 code, reason, headers = request.answer
                 self._begin(code, headers)
-                self.wfile.write(json.dumps({"reason": reason, "message": reason}).encode())
+                status = {"kind": "Status", "reason": reason, "message": reason}
+                event = {"type": "ERROR", "object": status | {"code": 410}}
+                self.wfile.write(json.dumps(event if code == 200 else status).encode() + b"\n")
             else:
                 self._pass_on(proxy, request)
 

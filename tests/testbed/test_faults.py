@@ -47,16 +47,15 @@ def test_a_closed_watch_resumes_from_its_last_version(cluster, proxy):
     assert not cluster.overfilled(cluster.watcher.bound)
 
 
-@pytest.mark.parametrize("as_event", [True, False])
+@pytest.mark.parametrize("status", [200, 410])
 def test_an_expired_version_is_followed_by_a_list_that_shows_what_was_missed(
-    cluster, proxy, as_event
+    cluster, proxy, status
 ):
     def spoil(request):
         if request.watches_pods and lists_of_pods(proxy) == 1:
             # The run hears nothing while one of its pods comes and goes.
             cluster.delete(until(cluster.own_pods)[0])
-            request.path = re.sub(r"resourceVersion=\d+", "resourceVersion=1", request.path)
-            request.answer = None if as_event else (410, "Expired", {})
+            request.answer = status, "Expired", {}
 
     proxy.spoil = spoil
     result = cluster.run(jobs(), **proxy.keys)

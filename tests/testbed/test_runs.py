@@ -18,7 +18,11 @@ def test_four_actors_schedule_500_jobs_on_100_nodes(cluster, local_ray, tmp_path
     for name in cluster.nodes:
         cluster.admin.request("DELETE", f"/api/v1/nodes/{name}")
     result = conflict_sched.run("cluster", cluster.bed.overrides, out=tmp_path / "run")
-    assert (len(result.jobs), len(result.machines), len(result.summary["schedulers"])) == (500, 100, 4)
+    assert (len(result.jobs), len(result.machines), len(result.summary["schedulers"])) == (
+        500,
+        100,
+        4,
+    )
     cluster.checked(conflict_sched.Result.load(tmp_path / "run"), None)
     assert result.summary["conflicts"] > 0
     assert set(result.containers["pod_name"]) <= cluster.watcher.deleted

@@ -45,23 +45,24 @@ def test_the_test_beds_rules_are_those_of_the_manual():
     ]
 
 
+def is_allowed(cluster, verb, namespace=NAMESPACE):
+    about = {"verb": verb, "resource": "pods", "namespace": namespace}
+    review = {"spec": {"user": USER, "resourceAttributes": about}}
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    return cluster.admin.request("POST", path, review)["status"]["allowed"]
+
+
 @contextmanager
 def without(cluster, kind, verb):
-    def is_allowed():
-        about = {"verb": verb, "resource": "pods", "namespace": NAMESPACE}
-        review = {"spec": {"user": USER, "resourceAttributes": about}}
-        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-        return cluster.admin.request("POST", path, review)["status"]["allowed"]
-
     (rule,) = cluster.admin.request("GET", ROLES[kind])["rules"]
     fewer = rule | {"verbs": [one for one in rule["verbs"] if one != verb]}
     cluster.admin.request("PATCH", ROLES[kind], {"rules": [fewer]})
     try:
-        until(lambda: not is_allowed())
+        until(lambda: not is_allowed(cluster, verb))
         yield
     finally:
         cluster.admin.request("PATCH", ROLES[kind], {"rules": [rule]})
-        until(is_allowed)
+        until(lambda: is_allowed(cluster, verb))
 
 
 @pytest.mark.parametrize(
@@ -127,27 +128,28 @@ def test_users_text_stays_text_and_no_credential_is_kept(cluster, tmp_path, caps
         name[:200] for name in result.containers["job_id"]
     ]
     result.save(tmp_path / "run")
-    kept = [table.to_csv() for table in result.tables.values()] + [*capsys.readouterr(), caplog.text]
+    kept = [table.to_csv() for table in result.tables.values()] + [
+        *capsys.readouterr(),
+        caplog.text,
+    ]
     kept += [(tmp_path / "run" / name).read_text() for name in ("scenario.toml", "summary.json")]
     token = json.loads(cluster.bed.kubeconfig.read_text())["users"][0]["user"]["token"]
     assert not re.search(f"{token}|a-strangers-secret", "".join(kept))
 
 
 def test_its_pods_meet_the_strictest_standard_and_a_full_quota_ends_the_run(cluster):
-    path, label = f"/api/v1/namespaces/{NAMESPACE}", "pod-security.kubernetes.io/enforce"
-    hard = {"hard": {"count/pods": "3"}}
-    about = {"name": "few", "namespace": NAMESPACE}
+    about = {"name": "strict", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+    create(cluster.admin, {"apiVersion": "v1", "kind": "Namespace", "metadata": about})
+    hard, about = {"hard": {"count/pods": "3"}}, {"name": "few", "namespace": "strict"}
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": about, "spec": hard}
-    cluster.admin.request("PATCH", path, {"metadata": {"labels": {label: "restricted"}}})
     create(cluster.admin, quota)
-    try:  # no controller runs, which would set the status
-        status = {"status": hard | {"used": {"count/pods": "0"}}}
-        cluster.admin.request("PATCH", f"{path}/resourcequotas/few/status", status)
-        with pytest.raises(RunError, match="exceeded quota"):
-            cluster.run(jobs())
-    finally:
-        cluster.admin.request("DELETE", f"{path}/resourcequotas/few")
-        cluster.admin.request("PATCH", path, {"metadata": {"labels": {label: None}}})
+    status = {"status": hard | {"used": {"count/pods": "0"}}}  # no controller runs, to set it
+    cluster.admin.request("PATCH", "/api/v1/namespaces/strict/resourcequotas/few/status", status)
+    for one in access_objects("strict", USER)[:-1]:
+        create(cluster.admin, one)
+    until(lambda: is_allowed(cluster, "delete", "strict"))
+    with pytest.raises(RunError, match="exceeded quota"):
+        cluster.run(jobs(), **{"kubernetes.namespace": "strict"})
 
 
 def fails_late(job, view):

@@ -103,7 +103,11 @@ def _start_schedulers(setup: Setup, stack: ExitStack) -> list[Remote]:
     packed = for_schedulers(setup)
     _check_memory(len(setup.names), len(packed), ray.cluster_resources().get("memory", 0.0))
     stored = ray.put(packed)
-    options = {"max_restarts": MAX_RESTARTS, "max_task_retries": -1, "scheduling_strategy": "SPREAD"}
+    options = {
+        "max_restarts": MAX_RESTARTS,
+        "max_task_retries": -1,
+        "scheduling_strategy": "SPREAD",
+    }
     return [
         Remote(name, _start(stack, SchedulerActor, index, **options), stored)
         for index, name in enumerate(setup.names)

@@ -89,7 +89,10 @@ def _decision_times(attempts: pd.DataFrame, settings: dict[str, Any]) -> dict[st
     seconds = (attempts["decided_time"] - attempts["start_time"]).to_numpy()
     if attempts["requested"].nunique() == 1:  # any slope would fit, so the scenario's stands
         each = min(settings["container_time"], seconds.mean() / max(terms[0, 1], 1))
-        return {"job_time": float(seconds.mean() - each * terms[0, 1]), "container_time": float(each)}
+        return {
+            "job_time": float(seconds.mean() - each * terms[0, 1]),
+            "container_time": float(each),
+        }
     return dict(zip(("job_time", "container_time"), nnls(terms, seconds)[0].tolist(), strict=True))
 
 

@@ -92,7 +92,9 @@ class Pods:
 
     def _record_of(self, found: Json) -> Pod | None:
         pod = self._by_name.get(found["metadata"]["name"])
-        return pod if pod and (pod.uid == found["metadata"]["uid"] or self._own.owns(found)) else None
+        return (
+            pod if pod and (pod.uid == found["metadata"]["uid"] or self._own.owns(found)) else None
+        )
 
     def _mark_gone(self, pod: Pod) -> Pod:
         pod.is_gone = True

@@ -161,7 +161,14 @@ def _table(events: list[Event], setup: Setup) -> pd.DataFrame:
     resources = setup.workload.resources
     table = pd.DataFrame(events, columns=list(Event._fields))
     table = table.rename(columns={"kind": "event", "claim": "container", "pod": "pod_name"}).astype(
-        {"time": float, "machine": int, "container": int, "event": str, "pod_name": str, "reason": str}
+        {
+            "time": float,
+            "machine": int,
+            "container": int,
+            "event": str,
+            "pod_name": str,
+            "reason": str,
+        }
     )
     amounts = [one or (math.nan,) * len(resources) for one in table.pop("amounts")]
     table["machine"] = setup.machines["machine"].array.take(table["machine"].to_numpy())
@@ -176,7 +183,9 @@ def logged_events(table: pd.DataFrame, setup: Setup) -> list[Event]:
     is_known = table["event"].isin((*OF_PODS, *OF_NODES)).all() and (machine >= 0).all()
     if not (is_known and (amounts[is_background] >= 0).all()):
         raise ValueError("an event, machine or amount is impossible")
-    rows = table.assign(machine=machine)[["time", "event", "machine", "container", "pod_name", "reason"]]
+    rows = table.assign(machine=machine)[
+        ["time", "event", "machine", "container", "pod_name", "reason"]
+    ]
     return [
         Event._make((*row, tuple(own) if has_amounts else ()))
         for row, own, has_amounts in zip(

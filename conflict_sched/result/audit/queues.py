@@ -10,7 +10,7 @@ from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.history import History, winning_attempts
 from conflict_sched.result.audit.shadow import CLOSE, Forecast
 from conflict_sched.result.record import Record
-from conflict_sched.result.settings import by_scheduler, starts_at_commit
+from conflict_sched.result.settings import by_scheduler, has_strangers, starts_at_commit
 from conflict_sched.result.waits import BLOCKING, NOBODY, heads, waits
 
 
@@ -28,7 +28,7 @@ def check(record: Record) -> Iterator[str]:
         evicted = passes.merge(takers.set_axis(["job_id", "end_time"], axis=1))
         yield from fault(evicted, "job_id", "Evicted a job from behind the head of easy")
     passes = passes[~is_line_in_doubt(record, passes["scheduler"], passes["start_time"])]
-    if len(passes):
+    if len(passes) and not has_strangers(record):
         history = History(record)
         delaying = passes.loc[list(_delaying(history, _in_a_known_cell(history, passes)))]
         yield from fault(delaying, "job_id", "Kept room that was reserved for the head of easy")

@@ -13,7 +13,12 @@ from conflict_sched.result.audit.faults import fault
 from conflict_sched.result.audit.history import History, Holdings, winning_attempts
 from conflict_sched.result.audit.labels import in_time
 from conflict_sched.result.record import Record
-from conflict_sched.result.settings import by_scheduler, preemption, preempts_by_priority
+from conflict_sched.result.settings import (
+    by_scheduler,
+    has_strangers,
+    preemption,
+    preempts_by_priority,
+)
 
 #: In a larger cell, only some of the machines are candidates.
 _ALL_ARE_CANDIDATES = 100
@@ -37,7 +42,7 @@ class _Plan:
 
 def check(record: Record) -> Iterator[str]:
     evictions = record.tables.get("evictions")
-    if evictions is None or evictions.empty:
+    if evictions is None or evictions.empty or has_strangers(record):
         return
     evictions, history = evictions.reset_index(drop=True), History(record)
     holdings, lost = Holdings(history, history.machine, history.takes), _lost(history, evictions)
