@@ -7,7 +7,9 @@ INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint tested-ve
 LOOPBACK := unshare -rn sh -c 'ip link set lo up && exec "$$@"' sh
 OFFLINE = $(if $(shell $(LOOPBACK) echo yes 2>/dev/null),$(LOOPBACK))
 
-.PHONY: install develop pins minimums demo test lint docs bench notebooks lab
+export CONFLICT_SCHED_TESTBED ?= $(CURDIR)/build/kubernetes/bin
+
+.PHONY: install develop pins minimums demo test testbed lint docs bench notebooks lab
 
 install: .venv/installed
 develop: .venv/developed
@@ -24,6 +26,14 @@ demo: install
 test: develop
 	$(OFFLINE) $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
+# All the tests against real Kubernetes servers. `make test` runs a share, if it finds the programs.
+testbed: develop build/kubernetes
+	$(OFFLINE) $(BIN)/pytest --testbed tests/testbed
+
+build/kubernetes:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge \
+		kubernetes-server=1.34.3 etcd openssl
+
 lint: develop
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -37,7 +47,7 @@ bench: develop
 	$(BIN)/python benchmarks/suite.py
 
 # A kernel that started Ray needs more than Jupyter's 5 s to stop it.
-notebooks: develop
+notebooks: develop build/kubernetes
 	$(INSTALL) '.[training]' --quiet
 	CONFLICT_SCHED_PROGRESS=0 $(BIN)/jupyter nbconvert --execute --inplace \
 		--ExecutePreprocessor.record_timing=False --KernelManager.shutdown_wait_time=60 \
@@ -79,5 +89,5 @@ build/minimums/installed: build/minimums.txt
 	@touch $@
 
 .venv/developed: .venv/installed
-	$(INSTALL) '.[aws,dev,docs,learning,notebooks,predictor,protobuf]' --quiet
+	$(INSTALL) '.[aws,dev,docs,kubernetes,learning,notebooks,predictor,protobuf]' --quiet
 	@touch $@

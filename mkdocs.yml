@@ -45,6 +45,7 @@ nav:
       - sweeps.md
       - engines.md
       - aws.md
+      - kubernetes.md
   - Further studies:
       - tuning.md
       - equilibria.md
