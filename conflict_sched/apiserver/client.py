@@ -48,7 +48,7 @@ class ApiServer:
         self._client, self._timeout = _client_for(kubeconfig, context), timeout
         # Without any user and password that the address may hold.
         self.host = urlsplit(self._client.configuration.host).netloc.rpartition("@")[2]
-        #: Whether it has ever answered. If not, a failure to connect is more likely a wrong address.
+        #: Whether it has ever answered. If not, a failure to connect suggests a wrong address.
         self.is_known = False
         self._last_outage = -math.inf
         self.closed = threading.Event()
@@ -97,7 +97,7 @@ class ApiServer:
                     raise RunError(f"Cannot reach the API server at {self.host}: {cause}") from None
             except ValueError:  # its text may quote a header, and so a token
                 raise RunError(
-                    f"{self.host} does not answer in JSON, or the context's credential is malformed."
+                    f"{self.host} does not answer in JSON, or the context's token is malformed."
                 ) from None
             if time.monotonic() + asked_for > deadline:
                 raise RunError(

@@ -1,4 +1,4 @@
-"""Stands between a run and the test bed's API server, on loopback, and spoils what it is told to."""
+"""Stands between a run and the test bed's API server, on loopback, and spoils requests."""
 
 import json
 import ssl

@@ -130,7 +130,7 @@ def test_a_cordoned_node_keeps_its_pods_and_gets_no_more(cluster):
     work = jobs(6, tasks=1, duration=[2.0, *[0.1] * 5], apart=0.4, cpu=0.5)
     result = cluster.run(work, cordon, **{"schedulers.placement": "first-fit"})
     closed = events_of(result, "background").query("cpu == 4")["time"].item()
-    later = result.containers.query("start_time > @closed")
+    later = result.containers[result.containers["start_time"] > closed]
     assert result.containers["machine"][0] == cluster.nodes[0]
     assert cluster.nodes[0] not in set(later["machine"])
     assert result.summary["lost_containers"] == 0

@@ -44,6 +44,15 @@ def test_a_kube_scheduler_places_its_share_of_the_jobs(cluster):
     assert 0 < is_handed_over.sum() < len(pods)
 
 
+def test_a_kube_scheduler_keeps_off_a_node_that_joins_later(cluster):
+    def join():
+        until(cluster.own_pods)
+        cluster.add_node({"cpu": "400"})  # the emptiest, which it would always choose
+
+    rival = {"schedulers.count": 1, "kubernetes.rivals.s0": RIVALS[0]}
+    assert len(cluster.run(jobs(6, tasks=1, apart=0.3), join, **rival).machines) == 3
+
+
 def test_only_its_own_pods_are_evicted(cluster):
     work = jobs(2, tasks=[9, 4], duration=[1.5, 0.2], apart=0.5, priority=[0, 5])
     result = cluster.run(work, **{"commit.preempt": "kubernetes"})

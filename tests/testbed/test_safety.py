@@ -177,7 +177,7 @@ def test_lost_pods_are_replaced_only_within_the_cap(cluster):
     def delete_one():
         cluster.delete(until(lambda: cluster.own_pods("Running"))[0])
 
-    with pytest.raises(RunError, match="created 2 pods.*cap"):
+    with pytest.raises(RunError, match=r"created 2 pods.*cap"):
         cluster.run(jobs(1, duration=60), delete_one, **{"kubernetes.max_pods": 2})
 
 

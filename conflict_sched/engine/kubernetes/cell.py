@@ -98,6 +98,14 @@ class ClusterCell(LiveCell):
         self._pods.drop(self._held.pop(claim))
 
     def _hear_of_nodes(self, news: News, now: float) -> None:
+        self._specs.newer_nodes -= {node["metadata"]["name"] for node in news.deleted}
+        for node in news.present:
+            name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
+            if (
+                name not in self._strangers.machines
+                and self._cluster.nodes.items() <= labels.items()
+            ):
+                self._specs.newer_nodes.add(name)
         self._tell([*self._strangers.note_nodes(news, now), *self._strangers.changes(now)])
 
     def _hear_of_pods(self, news: News, now: float) -> None:

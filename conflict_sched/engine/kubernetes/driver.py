@@ -97,7 +97,8 @@ def _notice(pods: OwnPods, setup: Setup) -> str:
     return (
         f"Run {pods.run} will create up to {most_pods(setup):,} pods in the namespace "
         f"{pods.namespace} of the context {settings.context} ({pods.server.host}), and replace any "
-        f"that are lost, within a cap of {settings.max_pods:,} pods and {settings.max_seconds:,} s. "
+        f"that are lost, within a cap of {settings.max_pods:,} pods and "
+        f"{settings.max_seconds:,} s. "
         f"On its {len(setup.machines):,} nodes they hold at most: {amounts}. If it is killed:\n"
         f"  {_clean_command(pods, settings)}"
     )

@@ -28,6 +28,8 @@ class PodSpecs:
             {resource_name(name): name for name in node["status"]["allocatable"]} for node in nodes
         ]
         self._usual = {ours: name for names in self._names for ours, name in names.items()}
+        #: Those that have joined since the start. They are not in the cell, so rivals avoid them.
+        self.newer_nodes: set[str] = set()
 
     def kubernetes_name(self, resource: str) -> str | None:
         return self._usual.get(resource)
@@ -46,11 +48,18 @@ class PodSpecs:
         return spec | {"nodeName": node["metadata"]["name"], "tolerations": tolerations}
 
     def for_rival(self, shape: Ints, kube_scheduler: str) -> Json:
-        return self._spec(shape, self._usual) | {
+        spec = self._spec(shape, self._usual) | {
             "schedulerName": kube_scheduler,
             "nodeSelector": self._settings.nodes,
             "priorityClassName": self._settings.priority_class,
         }
+        if self.newer_nodes:
+            names = sorted(self.newer_nodes)
+            fields = [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in names]
+            required = {"nodeSelectorTerms": [{"matchFields": fields}]}
+            rule = {"requiredDuringSchedulingIgnoredDuringExecution": required}
+            spec["affinity"] = {"nodeAffinity": rule}
+        return spec
 
     def _spec(self, shape: Ints, names: dict[str, str]) -> Json:
         setup = self._setup

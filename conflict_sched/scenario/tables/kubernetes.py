@@ -76,5 +76,5 @@ class KubernetesSettings(Settings):
         120.0,
         ge=0.1,
         le=10**5,
-        description="Seconds of the wall clock to wait for the API server, a rival or a pod's start.",
+        description="Real seconds to wait for the API server, a rival or a pod's start.",
     )
