@@ -11,10 +11,10 @@ export CONFLICT_SCHED_TESTBED ?= $(CURDIR)/build/kubernetes/bin
 
 .PHONY: install develop pins minimums demo test testbed lint docs bench notebooks lab
 
-install: .venv/installed
-develop: .venv/developed
+install: .venv/compiled
+develop: .venv/compiled .venv/developed
 
-# The rules are the best that `conflict-sched league short-tasks demo` finds.
+# The rules are the best that the league finds for its scenarios of these names.
 demo: install
 	@echo "A cell bound by conflicts, where nash beats the best tuned rule:"
 	$(BIN)/conflict-sched compare short-tasks --seeds 5 --sizing root:0.841,solo,nash
@@ -34,13 +34,13 @@ build/kubernetes:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge \
 		kubernetes-server=1.34.3 etcd openssl
 
-lint: develop
+lint: .venv/developed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: develop
+docs: .venv/developed
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: develop
@@ -85,6 +85,9 @@ build/minimums/installed: build/minimums.txt
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Python 3.11 to 3.14 is needed. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) . --quiet
+	@touch $@
+
+.venv/compiled: .venv/installed
 	$(BIN)/conflict-sched compile
 	@touch $@
 

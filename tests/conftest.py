@@ -16,11 +16,14 @@ settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """In a parallel run, one process takes all tests that may start Ray, and a file stays whole."""
     for item in items:
         on_ray = "offline" in item.fixturenames or item.path.name == "test_docs.py"
         item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
+        is_slow = "testbed" in item.path.parts[-2:] and "programs" in item.fixturenames
+        if is_slow and not (config.getoption("--testbed") or item.get_closest_marker("always")):
+            item.add_marker(pytest.mark.skip(reason="only `make testbed` runs it"))
 
 
 @pytest.fixture(scope="session")

@@ -163,4 +163,10 @@ def _client_for(kubeconfig: Path | None, context: str) -> Any:
         raise InputError(f"{file} has no context {context!r}. {suggestion(context, known)}")
     if urlsplit(settings.host).hostname == "127.0.0.1" and settings.proxy in getproxies().values():
         settings.proxy = None  # as kubectl does, and as a test bed needs
-    return client.ApiClient(settings)
+    try:
+        return client.ApiClient(settings)
+    except (ImportError, ValueError) as error:
+        raise InputError(
+            f"Cannot use the proxy of the context {context!r} ({type(error).__name__}). "
+            "A SOCKS proxy needs: pip install pysocks"
+        ) from None

@@ -134,7 +134,8 @@ class Scenario(Settings):
 
         values = self._with_defaults()
         del values["run"]["address"], values["workload"]["path"], values["workload"]["profile"]
-        del values["kubernetes"]["kubeconfig"]
+        # Its path tells clusters apart. A digest of its text would be one of credentials.
+        values["kubernetes"]["kubeconfig"] = str(self.kubernetes.kubeconfig)
         if not self.run.on_kubernetes:
             del values["kubernetes"]
         if not self.run.races:

@@ -239,6 +239,8 @@ def make_draft(scenario: Scenario, workload: Workload, pooled: bool = False) -> 
     times = np.array([(s.job_time, s.container_time) for s in map(scenario.schedulers.of, names)])
     plays = list(map(scenario.plays_placement_game, names))
     times[plays, 0] = game_time(*times[plays].T)
+    if scenario.run.on_kubernetes:  # a real kube-scheduler's decision takes the time that it takes
+        times[np.isin(names, list(scenario.kubernetes.rivals))] = 0
     times = times[scheduler]
     if scenario.commit.traits.one_scheduler:
         # Jobs keep the decision times of the schedulers that they would have had.

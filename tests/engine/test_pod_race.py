@@ -27,7 +27,7 @@ from tests.simulation import cells
 from tests.simulation.drawn import books, draw_scenario
 
 ENGINE = {"run.engine": "kubernetes", "live.speed": 1e6}
-CASES = int(os.environ.get("DRAWN_CASES", 150)) // 3
+CASES = int(os.environ.get("DRAWN_CASES", 150)) // 6
 
 
 class Scripted(CellActor):

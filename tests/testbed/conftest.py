@@ -11,14 +11,6 @@ from tests.testbed.cluster import RIVALS, Cluster
 from tests.testbed.proxy import Proxy
 
 
-@pytest.fixture(autouse=True)
-def _share(request):
-    if request.node.get_closest_marker("slow_testbed") and not request.config.getoption(
-        "--testbed"
-    ):
-        pytest.skip("only `make testbed` runs it")
-
-
 @pytest.fixture(scope="package")
 def bed(programs):
     with conflict_sched.Testbed(100, kube_schedulers=RIVALS) as started:

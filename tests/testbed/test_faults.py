@@ -12,7 +12,7 @@ import pytest
 
 from conflict_sched.errors import RunError
 from conflict_sched.testbed.bed import create
-from tests.testbed.cluster import NAMESPACE, jobs, until
+from tests.testbed.cluster import NAMESPACE, PODS, jobs, run_here, until
 
 
 def events_of(result, kind):
@@ -38,6 +38,7 @@ def first_tries(proxy, method, spoil):
     return tries
 
 
+@pytest.mark.always
 def test_a_closed_watch_resumes_from_its_last_version(cluster, proxy):
     proxy.spoil = lambda request: request.watches_pods and setattr(request, "events", 15)
     result = cluster.run(jobs(), **proxy.keys)
@@ -63,6 +64,7 @@ def test_an_expired_version_is_followed_by_a_list_that_shows_what_was_missed(
     assert events_of(result, "lost")["reason"].tolist() == ["Deleted"]
 
 
+@pytest.mark.always
 def test_a_bind_whose_answer_is_lost_meets_409_and_counts_once(cluster, proxy):
     tries = first_tries(proxy, "POST", lambda request: setattr(request, "loses_answer", True))
     result = cluster.run(jobs(), **proxy.keys)
@@ -85,6 +87,7 @@ def test_after_429_it_waits_as_long_as_it_is_told(cluster, proxy, method):
     assert not cluster.overfilled(cluster.watcher.bound)
 
 
+@pytest.mark.always
 def test_a_deleted_pod_is_replaced_and_a_stranger_that_takes_its_name_is_spared(cluster, proxy):
     def spoil(request):
         if request.method == "DELETE" and request.path.endswith("-0"):
@@ -136,6 +139,7 @@ def test_a_cordoned_node_keeps_its_pods_and_gets_no_more(cluster):
     assert result.summary["lost_containers"] == 0
 
 
+@pytest.mark.always
 def test_a_pod_that_its_kubelet_turns_away_is_a_conflict_and_is_retried(cluster, proxy):
     once = threading.Semaphore()
 
@@ -150,6 +154,37 @@ def test_a_pod_that_its_kubelet_turns_away_is_a_conflict_and_is_retried(cluster,
     ]
     assert events_of(result, "refused")["reason"].tolist() == ["OutOfcpu"]
     assert cluster.overfilled(cluster.watcher.bound) == [cluster.nodes[0]]
+
+
+def test_a_node_that_fails_every_pod_is_given_no_more(cluster, proxy):
+    def break_it(request):
+        if request.binds and cluster.nodes[0].encode() in request.body:
+            # With no stand-in for that name, the pod waits until it is failed here.
+            request.body = request.body.replace(cluster.nodes[0].encode(), b"x" * 15)
+            threading.Thread(
+                target=fail, args=[json.loads(request.body)["metadata"]["name"]]
+            ).start()
+
+    def fail(name):
+        until(lambda: name in cluster.watcher.seen)
+        status = {"status": {"phase": "Failed", "reason": "UnexpectedAdmissionError"}}
+        cluster.admin.request("PATCH", f"{PODS}/{name}/status", status)
+
+    proxy.spoil = break_it
+    settings = cluster.settings(**proxy.keys, **{"schedulers.placement": "first-fit"})
+    result = run_here(settings, jobs(1, tasks=1))
+    assert (result.summary["conflicts"], result.summary["finished_jobs"]) == (3, 1)
+
+
+def test_room_that_a_scheduler_has_nominated_for_a_stranger_is_left_to_it(cluster):
+    container = {"name": "own", "image": "own", "resources": {"requests": {"cpu": "3"}}}
+    spec = {"containers": [container], "schedulerName": "elsewhere"}
+    pod = cluster.admin.request("POST", PODS, {"metadata": {"name": "preemptor"}, "spec": spec})
+    status = {"status": {"nominatedNodeName": cluster.nodes[0]}}
+    cluster.admin.request("PATCH", f"{PODS}/preemptor/status", status)
+    result = cluster.run(jobs(1, tasks=1), **{"schedulers.placement": "first-fit"})
+    cluster.delete(pod)
+    assert result.containers["machine"].tolist() == [cluster.nodes[1]]
 
 
 def test_a_restart_of_the_api_server(cluster):
@@ -168,7 +203,8 @@ def test_a_server_that_stays_away_ends_the_run_with_the_command_that_cleans_up(c
             request.answer = 503, "ServiceUnavailable", {}
 
     proxy.spoil = spoil
-    with pytest.raises(RunError, match=r"(?s)could not all be removed.*kubernetes clean"):
+    left = pytest.warns(UserWarning, match=r"(?s)could not all be removed.*kubernetes clean")
+    with left, pytest.raises(RunError, match="answered 503"):
         cluster.run(jobs(), **proxy.keys, **{"kubernetes.timeout": 1.0})
     for pod in cluster.own_pods():
         cluster.delete(pod)

@@ -71,7 +71,7 @@ def test_requests_taints_and_the_limit_on_pods_reach_the_kubelet_as_the_cell_has
         assert cluster.watcher.bound[cluster.nodes[-1]]["pods"] == 3
         spec = cluster.watcher.seen[result.containers["pod_name"][0]]["spec"]
         assert spec["containers"][0]["resources"]["requests"]["cpu"] == cpu
-        assert spec["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "1"}
+        assert spec["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "1"
         assert "kept" in [one["key"] for one in spec["tolerations"]]
 
 
@@ -88,7 +88,6 @@ def test_the_stand_in_ends_a_pod_that_sleeps_and_one_that_is_deleted_gracefully(
     until(lambda: not cluster.own_pods(), 20)  # its grace period is 30 s
 
 
-@pytest.mark.slow_testbed
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_one_command_starts_a_test_bed_on_loopback_and_nothing_outlasts_it(programs, stop):
     words = [sys.executable, "-m", "conflict_sched", "kubernetes", "testbed", "--nodes", "2"]

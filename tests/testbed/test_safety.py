@@ -65,6 +65,13 @@ def without(cluster, kind, verb):
         until(lambda: is_allowed(cluster, verb))
 
 
+def test_to_grant_a_second_user_replaces_no_binding_of_the_first():
+    ann, bob = (access_objects("lab", user) for user in ("ann", "bob"))
+    pairs = [(a["metadata"], b["metadata"]) for a, b in zip(ann, bob, strict=True) if a != b]
+    assert len(pairs) == 2
+    assert all(a["name"] != b["name"] for a, b in pairs)
+
+
 @pytest.mark.parametrize(
     ("kind", "verb"),
     [("Role", "create"), ("Role", "delete"), ("ClusterRole", "list"), ("ClusterRole", "watch")],
@@ -107,6 +114,7 @@ def test_what_cannot_run_is_refused_before_any_pod_is_made(
     assert not any(request.binds for request in proxy.requests)
 
 
+@pytest.mark.always
 def test_it_says_where_and_how_much_before_its_first_pod_and_writes_nowhere_else(
     cluster, proxy, capsys
 ):
@@ -173,6 +181,7 @@ def test_an_error_leaves_no_pod(cluster, changes, message):
     assert any(name.startswith("conflict") for name in cluster.watcher.deleted)
 
 
+@pytest.mark.always
 def test_lost_pods_are_replaced_only_within_the_cap(cluster):
     def delete_one():
         cluster.delete(until(lambda: cluster.own_pods("Running"))[0])

@@ -11,7 +11,7 @@ import tomli_w
 from scipy.optimize import nnls
 
 from conflict_sched.engine.kubernetes.nodes import recorded_inputs
-from conflict_sched.engine.kubernetes.race import BACKGROUND, EVENTS
+from conflict_sched.engine.kubernetes.race import DOWN, EVENTS, OF_NODES, UP
 from conflict_sched.engine.repeat import source_of
 from conflict_sched.engine.result import Result
 from conflict_sched.errors import InputError
@@ -35,6 +35,7 @@ def calibrate(
     pods held of it on average. `job_time` and `container_time` are a line through the measured
     decisions, and the lag from a commit until its pod ran is added to `jobs.startup`. A rival gets
     the placement `kubernetes`, and a line of its own. Nothing is fitted to responses or conflicts.
+    A scenario can only name a policy of your own, so pass that again when you run it.
 
     `result` is a run or its folder. Give `workload` if it was loaded, and the run was given one.
 
@@ -46,7 +47,8 @@ def calibrate(
         raise InputError("Only a run of the kubernetes engine has delays to measure.")
     source = real._source if workload is None and real._source else source_of(real, workload)
     _, jobs = recorded_inputs(*source, real)
-    if not jobs.jobs["job_id"].equals(real.jobs["job_id"]):
+    telling = ("job_id", "submit_time", "tasks", "duration", *jobs.resources)
+    if not all(np.array_equal(jobs.jobs[name], real.jobs.get(name, ())) for name in telling):
         raise InputError("The run had other jobs. If it was given a workload, give the same one.")
     with whole_folder(Path(out), _SCENARIO, overwrite) as fresh:
         save(replace(jobs, machines=_left_by_background(real, jobs)), fresh / _WORKLOAD)
@@ -99,14 +101,17 @@ def _decision_times(attempts: pd.DataFrame, settings: dict[str, Any]) -> dict[st
 def _left_by_background(real: Result, workload: Workload) -> pd.DataFrame:
     assert workload.machines is not None
     events, machines = real.tables[EVENTS], workload.machines.copy()
-    events = events[events["event"] == BACKGROUND]
+    events = events[events["event"].isin(OF_NODES)].copy()
     begin, end = real.jobs["submit_time"].min(), real.containers["end_time"].max()
     if events.empty or not end > begin:
         return machines
     until = events.groupby("machine")["time"].shift(-1).fillna(end).clip(begin, end)
     share = (until - events["time"].clip(begin, end)) / (end - begin)
+    is_down = events["event"].map({DOWN: 1.0, UP: 0.0}).groupby(events["machine"]).ffill() == 1
     for name in set(workload.resources) & set(machines):
-        mean = (events[name] * share).groupby(events["machine"]).sum()
+        whole = events["machine"].map(machines.set_index("machine")[name])
+        taken = events[name].groupby(events["machine"]).ffill().fillna(0).mask(is_down, whole)
+        mean = (taken * share).groupby(events["machine"]).sum()
         # Half a GPU would be a device that no whole request fits.
         mean = mean.round() if name in ("gpu", "pods") else mean
         machines[name] = (machines[name] - machines["machine"].map(mean).fillna(0)).clip(lower=0)

@@ -119,7 +119,7 @@ class ClusterCell(LiveCell):
         self._review(pod, now)
 
     def _review(self, pod: Pod, now: float) -> None:
-        self._tell(self._pods.events(pod, now))
+        self._tell([*self._pods.events(pod, now), *self._strangers.changes(now)])
         handover = self._handovers.get(pod)
         if handover and handover.is_decided(pod):
             for one in handover.made:

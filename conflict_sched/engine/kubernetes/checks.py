@@ -70,15 +70,19 @@ def check_pods(pods: OwnPods, setup: Setup, specs: PodSpecs) -> None:
     if not len(setup.shape):
         return
     shape = setup.jobs.shape[0]
-    trials = [specs.on_node(shape, 0)]
+    # The first job's, and the largest in each resource of those that fit any node.
+    fitting = setup.jobs.shape[(setup.shape <= setup.capacity.max(axis=0)).all(axis=1)]
+    largest = fitting[np.unique(fitting.argmax(axis=0))] if len(fitting) else []
+    trials = [specs.on_node(one, 0) for one in (shape, *largest)]
     trials += [specs.for_rival(shape, name) for name in setup.scenario.kubernetes.rivals.values()]
     for spec in trials:
         sent = pods.manifest(pods.name(0), "", spec)
         admitted = pods.server.request("POST", pods.path, sent, dryRun="All")
-        if request_of(admitted) != request_of(sent):
+        before, after = request_of(sent), request_of(admitted)
+        if any(before.get(name, 0) != after.get(name, 0) for name in setup.workload.resources):
             raise InputError(
                 f"The namespace {pods.namespace} changes what a pod requests, from "
-                f"{request_of(sent)} to {request_of(admitted)}. Use one that adds no sidecar."
+                f"{before} to {after}. Use one that adds no sidecar."
             )
         if "schedulerName" in spec and admitted["spec"].get("preemptionPolicy") != "Never":
             raise InputError(

@@ -5,6 +5,7 @@ makes no further pod.
 """
 
 import shlex
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 
@@ -72,10 +73,14 @@ def _leaving_nothing(pods: OwnPods, settings: KubernetesSettings) -> Iterator[No
                 again.server.is_known = True
                 again.delete_all()
         except (RunError, InputError, KeyboardInterrupt) as error:
-            raise RunError(
+            # An error here would take the place of the run's result, or of the cause of its end.
+            warnings.warn(
                 f"The run's pods could not all be removed. {error} To remove them:\n"
-                f"  {_clean_command(pods, settings)}"
-            ) from None
+                f"  {_clean_command(pods, settings)}",
+                stacklevel=1,
+            )
+            if isinstance(error, KeyboardInterrupt):
+                raise
 
 
 def _clean_command(pods: OwnPods, settings: KubernetesSettings) -> str:
@@ -92,12 +97,14 @@ def _clean_command(pods: OwnPods, settings: KubernetesSettings) -> str:
 def _notice(pods: OwnPods, setup: Setup) -> str:
     settings = setup.scenario.kubernetes
     asked = setup.jobs.widest @ setup.shape
+    if len(ranges := setup.workload.cpu_ranges()):
+        asked[0] = max(asked[0], setup.jobs.widest @ ranges[:, 1])
     held = zip(setup.workload.resources, asked, setup.capacity.sum(axis=0), strict=False)
     amounts = ", ".join(f"{name} {min(one, all_):,.4g}" for name, one, all_ in held)
     return (
         f"Run {pods.run} will create up to {most_pods(setup):,} pods in the namespace "
         f"{pods.namespace} of the context {settings.context} ({pods.server.host}), and replace any "
-        f"that are lost, within a cap of {settings.max_pods:,} pods and "
+        f"that are lost or refused, within a cap of {settings.max_pods:,} pods and "
         f"{settings.max_seconds:,} s. "
         f"On its {len(setup.machines):,} nodes they hold at most: {amounts}. If it is killed:\n"
         f"  {_clean_command(pods, settings)}"

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 from conflict_sched.apiserver.client import Json
@@ -14,13 +15,16 @@ from conflict_sched.engine.kubernetes.writer import NOWHERE, Pod, Writer
 from conflict_sched.errors import RunError
 from conflict_sched.scenario.tables.kubernetes import KubernetesSettings
 
+_FAILURES_IN_A_ROW = 3
+
 
 class Pods:
     def __init__(
         self, own: OwnPods, writer: Writer, strangers: Strangers, settings: KubernetesSettings
     ) -> None:
         self._own, self._writer, self._strangers, self._settings = own, writer, strangers, settings
-        self._made = 0
+        self._made, self._has_run = 0, False
+        self._failures = Counter[int]()  # by machine, since it last started a pod
         self._by_name: dict[str, Pod] = {}  # until they are dropped and seen to be gone
         self._starting: dict[str, Pod] = {}  # those that do not run yet, oldest first
 
@@ -73,6 +77,7 @@ class Pods:
         for kind, reason in self._happened(pod):
             if kind not in pod.told:
                 pod.told.add(kind)
+                self._judge_node(pod, kind, reason)
                 yield Event(now, kind, pod.machine, pod.claim, pod.name, reason)
         if RUNNING in pod.told:
             self._starting.pop(pod.name, None)
@@ -89,6 +94,15 @@ class Pods:
                     f"{self._settings.timeout:g} s. {_why_waiting(pod.latest)}"
                 )
             yield pod
+
+    def _judge_node(self, pod: Pod, kind: str, reason: str) -> None:
+        """A placement would choose a broken node again and again, since its room stays free."""
+        if kind == RUNNING:
+            self._has_run, self._failures[pod.machine] = True, 0
+        elif kind == REFUSED and not reason.startswith("OutOf"):
+            self._failures[pod.machine] += 1
+            if self._failures[pod.machine] >= _FAILURES_IN_A_ROW:
+                self._strangers.close_for_good(pod.machine)
 
     def _record_of(self, found: Json) -> Pod | None:
         pod = self._by_name.get(found["metadata"]["name"])
@@ -115,8 +129,8 @@ class Pods:
         phase, reason = phase_of(found), found.get("status", {}).get("reason", "")
         if pod.latest:
             yield BOUND, ""
-        if phase == "Failed" and reason and RUNNING not in pod.told:
-            yield REFUSED, reason
+        if phase == "Failed" and (reason or self._has_run) and RUNNING not in pod.told:
+            yield REFUSED, reason or phase
         elif pod.is_gone or "deletionTimestamp" in found["metadata"]:
             yield LOST, "Deleted"
         elif phase == "Running":

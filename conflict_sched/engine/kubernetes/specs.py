@@ -6,7 +6,7 @@ from conflict_sched.apiserver.client import Json
 from conflict_sched.compiled.state import Ints
 from conflict_sched.simulation.setup import Setup
 from conflict_sched.workload.formats.kubernetes.schema import counts_bytes, resource_name
-from conflict_sched.workload.parsing.quantities import GIB
+from conflict_sched.workload.parsing.quantities import GIB, quantity
 
 #: What the strictest Pod Security Standard asks, so that any namespace admits the pod.
 _HARMLESS = {
@@ -16,7 +16,9 @@ _HARMLESS = {
     "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
 }
-#: Any other resource is counted in whole pieces, and its limit must equal its request.
+#: Enough to start a container.
+_LEAST_LIMITS = {"cpu": "100m", "memory": "32Mi"}
+#: Any other resource is counted in whole pieces or pages.
 SHAREABLE = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -25,7 +27,8 @@ class PodSpecs:
         self._setup, self._settings, self._nodes = setup, setup.scenario.kubernetes, nodes
         # Vendors differ in their names for a GPU, so a node's own names come before the others'.
         self._names = [
-            {resource_name(name): name for name in node["status"]["allocatable"]} for node in nodes
+            {resource_name(name): name for name, has in room.items() if has != "0"}
+            for room in (node["status"]["allocatable"] for node in nodes)
         ]
         self._usual = {ours: name for names in self._names for ours, name in names.items()}
         #: Those that have joined since the start. They are not in the cell, so rivals avoid them.
@@ -69,7 +72,12 @@ class PodSpecs:
             for resource, amount in amounts
             if resource != "pods" and (amount or resource in ("cpu", "memory"))
         }
-        limits = {name: amount for name, amount in requests.items() if name not in SHAREABLE}
+        # A namespace may demand limits, or give default ones that are below the requests.
+        limits = requests | {
+            name: least
+            for name, least in _LEAST_LIMITS.items()
+            if quantity(requests.get(name, 0)) < quantity(least)
+        }
         container = {
             "name": "container",
             "image": self._settings.image,
@@ -80,6 +88,7 @@ class PodSpecs:
         return {
             "containers": [container],
             "restartPolicy": "Never",
+            "activeDeadlineSeconds": self._settings.max_seconds,  # even if it never starts
             "terminationGracePeriodSeconds": 0,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,

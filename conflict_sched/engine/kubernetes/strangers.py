@@ -34,15 +34,24 @@ class Strangers:
         self._changed: set[int] = set()
         self._down: set[int] = set()
         self._closed: set[int] = set()
+        self._broken: set[int] = set()
+        self._labels = setup.scenario.kubernetes.nodes
 
     def is_open(self, machine: int) -> bool:
         return machine not in self._down and machine not in self._closed
 
+    def close_for_good(self, machine: int) -> None:
+        self._broken.add(machine)
+        self._closed.add(machine)
+        self._missing[machine] = self._capacity[machine]
+        self._changed.add(machine)
+
     def note_pod(self, pod: Json) -> None:
-        uid, machine = pod["metadata"]["uid"], self.machines.get(node_of(pod))
-        if machine is None or not holds_room(pod):
-            self.forget_pod(uid)
-        else:
+        # Room that a scheduler has evicted for is promised to a pod that is not bound yet.
+        nominated = "" if node_of(pod) else pod.get("status", {}).get("nominatedNodeName", "")
+        uid, machine = pod["metadata"]["uid"], self.machines.get(node_of(pod) or nominated)
+        self.forget_pod(uid)
+        if machine is not None and (nominated or holds_room(pod)):
             self._pods[machine][uid] = self._vector(request_of(pod))
             self._machine_of[uid] = machine
             self._changed.add(machine)
@@ -79,8 +88,10 @@ class Strangers:
                 yield Event(now, BACKGROUND, machine, amounts=tuple(amounts))
 
     def _note_node(self, machine: int, node: Json) -> None:
-        """One that is newly cordoned or tainted keeps its containers, and has no room for more."""
-        is_closed = not barriers_of(node) <= self._barriers[machine]
+        """One that is cordoned, tainted or relabelled keeps its containers, and gets no more."""
+        is_chosen = self._labels.items() <= node["metadata"].get("labels", {}).items()
+        is_closed = not (is_chosen and barriers_of(node) <= self._barriers[machine])
+        is_closed |= machine in self._broken
         (self._closed.add if is_closed else self._closed.discard)(machine)
         room = 0.0 if is_closed else self._vector(room_of(node))
         self._missing[machine] = np.maximum(self._capacity[machine] - room, 0)
