@@ -98,6 +98,11 @@ def test_what_a_cluster_cannot_do_is_refused(changes):
         run(changes)
 
 
+def test_capacity_cannot_count_a_real_clusters_machines():
+    with pytest.raises(InputError, match="nodes that it has"):
+        conflict_sched.capacity(NAMED, {"mean_response_time": 10})
+
+
 def test_without_the_programs_the_test_bed_says_how_to_get_them(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CONFLICT_SCHED_TESTBED", raising=False)

@@ -25,6 +25,7 @@ QUICK = {
     "schedulers.job_time": 0.01,
     "schedulers.container_time": 0.0,
     "commit.retry_delay": 0.05,
+    "jobs.release": "container",  # or jobs that each hold a part could fill the pool, and wait
     "live.speed": 1.0,
     "kubernetes.max_seconds": 100,
 }

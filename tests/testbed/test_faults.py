@@ -204,7 +204,7 @@ def test_a_server_that_stays_away_ends_the_run_with_the_command_that_cleans_up(c
 
     proxy.spoil = spoil
     left = pytest.warns(UserWarning, match=r"(?s)could not all be removed.*kubernetes clean")
-    with left, pytest.raises(RunError, match="answered 503"):
+    with left, pytest.raises(RunError, match=r"within kubernetes\.timeout"):
         cluster.run(jobs(), **proxy.keys, **{"kubernetes.timeout": 1.0})
     for pod in cluster.own_pods():
         cluster.delete(pod)

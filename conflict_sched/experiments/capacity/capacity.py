@@ -62,6 +62,8 @@ def capacity(
     least = whole_number("least", least, 1, _LIMITS[of])
     most = None if most is None else whole_number("most", most, least, _LIMITS[of])
     runner = Runner(scenario, overrides, workload, out, address, workers, metrics)
+    if of == "machines" and runner.scenario.run.on_kubernetes:
+        raise InputError("A real cluster has the nodes that it has. Use a calibrated scenario.")
     aim = Target.of(target, runner.metrics)
     runner.metrics = aim.metrics
     if of == "machines":
