@@ -161,7 +161,7 @@ def test_its_pods_meet_the_strictest_standard_and_a_full_quota_ends_the_run(clus
 
 
 def fails_late(job, view):
-    if job.job_id == 6:
+    if job["job_id"] == 6:
         raise ZeroDivisionError
     return 1
 
