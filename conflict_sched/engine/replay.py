@@ -104,7 +104,7 @@ class _Replay:
         table = _table(recorded, "commits")
         self._chooses_victims = "victims" not in table
         log = _rows(_with_commands(table), "commits", ("time", *Answer._fields[:-1], "extra"))
-        inputs = [(row.time, self._submit, row) for row in log]
+        inputs: list[tuple[float, Any, Any]] = [(row.time, self._submit, row) for row in log]
         if self._race.containers:
             table = _table(recorded, "container_tasks")
             if "lost" not in table:  # up to release 0.2.0, no real container could be
