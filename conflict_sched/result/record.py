@@ -59,6 +59,7 @@ class Tables(MutableMapping[str, pd.DataFrame]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
+    #: The run's figures by name, such as `mean_response_time`.
     summary: dict[str, Any]
     #: Every key of the scenario, by table.
     scenario: dict[str, Any]
@@ -70,6 +71,7 @@ class Record:
 
     @property
     def jobs(self) -> pd.DataFrame:
+        """A row for each job, with its size, times and status."""
         return self.tables["jobs"]
 
     @property
@@ -79,14 +81,17 @@ class Record:
 
     @property
     def containers(self) -> pd.DataFrame:
+        """A row for each container: its job, machine, start, end and resources."""
         return self.tables["containers"]
 
     @property
     def machines(self) -> pd.DataFrame:
+        """A row for each machine, as the background leaves it."""
         return self.tables["machines"]
 
     @property
     def attempts(self) -> pd.DataFrame:
+        """A row for each decision of a scheduler, and what became of its claims."""
         return self.tables["attempts"]
 
     @property

@@ -25,6 +25,7 @@ def test_four_actors_schedule_500_jobs_on_100_nodes(cluster, local_ray, tmp_path
     )
     cluster.checked(conflict_sched.Result.load(tmp_path / "run"), None)
     assert result.summary["conflicts"] > 0
+    assert result.scenario["live"]["speed"] == 1
     assert set(result.containers["pod_name"]) <= cluster.watcher.deleted
     assert not cluster.overfilled(cluster.watcher.bound)
     assert max(held["cpu"] for held in cluster.watcher.bound.values()) == 4

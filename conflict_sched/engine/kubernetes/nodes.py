@@ -36,7 +36,7 @@ def machines_of(nodes: list[Json]) -> pd.DataFrame:
 def on_machines(
     scenario: Scenario, workload: Workload, machines: pd.DataFrame
 ) -> tuple[Scenario, Workload]:
-    """With these machines in place of any other, and each container as one of a node's pods."""
+    """On these machines and in real time, with each container as one of a node's pods."""
     for name in workload.resources:
         if name not in machines and workload.jobs[name].any():
             raise InputError(f"Jobs ask for {name!r}, which none of the cluster's nodes has.")
@@ -44,7 +44,10 @@ def on_machines(
     report = {key: value for key, value in workload.report.items() if key != "machines_inferred"}
     workload = replace(workload, machines=machines, machine_events=None, report=report)
     workload = replace(workload, jobs=workload.jobs.assign(pods=1.0), resources=resources)
-    return scenario.model_copy(update={"cluster": ClusterSettings()}), workload
+    live = scenario.live
+    if "speed" not in live.model_fields_set:  # any more would multiply the cluster's delays
+        live = live.model_copy(update={"speed": 1.0})
+    return scenario.model_copy(update={"cluster": ClusterSettings(), "live": live}), workload
 
 
 def recorded_inputs(

@@ -27,7 +27,11 @@ class LiveSettings(Settings):
     """The engines on the wall clock: `live` and `kubernetes`."""
 
     speed: Annotated[float, Strict()] = Field(
-        10.0, ge=1e-3, le=1e6, description="Seconds of the scenario in one of the wall clock."
+        10.0,
+        ge=1e-3,
+        le=1e6,
+        description="Seconds of the scenario in one of the wall clock. On Kubernetes the default "
+        "is 1.",
     )
     skip_idle: Annotated[bool, Strict()] = Field(
         True, description="Jump to the next event while nothing real is under way."
