@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint tested-versions.txt --editable
+INSTALL := $(BIN)/pip install --disable-pip-version-check $(PIP_OPTIONS) --constraint tested-versions.txt --editable
 
 # Tests that start Ray or an AWS client skip unless the network is loopback only. Linux can
 # give a command such a network.
@@ -28,7 +28,7 @@ test: develop
 
 # All the tests against real Kubernetes servers. `make test` runs a share, if it finds the programs.
 testbed: develop build/kubernetes
-	$(OFFLINE) $(BIN)/pytest --testbed tests/testbed
+	$(OFFLINE) $(BIN)/pytest --testbed tests/testbed tests/test_notebooks.py -k 'testbed or 8-live'
 
 build/kubernetes:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge \

@@ -133,7 +133,7 @@ def slurm_log() -> conflict_sched.Workload:
     table = pd.DataFrame(jobs).assign(memory=0, gang=True, partition="main")
     machines = pd.DataFrame({"count": [16], "cpu": [16], "memory": [64]})
     log = conflict_sched.workload.from_pandas(table, machines, name="synthetic batch jobs")
-    starts = conflict_sched.run(workload=log).jobs["start_time"]
+    starts = conflict_sched.run({"schedulers.system": "batch"}, workload=log).jobs["start_time"]
     return replace(log, jobs=log.jobs.assign(recorded_start=starts))
 
 

@@ -7,6 +7,9 @@ pytest.register_assert_rewrite("tests.testbed.cluster")
 pytest_plugins = ["tests.ray_fixtures"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+#: Groups start in order of their number of tests, so on their own the last two, which have few
+#: tests and take minutes, would end the run with one process idle.
+WITH_RAY = ("test_docs.py", "test_install.py", "test_types.py")
 
 # No deadline: the first example of a test may have to compile a kernel.
 settings.register_profile(
@@ -19,7 +22,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(config, items):
     """In a parallel run, one process takes all tests that may start Ray, and a file stays whole."""
     for item in items:
-        on_ray = "offline" in item.fixturenames or item.path.name == "test_docs.py"
+        on_ray = "offline" in item.fixturenames or item.path.name in WITH_RAY
         item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
         is_slow = "testbed" in item.path.parts[-2:] and "programs" in item.fixturenames
         if is_slow and not (config.getoption("--testbed") or item.get_closest_marker("always")):

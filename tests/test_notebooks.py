@@ -50,6 +50,8 @@ def execute(monkeypatch, tmp_path):
 @each_notebook
 def test_runs_without_a_trace_and_draws_every_figure(path, execute, request):
     if "live" in path.stem:
+        if not request.config.getoption("--testbed"):
+            pytest.skip("only `make testbed` runs it")
         request.getfixturevalue("programs")
     if "learning" in path.stem:
         pytest.importorskip("stable_baselines3", reason="needs the extra training")
