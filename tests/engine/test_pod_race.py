@@ -184,6 +184,9 @@ def test_a_calibrated_scenario_has_the_delays_and_the_mean_background(tmp_path):
     np.testing.assert_allclose(twin.jobs["finish_time"], real.jobs["finish_time"])
     with pytest.raises(InputError, match="other jobs"):
         conflict_sched.calibrate(real, tmp_path / "other", workload=cells.workload(jobs[:1], [8]))
+    real.scenario["kubernetes"]["rivals"] = {"s0": "default-scheduler"}
+    with pytest.raises(InputError, match="cannot be calibrated"):
+        conflict_sched.calibrate(real, tmp_path / "other")
     with pytest.raises(InputError, match="Only a run of the kubernetes engine"):
         conflict_sched.calibrate(twin, tmp_path / "other")
 

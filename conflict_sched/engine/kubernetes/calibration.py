@@ -33,8 +33,8 @@ def calibrate(
 
     The folder `out` gets the scenario, and the run's jobs and nodes. Each node lacks what others'
     pods held of it on average. `job_time` and `container_time` are a line through the measured
-    decisions, and the lag from a commit until its pod ran is added to `jobs.startup`. A rival gets
-    the placement `kubernetes`, and a line of its own. Nothing is fitted to responses or conflicts.
+    decisions, and the lag from a commit until its pod ran is added to `jobs.startup`. Nothing
+    is fitted to responses or conflicts.
     A scenario can only name a policy of your own, so pass that again when you run it.
 
     `result` is a run or its folder. Give `workload` if it was loaded, and the run was given one.
@@ -45,6 +45,11 @@ def calibrate(
     real = result if isinstance(result, Result) else Result.load(result)
     if EVENTS not in real.tables:
         raise InputError("Only a run of the kubernetes engine has delays to measure.")
+    if real.scenario["kubernetes"]["rivals"]:
+        raise InputError(
+            "A run with kubernetes.rivals cannot be calibrated. A real kube-scheduler's binds "
+            "show one by one while it decides, and the model would count far too many conflicts."
+        )
     source = real._source if workload is None and real._source else source_of(real, workload)
     _, jobs = recorded_inputs(*source, real)
     telling = ("job_id", "submit_time", "tasks", "duration", *jobs.resources)
@@ -68,15 +73,14 @@ def _scenario(real: Result) -> dict[str, Any]:
 
 
 def _schedulers(real: Result) -> dict[str, Any]:
-    settings, rivals = real.scenario["schedulers"], real.scenario["kubernetes"]["rivals"]
+    settings = real.scenario["schedulers"]
     attempts = real.attempts
     # Schedulers that share a queue must be alike, and the monolithic one has no name of its own.
     is_one = settings["shared_queue"] or "monolithic" in real.summary["schedulers"]
-    named = [] if is_one else [*dict.fromkeys([*settings["each"], *rivals])]
+    named = [] if is_one else list(settings["each"])
     each = {
         name: settings["each"].get(name, {})
         | _decision_times(attempts[attempts["scheduler"] == name], settings)
-        | ({"placement": "kubernetes"} if name in rivals else {})
         for name in named
     }
     common = _decision_times(attempts[~attempts["scheduler"].isin(named)], settings)
