@@ -47,8 +47,8 @@ def calibrate(
         raise InputError("Only a run of the kubernetes engine has delays to measure.")
     if real.scenario["kubernetes"]["rivals"]:
         raise InputError(
-            "A run with kubernetes.rivals cannot be calibrated. A real kube-scheduler's binds "
-            "show one by one while it decides, and the model would count far too many conflicts."
+            "A run with kubernetes.rivals cannot be calibrated: the model counts far more "
+            "conflicts than a real kube-scheduler has there."
         )
     source = real._source if workload is None and real._source else source_of(real, workload)
     _, jobs = recorded_inputs(*source, real)
@@ -65,8 +65,7 @@ def _scenario(real: Result) -> dict[str, Any]:
     values = {k: v for k, v in real.scenario.items() if k not in ("run", "live", "kubernetes")}
     warmup = values["workload"]["warmup"]
     values["workload"] = {"format": "jobs", "path": _WORKLOAD, "warmup": warmup}
-    pods = real.containers.dropna(subset="running_time")
-    lag = float((pods["running_time"] - pods["start_time"]).mean()) if len(pods) else 0.0
+    lag = real.summary["mean_start_lag"] or 0.0
     values["jobs"] = values["jobs"] | {"startup": values["jobs"]["startup"] + lag}
     values["schedulers"] = _schedulers(real)
     return values
@@ -79,7 +78,7 @@ def _schedulers(real: Result) -> dict[str, Any]:
     is_one = settings["shared_queue"] or "monolithic" in real.summary["schedulers"]
     named = [] if is_one else list(settings["each"])
     each = {
-        name: settings["each"].get(name, {})
+        name: settings["each"][name]
         | _decision_times(attempts[attempts["scheduler"] == name], settings)
         for name in named
     }
@@ -105,7 +104,7 @@ def _decision_times(attempts: pd.DataFrame, settings: dict[str, Any]) -> dict[st
 def _left_by_background(real: Result, workload: Workload) -> pd.DataFrame:
     assert workload.machines is not None
     events, machines = real.tables[EVENTS], workload.machines.copy()
-    events = events[events["event"].isin(OF_NODES)].copy()
+    events = events[events["event"].isin(OF_NODES)]
     begin, end = real.jobs["submit_time"].min(), real.containers["end_time"].max()
     if events.empty or not end > begin:
         return machines
